@@ -1,0 +1,73 @@
+//! Chooses the pieces for bytes that arrive in ascending order.
+
+use std::ops::Range;
+
+use crate::{Bitmap, ByteSet, Piece, Run};
+
+/// A run that advances the set by no more than this takes less room as bits.
+const SHORT_REACH: u64 = 256;
+/// How many short runs in a row show that the bytes here are irregular.
+const IRREGULAR_RUNS: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Encoder {
+    pieces: Vec<Piece>,
+    short_runs: usize,
+    run: Option<Run>,
+    /// Held back until its end is known, since a run's elements must be whole.
+    range: Option<Range<u64>>,
+}
+
+impl Encoder {
+    /// Ranges may overlap, but their starts must not decrease.
+    pub(crate) fn push(&mut self, bytes: Range<u64>) {
+        match &mut self.range {
+            _ if bytes.is_empty() => {}
+            Some(open) if bytes.start <= open.end => open.end = open.end.max(bytes.end),
+            _ => {
+                self.close_range();
+                self.range = Some(bytes);
+            }
+        }
+    }
+
+    fn close_range(&mut self) {
+        let Some(next) = self.range.take().map(Run::solid) else { return };
+        if !self.run.as_mut().is_some_and(|run| run.absorb(&next)) {
+            self.close_run();
+            self.run = Some(next);
+        }
+    }
+
+    fn close_run(&mut self) {
+        let Some(run) = self.run.take() else { return };
+        let reach = run.end() - self.pieces.last().map_or(run.start(), |last| last.span().end);
+        match self.pieces.last_mut() {
+            Some(Piece::Bitmap(bitmap)) if reach <= SHORT_REACH => {
+                run.elements().for_each(|bytes| bitmap.append(bytes))
+            }
+            _ => {
+                self.pieces.push(Piece::Run(run));
+                self.short_runs = if reach <= SHORT_REACH { self.short_runs + 1 } else { 0 };
+                if self.short_runs == IRREGULAR_RUNS {
+                    self.turn_short_runs_into_bits();
+                }
+            }
+        }
+    }
+
+    fn turn_short_runs_into_bits(&mut self) {
+        let first = self.pieces.len() - std::mem::take(&mut self.short_runs);
+        let runs = ByteSet { pieces: self.pieces.split_off(first) };
+        let mut ranges = runs.ranges();
+        let mut bitmap = Bitmap::starting_with(ranges.next().expect("runs are not empty"));
+        ranges.for_each(|bytes| bitmap.append(bytes));
+        self.pieces.push(Piece::Bitmap(bitmap));
+    }
+
+    pub(crate) fn finish(mut self) -> ByteSet {
+        self.close_range();
+        self.close_run();
+        ByteSet { pieces: self.pieces }
+    }
+}

@@ -1,0 +1,83 @@
+use std::ops::Range;
+
+use crate::ADDRESS_LIMIT;
+
+/// `count` elements of `width` bytes, `stride` apart. A run with no gaps is always a single element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    start: u64,
+    width: u64,
+    stride: u64,
+    count: u64,
+}
+
+impl Run {
+    /// `None` if the run is empty, or reaches past [`ADDRESS_LIMIT`].
+    pub fn new(start: u64, width: u64, stride: u64, count: u64) -> Option<Self> {
+        let span = count.checked_sub(1)?.checked_mul(stride)?.checked_add(width)?;
+        if width == 0 || start.checked_add(span)? > ADDRESS_LIMIT {
+            return None;
+        }
+        let gapless = count == 1 || stride <= width;
+        Some(if gapless { Self::solid(start..start + span) } else { Self { start, width, stride, count } })
+    }
+
+    pub(crate) fn solid(bytes: Range<u64>) -> Self {
+        let width = bytes.end - bytes.start;
+        Self { start: bytes.start, width, stride: width, count: 1 }
+    }
+
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    pub fn width(&self) -> u64 {
+        self.width
+    }
+
+    pub fn stride(&self) -> u64 {
+        self.stride
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub fn end(&self) -> u64 {
+        self.last_start() + self.width
+    }
+
+    pub(crate) fn last_start(&self) -> u64 {
+        self.start + (self.count - 1) * self.stride
+    }
+
+    pub(crate) fn elements(self) -> impl Iterator<Item = Range<u64>> {
+        (0..self.count).map(move |index| self.start + index * self.stride).map(move |start| start..start + self.width)
+    }
+
+    pub(crate) fn next_range(&self, from: u64) -> Option<Range<u64>> {
+        let offset = from.saturating_sub(self.start);
+        let index = offset / self.stride + u64::from(offset % self.stride >= self.width);
+        let start = self.start + index * self.stride;
+        (index < self.count).then(|| start.max(from)..start + self.width)
+    }
+
+    /// Grows this run by `next`, if the two together are still one run.
+    #[inline]
+    pub(crate) fn absorb(&mut self, next: &Run) -> bool {
+        if self.count == 1 && next.count == 1 && next.start <= self.end() && self.start <= next.end() {
+            *self = Self::solid(self.start.min(next.start)..self.end().max(next.end()));
+            return true;
+        }
+        if next.width != self.width || next.start <= self.end() {
+            return self == next || (next.count == 1 && next.width == self.width && next.start == self.last_start());
+        }
+        let step = next.start - self.last_start();
+        let continues = [&*self, next].iter().all(|run| run.count == 1 || run.stride == step);
+        if continues {
+            self.stride = step;
+            self.count += next.count;
+        }
+        continues
+    }
+}

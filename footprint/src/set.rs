@@ -1,0 +1,84 @@
+use std::ops::Range;
+
+use crate::encoder::Encoder;
+use crate::{Builder, Piece};
+
+/// An exact set of byte positions. `==` compares the pieces; compare [`ByteSet::ranges`] for the bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ByteSet {
+    /// Ascending, with disjoint spans.
+    pub(crate) pieces: Vec<Piece>,
+}
+
+impl ByteSet {
+    /// `None` unless the pieces ascend, with disjoint spans.
+    pub fn from_pieces(pieces: Vec<Piece>) -> Option<Self> {
+        pieces.is_sorted_by(|earlier, later| earlier.span().end <= later.span().start).then_some(Self { pieces })
+    }
+
+    pub fn pieces(&self) -> &[Piece] {
+        &self.pieces
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// The number of bytes.
+    pub fn len(&self) -> u64 {
+        self.pieces.iter().map(Piece::len).sum()
+    }
+
+    /// From the first byte to just past the last.
+    pub fn span(&self) -> Option<Range<u64>> {
+        Some(self.pieces.first()?.span().start..self.pieces.last()?.span().end)
+    }
+
+    /// The bytes as disjoint, ascending ranges.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.pieces
+            .iter()
+            .flat_map(|piece| std::iter::successors(piece.next_range(0), |last| piece.next_range(last.end)))
+    }
+
+    fn pieces_from(&self, from: u64) -> &[Piece] {
+        &self.pieces[self.pieces.partition_point(|piece| piece.span().end <= from)..]
+    }
+
+    /// The lowest byte that is in both sets.
+    pub fn first_common(&self, other: &Self) -> Option<u64> {
+        let (few, many) = if self.pieces.len() <= other.pieces.len() { (self, other) } else { (other, self) };
+        few.pieces.iter().find_map(|piece| {
+            let span = piece.span();
+            let near = many.pieces_from(span.start).iter().take_while(|other| other.span().start < span.end);
+            near.into_iter().find_map(|other| piece.first_common(other))
+        })
+    }
+
+    /// The bytes of this set that are not in `other`.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = Encoder::default();
+        for mut bytes in self.ranges() {
+            while let Some(hole) = other.pieces_from(bytes.start).first().and_then(|it| it.next_range(bytes.start))
+                && hole.start < bytes.end
+            {
+                rest.push(bytes.start..hole.start);
+                bytes.start = hole.end;
+            }
+            rest.push(bytes);
+        }
+        rest.finish()
+    }
+
+    pub fn union(&self, other: &Self) -> Self {
+        self.ranges().chain(other.ranges()).collect()
+    }
+}
+
+impl FromIterator<Range<u64>> for ByteSet {
+    fn from_iter<Ranges: IntoIterator<Item = Range<u64>>>(ranges: Ranges) -> Self {
+        let mut builder = Builder::default();
+        ranges.into_iter().for_each(|bytes| builder.add(bytes));
+        builder.finish()
+    }
+}

@@ -1,0 +1,102 @@
+//! Holds merging and the set operations to a plain set of bytes.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use scabbard_footprint::{Builder, ByteSet, Piece, Run};
+
+#[derive(Clone, Debug)]
+struct Sweep {
+    start: u64,
+    width: u64,
+    stride: u64,
+    count: u64,
+    backwards: bool,
+    whole: bool,
+}
+
+fn sweeps() -> impl Strategy<Value = Vec<Sweep>> {
+    let start = prop_oneof![0..40u64, 0..600u64, 0..20_000u64];
+    let width = prop_oneof![30 => 1..10u64, 6 => 1..130u64, 1 => 4000..4300u64];
+    let stride = prop_oneof![0..18u64, Just(8), 0..300u64, 4000..5000u64];
+    let sweep = (start, width, stride, prop_oneof![1..4u64, 1..60u64], any::<(bool, bool)>()).prop_map(
+        |(start, width, stride, count, (backwards, whole))| Sweep {
+            start,
+            width,
+            stride,
+            count: if width > 1000 { count.min(3) } else { count },
+            backwards,
+            whole,
+        },
+    );
+    prop_oneof![prop::collection::vec(sweep.clone(), 0..4), prop::collection::vec(sweep, 0..60)]
+}
+
+fn build(sweeps: &[Sweep]) -> (ByteSet, BTreeSet<u64>) {
+    let (mut builder, mut plain) = (Builder::default(), BTreeSet::new());
+    for sweep in sweeps {
+        let mut starts: Vec<_> = (0..sweep.count).map(|index| sweep.start + index * sweep.stride).collect();
+        if sweep.backwards {
+            starts.reverse();
+        }
+        plain.extend(starts.iter().flat_map(|&start| start..start + sweep.width));
+        if sweep.whole {
+            builder.add_run(Run::new(sweep.start, sweep.width, sweep.stride, sweep.count).unwrap());
+        } else {
+            starts.iter().for_each(|&start| builder.add(start..start + sweep.width));
+        }
+    }
+    (builder.finish(), plain)
+}
+
+fn holds(set: &ByteSet, bytes: impl IntoIterator<Item = u64>) -> bool {
+    ByteSet::from_pieces(set.pieces().to_vec()).is_some() && set.ranges().flatten().eq(bytes)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 1500, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn merging_keeps_exactly_the_bytes_added(sweeps in sweeps()) {
+        let (set, plain) = build(&sweeps);
+        prop_assert_eq!(set.len(), plain.len() as u64);
+        prop_assert_eq!(set.span(), plain.first().zip(plain.last()).map(|(first, last)| *first..last + 1));
+        prop_assert!(holds(&set, plain));
+    }
+
+    #[test]
+    fn operations_agree(left in sweeps(), right in sweeps()) {
+        let ((left, plain_left), (right, plain_right)) = (build(&left), build(&right));
+        prop_assert_eq!(left.first_common(&right), plain_left.intersection(&plain_right).next().copied());
+        let rest = left.without(&right);
+        prop_assert!(holds(&rest, plain_left.difference(&plain_right).copied()));
+        prop_assert_eq!(rest.first_common(&right), None);
+        prop_assert!(holds(&left.union(&right), plain_left.union(&plain_right).copied()));
+    }
+}
+
+#[test]
+fn regular_sweeps_collapse_to_one_run() {
+    let by_columns: ByteSet =
+        (0..200).flat_map(|column| (0..200).map(move |row| (row * 200 + column) * 4)).map(|at| at..at + 4).collect();
+    assert_eq!(by_columns.pieces(), [Piece::Run(Run::new(0, 160_000, 0, 1).unwrap())]);
+
+    let one_field_backwards: ByteSet = (0..50_000).rev().map(|index| index * 12 + 4..index * 12 + 6).collect();
+    assert_eq!(one_field_backwards.pieces(), [Piece::Run(Run::new(4, 2, 12, 50_000).unwrap())]);
+}
+
+#[test]
+fn dense_scatter_becomes_a_bitmap() {
+    let set: ByteSet = (0..20_000u64).map(|index| index * index % 40_009 * 2).map(|at| at..at + 1).collect();
+    assert!(matches!(set.pieces(), [Piece::Bitmap(_)]));
+}
+
+#[test]
+fn runs_past_the_address_limit_are_refused() {
+    assert_eq!(Run::new(8, 4, u64::MAX, 3), None);
+    assert_eq!(Run::new(1 << 62, 1, 1, 1), None);
+    assert_eq!(Run::new(0, 0, 1, 1), None);
+}

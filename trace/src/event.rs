@@ -1,0 +1,183 @@
+//! What a trace says. Nothing here depends on a vendor.
+
+use scabbard_footprint::ByteSet;
+
+use crate::{AllocationId, NameId, QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// An instrumented translation unit was loaded.
+    Module {
+        source: String,
+    },
+    Name {
+        id: NameId,
+        text: String,
+    },
+    /// A place in the program, innermost frame first.
+    Site {
+        id: SiteId,
+        frames: Vec<Frame>,
+    },
+    Allocate(Allocation),
+    /// No later footprint names this allocation.
+    Free {
+        id: AllocationId,
+    },
+    StartThread {
+        id: ThreadId,
+    },
+    CreateQueue(Queue),
+    Enqueue(Work),
+    /// What `from` has done or learnt so far comes before what `to` does next. A signal orders an actor into a
+    /// [`SignalId`], and a wait orders it out again. For a queue, "so far" is all work enqueued so far.
+    Order {
+        from: Actor,
+        to: Actor,
+    },
+    Stretch(Stretch),
+    /// A thread has ended, work has completed, a queue is destroyed, or a signal is reset.
+    Retire(Actor),
+    /// Something that the run did not check. If `fatal`, the run cannot be called clean.
+    Unchecked {
+        what: String,
+        site: Option<SiteId>,
+        fatal: bool,
+    },
+    /// The last event of a whole trace.
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Actor {
+    Thread(ThreadId),
+    Queue(QueueId),
+    Work(WorkId),
+    Signal(SignalId),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub file: String,
+    pub function: String,
+    pub line: u32,
+    pub column: u32,
+    /// In a system, vendor or library header.
+    pub library: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub id: AllocationId,
+    pub kind: MemoryKind,
+    pub address: u64,
+    pub size: u64,
+    /// A variable's name.
+    pub name: Option<NameId>,
+    pub site: Option<SiteId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    Device,
+    Managed,
+    Pinned,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queue {
+    pub id: QueueId,
+    pub device: u32,
+    pub role: QueueRole,
+    /// The prefix of the API's calls, such as `cuda`, for wording a fix.
+    pub api: NameId,
+    pub site: Option<SiteId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueRole {
+    Default,
+    PerThread,
+    Created,
+}
+
+/// Work comes after all that its thread has done, and after its queue's earlier work.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Work {
+    pub id: WorkId,
+    pub thread: ThreadId,
+    pub queue: QueueId,
+    pub kind: WorkKind,
+    /// The kernel, or the API call.
+    pub name: NameId,
+    pub site: SiteId,
+    pub issued: Stamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WorkKind {
+    Kernel,
+    /// A copy, a fill or the like, made by the API itself.
+    Transfer,
+    Callback,
+}
+
+/// What a thread or a piece of work touched between two of its ordering events.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stretch {
+    /// A thread, or work.
+    pub actor: Actor,
+    /// No access came later than this.
+    pub ended: Stamp,
+    pub footprints: Vec<Footprint>,
+}
+
+/// The bytes of one allocation that one site touched in one way.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Footprint {
+    pub site: SiteId,
+    pub access: Access,
+    pub allocation: AllocationId,
+    /// No access came earlier than this.
+    pub first_touch: Stamp,
+    /// Offsets into the allocation.
+    pub bytes: ByteSet,
+    /// For a read or an update, the bytes loaded before anything had written them.
+    /// For a write, the bytes that it copied from memory that nothing had written.
+    pub unwritten: ByteSet,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub atomic: Option<Scope>,
+}
+
+impl Access {
+    pub const READ: Self = Self { kind: AccessKind::Read, atomic: None };
+    pub const WRITE: Self = Self { kind: AccessKind::Write, atomic: None };
+
+    pub fn reads(self) -> bool {
+        self.kind != AccessKind::Write
+    }
+
+    pub fn writes(self) -> bool {
+        self.kind != AccessKind::Read
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AccessKind {
+    Read,
+    Write,
+    /// An atomic read-modify-write.
+    Update,
+}
+
+/// The threads with respect to which an access is atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Block,
+    Device,
+    System,
+}

@@ -1,0 +1,20 @@
+//! The trace file: the only code that knows its bytes. `docs/trace-format.md` describes them.
+#![forbid(unsafe_code)]
+
+mod chunks;
+mod codec;
+mod error;
+mod event;
+mod files;
+mod ids;
+mod stream;
+mod wire;
+
+pub use chunks::{FORMAT_VERSION, MAGIC};
+pub use error::ReadError;
+pub use event::*;
+pub use files::{
+    TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, create_trace, default_trace_path, remove_traces, traces_of_run,
+};
+pub use ids::*;
+pub use stream::{Reader, Writer};

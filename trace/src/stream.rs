@@ -1,0 +1,59 @@
+//! Writing and reading a trace, one event at a time.
+
+use std::io::{self, Write};
+
+use crate::chunks::{CHUNK_LIMIT, ChunkReader, ChunkWriter};
+use crate::wire::{Sink, Source, Wire};
+use crate::{Event, ReadError};
+
+pub struct Writer<Output> {
+    chunks: ChunkWriter<Output>,
+    sink: Sink,
+}
+
+impl<Output: Write> Writer<Output> {
+    pub fn new(output: Output) -> io::Result<Self> {
+        Ok(Self { chunks: ChunkWriter::new(output)?, sink: Sink::default() })
+    }
+
+    pub fn write(&mut self, event: &Event) -> io::Result<()> {
+        event.put(&mut self.sink);
+        if self.sink.bytes.len() >= CHUNK_LIMIT { self.flush() } else { Ok(()) }
+    }
+
+    /// Ends the chunk, so that every event so far can be read back.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let written = self.chunks.write(&self.sink.bytes);
+        self.sink.bytes.clear();
+        written
+    }
+}
+
+/// Yields the events before [`Event::End`]. A trace that lacks it, or goes on after it, ends in an error.
+pub struct Reader<'file> {
+    source: Source<'file>,
+    finished: bool,
+}
+
+impl<'file> Reader<'file> {
+    pub fn new(file: &'file [u8]) -> Result<Self, ReadError> {
+        Ok(Self { source: Source::new(ChunkReader::new(file)?), finished: false })
+    }
+}
+
+impl Iterator for Reader<'_> {
+    type Item = Result<Event, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.finished {
+            return None;
+        }
+        let event = self.source.get();
+        self.finished = matches!(event, Err(_) | Ok(Event::End));
+        match event {
+            Ok(Event::End) if self.source.chunks.is_exhausted() => None,
+            Ok(Event::End) => Some(Err(self.source.chunks.damaged("bytes follow the end of the trace"))),
+            other => Some(other),
+        }
+    }
+}

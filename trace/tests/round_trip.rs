@@ -1,0 +1,102 @@
+use scabbard_footprint::ByteSet;
+use scabbard_trace::*;
+
+fn stretch(bytes: ByteSet) -> Event {
+    let footprint = Footprint {
+        site: SiteId(1),
+        access: Access { kind: AccessKind::Update, atomic: Some(Scope::Device) },
+        allocation: AllocationId(4),
+        first_touch: Stamp(90),
+        bytes,
+        unwritten: std::iter::once(8..12).collect(),
+    };
+    Event::Stretch(Stretch { actor: Actor::Work(WorkId(7)), ended: Stamp(99), footprints: vec![footprint] })
+}
+
+fn scattered(count: u64) -> ByteSet {
+    (0..count).map(|index| index * 16 + index * index % 13).map(|at| at..at + 2).collect()
+}
+
+fn every_kind_of_event() -> Vec<Event> {
+    let frame = Frame { file: "größe.cu".into(), function: "fill".into(), line: 300, column: 5, library: true };
+    let (name, site, thread, queue) = (NameId(2), SiteId(1), ThreadId(0), QueueId(3));
+    let mixed = (0..40).map(|index| (1 << 40) + index * 12).map(|at| at..at + 4).chain([9000..99_000]);
+    vec![
+        Event::Module { source: "a.cu".into() },
+        Event::Name { id: name, text: "cuda".into() },
+        Event::Site { id: site, frames: vec![frame, Frame::default()] },
+        Event::Allocate(Allocation {
+            id: AllocationId(4),
+            kind: MemoryKind::Pinned,
+            address: u64::MAX,
+            size: 64,
+            name: Some(name),
+            site: None,
+        }),
+        Event::StartThread { id: thread },
+        Event::CreateQueue(Queue { id: queue, device: 1, role: QueueRole::Created, api: name, site: Some(site) }),
+        Event::Enqueue(Work { id: WorkId(7), thread, queue, kind: WorkKind::Kernel, name, site, issued: Stamp(80) }),
+        Event::Order { from: Actor::Queue(queue), to: Actor::Signal(SignalId(5)) },
+        stretch(scattered(100).union(&mixed.collect())),
+        Event::Retire(Actor::Thread(thread)),
+        Event::Free { id: AllocationId(4) },
+        Event::Unchecked { what: "a kernel".into(), site: Some(site), fatal: true },
+    ]
+}
+
+fn write(events: &[Event]) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file).unwrap();
+    for event in events.iter().chain([&Event::End]) {
+        writer.write(event).unwrap();
+        writer.flush().unwrap();
+    }
+    file
+}
+
+fn read(file: &[u8]) -> Result<Vec<Event>, ReadError> {
+    Reader::new(file)?.collect()
+}
+
+#[test]
+fn every_event_reads_back() {
+    assert_eq!(read(&write(&every_kind_of_event())), Ok(every_kind_of_event()));
+}
+
+#[test]
+fn an_event_may_span_chunks() {
+    let events = vec![stretch(scattered(1_200_000))];
+    assert!(read(&write(&events)) == Ok(events));
+}
+
+#[test]
+fn no_cut_and_no_changed_byte_reads_as_whole() {
+    let file = write(&every_kind_of_event());
+    for at in 0..file.len() {
+        let expected = if at < MAGIC.len() { ReadError::NotATrace } else { ReadError::CutOff };
+        assert_eq!(read(&file[..at]), Err(expected), "cut at {at}");
+        let mut changed = file.clone();
+        changed[at] ^= 0x10;
+        assert!(read(&changed).is_err(), "changed at {at}");
+    }
+}
+
+#[test]
+fn a_lost_chunk_is_noticed() {
+    let mut file = write(&every_kind_of_event());
+    let length = u32::from_le_bytes(file[12..16].try_into().unwrap()) as usize;
+    file.drain(12..20 + length);
+    assert_eq!(read(&file), Err(ReadError::Damaged { offset: 12, cause: "its checksum is wrong" }));
+}
+
+#[test]
+fn two_traces_joined_are_not_one() {
+    assert!(matches!(read(&write(&[]).repeat(2)), Err(ReadError::Damaged { .. })));
+}
+
+#[test]
+fn a_newer_version_is_named() {
+    let mut file = write(&[]);
+    file[8] = 9;
+    assert_eq!(read(&file), Err(ReadError::UnknownVersion(9)));
+}

@@ -1,0 +1,100 @@
+//! The things that a trace defines and later refers to.
+
+use std::hash::Hash;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use scabbard_trace::{Actor, Allocation, AllocationId, Frame, NameId, Queue, QueueId, SiteId, Work, WorkId};
+
+use crate::{Inconsistent, Memory, Place, Stream, Who};
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    names: FxHashMap<NameId, Rc<str>>,
+    places: FxHashMap<SiteId, Rc<Place>>,
+    memory: FxHashMap<AllocationId, Rc<Memory>>,
+    streams: FxHashMap<QueueId, Rc<Stream>>,
+    work: FxHashMap<WorkId, Who>,
+}
+
+fn defined<Id: Eq + Hash, Value: Clone>(table: &FxHashMap<Id, Value>, id: Id) -> Result<Value, Inconsistent> {
+    table.get(&id).cloned().ok_or(Inconsistent("an event names something that was never defined"))
+}
+
+impl Catalog {
+    pub(crate) fn add_name(&mut self, id: NameId, text: String) {
+        self.names.insert(id, text.into());
+    }
+
+    pub(crate) fn add_site(&mut self, id: SiteId, frames: Vec<Frame>) {
+        self.places.insert(id, Rc::new(Place::new(frames)));
+    }
+
+    pub(crate) fn add_allocation(&mut self, allocation: &Allocation) -> Result<(), Inconsistent> {
+        let memory = Memory {
+            kind: allocation.kind,
+            size: allocation.size,
+            name: allocation.name.map(|id| defined(&self.names, id)).transpose()?,
+            allocated_at: allocation.site.map(|id| self.place(id)).transpose()?,
+        };
+        self.memory.insert(allocation.id, Rc::new(memory));
+        Ok(())
+    }
+
+    pub(crate) fn add_queue(&mut self, queue: &Queue) -> Result<(), Inconsistent> {
+        let stream = Stream {
+            id: queue.id,
+            device: queue.device,
+            role: queue.role,
+            api: defined(&self.names, queue.api)?,
+            created_at: queue.site.map(|id| self.place(id)).transpose()?,
+        };
+        self.streams.insert(queue.id, Rc::new(stream));
+        Ok(())
+    }
+
+    pub(crate) fn add_work(&mut self, work: &Work) -> Result<(), Inconsistent> {
+        let who = Who::Work {
+            kind: work.kind,
+            name: defined(&self.names, work.name)?,
+            stream: defined(&self.streams, work.queue)?,
+            thread: work.thread,
+            issued_at: self.place(work.site)?,
+            issued: work.issued,
+        };
+        self.work.insert(work.id, who);
+        Ok(())
+    }
+
+    pub(crate) fn free(&mut self, id: AllocationId) {
+        self.memory.remove(&id);
+    }
+
+    pub(crate) fn retire(&mut self, actor: Actor) {
+        match actor {
+            Actor::Queue(id) => drop(self.streams.remove(&id)),
+            Actor::Work(id) => drop(self.work.remove(&id)),
+            Actor::Thread(_) | Actor::Signal(_) => {}
+        }
+    }
+
+    pub(crate) fn unfinished_work(&self) -> usize {
+        self.work.len()
+    }
+
+    pub(crate) fn place(&self, id: SiteId) -> Result<Rc<Place>, Inconsistent> {
+        defined(&self.places, id)
+    }
+
+    pub(crate) fn memory(&self, id: AllocationId) -> Result<Option<Rc<Memory>>, Inconsistent> {
+        (id != AllocationId::HOST).then(|| defined(&self.memory, id)).transpose()
+    }
+
+    pub(crate) fn who(&self, actor: Actor) -> Result<Who, Inconsistent> {
+        match actor {
+            Actor::Thread(id) => Ok(Who::Thread(id)),
+            Actor::Work(id) => defined(&self.work, id),
+            Actor::Queue(_) | Actor::Signal(_) => Err(Inconsistent("a stretch belongs to neither a thread nor work")),
+        }
+    }
+}

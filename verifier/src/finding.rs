@@ -1,0 +1,96 @@
+//! What a finding says.
+
+use std::rc::Rc;
+
+use scabbard_trace::{Access, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkKind};
+
+/// All conflicts between one pair of source lines, or all unmatched reads of one line.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// Pairs of stretches in conflict; for an unmatched read, stretches.
+    pub count: u64,
+    /// The rest describes the first instance of this `kind`. A race's two accesses are in the order of their issue.
+    pub participants: Vec<Participant>,
+    /// `None` for ordinary host memory.
+    pub memory: Option<Rc<Memory>>,
+    /// The first byte concerned: an offset into `memory`, or an address in ordinary host memory.
+    pub offset: u64,
+}
+
+/// In order of severity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FindingKind {
+    UnmatchedRead,
+    /// Unordered, though this run is known to have had the accesses in the order of their issue.
+    MissingSync,
+    DataRace,
+}
+
+#[derive(Clone, Debug)]
+pub struct Participant {
+    pub place: Rc<Place>,
+    pub access: Access,
+    pub who: Who,
+}
+
+#[derive(Clone, Debug)]
+pub enum Who {
+    Thread(ThreadId),
+    Work { kind: WorkKind, name: Rc<str>, stream: Rc<Stream>, thread: ThreadId, issued_at: Rc<Place>, issued: Stamp },
+}
+
+impl Who {
+    pub fn stream(&self) -> Option<&Stream> {
+        match self {
+            Self::Thread(_) => None,
+            Self::Work { stream, .. } => Some(stream),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Stream {
+    pub id: QueueId,
+    pub device: u32,
+    pub role: QueueRole,
+    pub api: Rc<str>,
+    pub created_at: Option<Rc<Place>>,
+}
+
+#[derive(Debug)]
+pub struct Memory {
+    pub kind: MemoryKind,
+    pub size: u64,
+    pub name: Option<Rc<str>>,
+    pub allocated_at: Option<Rc<Place>>,
+}
+
+#[derive(Debug)]
+pub struct Place {
+    /// Innermost first, and never empty.
+    frames: Vec<Frame>,
+    reported: usize,
+}
+
+impl Place {
+    pub(crate) fn new(mut frames: Vec<Frame>) -> Self {
+        if frames.is_empty() {
+            frames.push(Frame { file: "<unknown>".into(), ..Frame::default() });
+        }
+        Self { reported: frames.iter().position(|frame| !frame.library).unwrap_or(0), frames }
+    }
+
+    /// The innermost frame in the user's own code.
+    pub fn frame(&self) -> &Frame {
+        &self.frames[self.reported]
+    }
+
+    pub fn inline_chain(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    pub(crate) fn line(&self) -> (&str, u32) {
+        (&self.frame().file, self.frame().line)
+    }
+}

@@ -1,0 +1,24 @@
+//! Replays a trace's order with vector clocks, and finds races and unmatched reads, exact to the byte.
+//!
+//! Verdicts come from order alone. Races between two host threads, and races inside one kernel, are not reported.
+
+mod catalog;
+mod clock;
+mod file;
+mod finding;
+mod findings;
+mod history;
+mod order;
+mod replay;
+mod report;
+mod touch;
+
+pub use file::{OpenError, verify_file};
+pub use finding::{Finding, FindingKind, Memory, Participant, Place, Stream, Who};
+pub use replay::verify;
+pub use report::{Checked, Report, Unchecked};
+
+/// An event that contradicts the events before it.
+#[derive(Debug, thiserror::Error)]
+#[error("the trace is inconsistent: {0}")]
+pub(crate) struct Inconsistent(&'static str);

@@ -1,0 +1,188 @@
+//! The pass over a trace's events.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use scabbard_footprint::ByteSet;
+use scabbard_trace::{Actor, AllocationId, Event, ReadError, Stretch, WorkKind};
+
+use crate::catalog::Catalog;
+use crate::clock::Clock;
+use crate::findings::{Findings, Lines};
+use crate::history::History;
+use crate::order::Order;
+use crate::touch::{Origin, Touch};
+use crate::{Inconsistent, Report, Unchecked};
+
+pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>) -> Report {
+    let mut replay = Replay::default();
+    let outcome = events.into_iter().try_for_each(|event| {
+        replay.apply(event.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
+    });
+    replay.forget(None);
+    let mut report = Report { findings: replay.findings.into_sorted(), ..replay.report };
+    match (outcome, replay.catalog.unfinished_work()) {
+        (Err(why), _) => report.mark_incomplete(why),
+        _ if report.checked.modules == 0 => report.mark_incomplete("none of the program's code was instrumented"),
+        (Ok(()), 0) => {}
+        (Ok(()), count) => report.mark_incomplete(format!("{count} launches or transfers never completed")),
+    }
+    report
+}
+
+#[derive(Default)]
+struct Replay {
+    catalog: Catalog,
+    order: Order,
+    history: History,
+    findings: Findings,
+    /// Bytes that a copy left unwritten only because it ran ahead of a write that it races with.
+    excused: FxHashMap<AllocationId, ByteSet>,
+    stretches: u64,
+    load_after_last_sweep: usize,
+    report: Report,
+}
+
+impl Replay {
+    fn apply(&mut self, event: Event) -> Result<(), Inconsistent> {
+        let checked = &mut self.report.checked;
+        match event {
+            Event::Module { .. } => checked.modules += 1,
+            Event::Name { id, text } => self.catalog.add_name(id, text),
+            Event::Site { id, frames } => self.catalog.add_site(id, frames),
+            Event::Allocate(allocation) => self.catalog.add_allocation(&allocation)?,
+            Event::Free { id } => self.catalog.free(id),
+            Event::StartThread { id } => {
+                checked.threads += 1;
+                self.order.start(Actor::Thread(id))?;
+            }
+            Event::CreateQueue(queue) => {
+                checked.streams += 1;
+                self.catalog.add_queue(&queue)?;
+                self.order.start(Actor::Queue(queue.id))?;
+            }
+            Event::Enqueue(work) => {
+                checked.kernels += u64::from(work.kind == WorkKind::Kernel);
+                checked.transfers += u64::from(work.kind == WorkKind::Transfer);
+                self.catalog.add_work(&work)?;
+                self.order.enqueue(&work)?;
+            }
+            Event::Order { from, to } => self.order.order(from, to)?,
+            Event::Stretch(stretch) => {
+                self.check(stretch)?;
+                self.sweep_now_and_then();
+            }
+            Event::Retire(actor) => {
+                self.catalog.retire(actor);
+                self.order.retire(actor)?;
+                self.sweep_now_and_then();
+            }
+            Event::Unchecked { what, site, fatal } => {
+                let place = site.map(|id| self.catalog.place(id)).transpose()?;
+                self.report.unchecked.push(Unchecked { what, place, fatal });
+            }
+            Event::End => {}
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, stretch: Stretch) -> Result<(), Inconsistent> {
+        let mut touches = self.touches(stretch)?;
+        let mut counted = FxHashSet::default();
+        for new in &mut touches {
+            self.history.for_each_rival(new, |new, old| {
+                explain_reads(new, old);
+                explain_reads(old, new);
+                if let Some(offset) = new.races_with(old) {
+                    for reader in [&*new, old].into_iter().filter(|touch| touch.access.reads()) {
+                        excuse_copies(&mut self.excused, &reader.origin);
+                    }
+                    let first_of_its_pair = counted.insert((old.origin.serial, Lines::pair(new.line, old.line)));
+                    let (lines, instance) = new.race(old, offset, first_of_its_pair.into());
+                    self.findings.add(lines, instance);
+                }
+            });
+        }
+        touches.into_iter().for_each(|touch| self.history.remember(touch));
+        Ok(())
+    }
+
+    fn touches(&mut self, mut stretch: Stretch) -> Result<Vec<Touch>, Inconsistent> {
+        self.stretches += 1;
+        let copies = stretch.footprints.iter_mut().filter(|it| !it.access.reads() && !it.unwritten.is_empty());
+        let origin = Rc::new(Origin {
+            serial: self.stretches,
+            who: self.catalog.who(stretch.actor)?,
+            moment: self.order.moment(stretch.actor)?.clone(),
+            ended: stretch.ended,
+            read_in_a_race: false.into(),
+            carried: copies.map(|copy| (copy.allocation, std::mem::take(&mut copy.unwritten))).collect(),
+            counted: Default::default(),
+        });
+        let touches = stretch.footprints.into_iter().map(|footprint| {
+            let place = self.catalog.place(footprint.site)?;
+            Ok(Touch {
+                origin: origin.clone(),
+                line: self.findings.line_id(&place),
+                place,
+                access: footprint.access,
+                allocation: footprint.allocation,
+                memory: self.catalog.memory(footprint.allocation)?,
+                first_touch: footprint.first_touch,
+                bytes: footprint.bytes,
+                unmatched: footprint.unwritten,
+            })
+        });
+        touches.collect()
+    }
+
+    /// A sweep costs as much as there is to remember, so it waits until that has doubled.
+    fn sweep_now_and_then(&mut self) {
+        let load = |replay: &Self| replay.history.len() + replay.order.retired_slots();
+        if load(self) > 2 * self.load_after_last_sweep + self.catalog.unfinished_work() + 8 {
+            self.forget(self.order.frontier().as_ref());
+            self.order.recycle_slots(self.history.slots());
+            self.load_after_last_sweep = load(self);
+        }
+    }
+
+    /// A read is known to be unmatched only now, when no write that is unordered with it can still turn up.
+    fn forget(&mut self, frontier: Option<&Clock>) {
+        let mut reads = self.history.forget(frontier);
+        reads.retain(|touch| touch.access.reads());
+        for read in &reads {
+            if self.excused.get(&read.allocation).is_some_and(|excused| excused.first_common(&read.bytes).is_some()) {
+                excuse_copies(&mut self.excused, &read.origin);
+            }
+        }
+        for mut read in reads {
+            if let Some(excused) = self.excused.get(&read.allocation) {
+                read.unmatched = read.unmatched.without(excused);
+            }
+            let mut counted = read.origin.counted.borrow_mut();
+            if let Some(span) = read.unmatched.span()
+                && !counted.contains(&read.line)
+            {
+                counted.push(read.line);
+                let (lines, instance) = read.unmatched_read(span.start);
+                self.findings.add(lines, instance);
+            }
+        }
+    }
+}
+
+/// With other timing, an unordered write would have come first. So it is a race, or nothing, but not unmatched.
+fn explain_reads(read: &mut Touch, other: &Touch) {
+    if other.access.writes() && read.unmatched.first_common(&other.bytes).is_some() {
+        read.unmatched = read.unmatched.without(&other.bytes);
+    }
+}
+
+fn excuse_copies(excused: &mut FxHashMap<AllocationId, ByteSet>, origin: &Origin) {
+    if !origin.read_in_a_race.replace(true) {
+        for (allocation, bytes) in &origin.carried {
+            let known = excused.entry(*allocation).or_default();
+            *known = known.union(bytes);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+use std::rc::Rc;
+
+use crate::findings::Findings;
+use crate::{Finding, Place};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    pub checked: Checked,
+    pub unchecked: Vec<Unchecked>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Checked {
+    pub modules: u64,
+    pub threads: u64,
+    pub streams: u64,
+    pub kernels: u64,
+    pub transfers: u64,
+}
+
+#[derive(Debug)]
+pub struct Unchecked {
+    pub what: String,
+    pub place: Option<Rc<Place>>,
+    /// The run cannot be called clean.
+    pub fatal: bool,
+}
+
+impl Report {
+    pub fn is_complete(&self) -> bool {
+        !self.unchecked.iter().any(|unchecked| unchecked.fatal)
+    }
+
+    /// Adds the report of another process.
+    pub fn merge(&mut self, other: Self) {
+        let mut findings = Findings::default();
+        self.findings.drain(..).chain(other.findings).for_each(|finding| findings.merge(finding));
+        self.findings = findings.into_sorted();
+        self.checked.modules += other.checked.modules;
+        self.checked.threads += other.checked.threads;
+        self.checked.streams += other.checked.streams;
+        self.checked.kernels += other.checked.kernels;
+        self.checked.transfers += other.checked.transfers;
+        self.unchecked.extend(other.unchecked);
+    }
+
+    /// Says why the run cannot be called clean.
+    pub fn mark_incomplete(&mut self, why: impl ToString) {
+        self.unchecked.push(Unchecked { what: why.to_string(), place: None, fatal: true });
+    }
+}

@@ -1,0 +1,95 @@
+//! One footprint in its context, and the rules for a pair of them.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use scabbard_footprint::ByteSet;
+use scabbard_trace::{Access, AllocationId, Scope, Stamp};
+
+use crate::clock::Moment;
+use crate::findings::{LineId, Lines};
+use crate::{Finding, FindingKind, Memory, Participant, Place, Who};
+
+/// What the footprints of one stretch share.
+pub(crate) struct Origin {
+    pub(crate) serial: u64,
+    pub(crate) who: Who,
+    pub(crate) moment: Moment,
+    pub(crate) ended: Stamp,
+    /// What the stretch read depends on timing, so the state that its copies carried means nothing.
+    pub(crate) read_in_a_race: Cell<bool>,
+    /// The unwritten bytes that its copies left behind.
+    pub(crate) carried: Vec<(AllocationId, ByteSet)>,
+    /// The lines whose unmatched reads are counted already.
+    pub(crate) counted: RefCell<Vec<LineId>>,
+}
+
+pub(crate) struct Touch {
+    pub(crate) origin: Rc<Origin>,
+    pub(crate) place: Rc<Place>,
+    pub(crate) line: LineId,
+    pub(crate) access: Access,
+    pub(crate) allocation: AllocationId,
+    pub(crate) memory: Option<Rc<Memory>>,
+    pub(crate) first_touch: Stamp,
+    pub(crate) bytes: ByteSet,
+    /// Bytes read before any write, less those that an unordered write has been found for.
+    pub(crate) unmatched: ByteSet,
+}
+
+impl Touch {
+    pub(crate) fn is_on_a_host_thread(&self) -> bool {
+        matches!(self.origin.who, Who::Thread(_))
+    }
+
+    /// The first byte on which two unordered touches race, given that one of them writes.
+    pub(crate) fn races_with(&self, other: &Self) -> Option<u64> {
+        if (self.is_on_a_host_thread() && other.is_on_a_host_thread()) || self.is_atomic_with(other) {
+            return None;
+        }
+        self.bytes.first_common(&other.bytes)
+    }
+
+    fn is_atomic_with(&self, other: &Self) -> bool {
+        match self.access.atomic.min(other.access.atomic) {
+            None | Some(Scope::Block) => false,
+            Some(Scope::Device) => self.device().is_some() && self.device() == other.device(),
+            Some(Scope::System) => true,
+        }
+    }
+
+    fn device(&self) -> Option<u32> {
+        match &self.origin.who {
+            Who::Work { kind: scabbard_trace::WorkKind::Kernel, stream, .. } => Some(stream.device),
+            _ => None,
+        }
+    }
+
+    /// A host access is issued when it is made. On a tie, its reading of the clock came before the tick.
+    fn issue_order(&self) -> (Stamp, bool) {
+        match self.origin.who {
+            Who::Thread(_) => (self.first_touch, false),
+            Who::Work { issued, .. } => (issued, true),
+        }
+    }
+
+    pub(crate) fn race(&self, other: &Self, offset: u64, count: u64) -> (Lines, Finding) {
+        let (first, second) = if self.issue_order() < other.issue_order() { (self, other) } else { (other, self) };
+        let in_order = first.origin.ended < second.first_touch;
+        let kind = if in_order { FindingKind::MissingSync } else { FindingKind::DataRace };
+        let participants = vec![first.participant(), second.participant()];
+        (
+            Lines::pair(first.line, second.line),
+            Finding { kind, count, participants, memory: self.memory.clone(), offset },
+        )
+    }
+
+    pub(crate) fn unmatched_read(&self, offset: u64) -> (Lines, Finding) {
+        let (kind, participants) = (FindingKind::UnmatchedRead, vec![self.participant()]);
+        (Lines::one(self.line), Finding { kind, count: 1, participants, memory: self.memory.clone(), offset })
+    }
+
+    fn participant(&self) -> Participant {
+        Participant { place: self.place.clone(), access: self.access, who: self.origin.who.clone() }
+    }
+}

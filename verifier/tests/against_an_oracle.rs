@@ -1,0 +1,324 @@
+//! Holds the verifier to a naive oracle: an explicit happens-before graph, all pairs of stretches, byte by byte.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestRunner};
+use scabbard_footprint::ByteSet;
+use scabbard_trace::*;
+use scabbard_verifier::{FindingKind, verify};
+
+const SITES: u64 = 12;
+
+/// Two sites share each line, so that grouping and counting by line are tested too.
+fn line_of(site: SiteId) -> u32 {
+    site.0 as u32 / 2 + 1
+}
+
+struct Seen {
+    node: usize,
+    /// The device and the issue stamp of work; `None` for a host thread.
+    work: Option<(u32, Stamp)>,
+    stretch: Stretch,
+}
+
+struct Pending {
+    id: WorkId,
+    device: u32,
+    issued: Stamp,
+    completion: usize,
+}
+
+/// Writes a random trace, and beside it the graph that the trace describes.
+#[derive(Default)]
+struct World {
+    dice: std::vec::IntoIter<u32>,
+    events: Vec<Event>,
+    counter: u64,
+    threads: Vec<ThreadId>,
+    queues: Vec<(QueueId, u32)>,
+    pending: Vec<Pending>,
+    /// Each node's direct predecessors, and each actor's latest node.
+    before: Vec<Vec<usize>>,
+    latest: HashMap<Actor, usize>,
+    seen: Vec<Seen>,
+}
+
+impl World {
+    fn roll(&mut self, sides: usize) -> usize {
+        self.dice.next().unwrap_or(0) as usize % sides
+    }
+
+    fn fresh(&mut self) -> u64 {
+        self.counter += 1;
+        self.counter
+    }
+
+    fn advance(&mut self, actor: Actor, also_after: Option<usize>) -> usize {
+        self.before.push(self.latest.get(&actor).copied().into_iter().chain(also_after).collect());
+        self.latest.insert(actor, self.before.len() - 1);
+        self.before.len() - 1
+    }
+
+    fn link(&mut self, from: Actor, to: Actor) {
+        let source = self.advance(from, None);
+        self.advance(to, Some(source));
+    }
+
+    fn order(&mut self, from: Actor, to: Actor) {
+        self.events.push(Event::Order { from, to });
+        self.link(from, to);
+    }
+
+    fn ancestors(&self, node: usize) -> BTreeSet<usize> {
+        let (mut found, mut open) = (BTreeSet::new(), vec![node]);
+        while let Some(next) = open.pop() {
+            open.extend(self.before[next].iter().filter(|earlier| found.insert(**earlier)));
+        }
+        found
+    }
+
+    fn thread(&mut self) -> ThreadId {
+        let index = self.roll(self.threads.len());
+        self.threads[index]
+    }
+
+    fn queue(&mut self) -> (QueueId, u32) {
+        let index = self.roll(self.queues.len());
+        self.queues[index]
+    }
+
+    fn signal(&mut self) -> Actor {
+        Actor::Signal(SignalId(self.roll(3) as u64))
+    }
+
+    fn start_thread(&mut self) -> Actor {
+        let id = ThreadId(self.fresh());
+        self.threads.push(id);
+        self.events.push(Event::StartThread { id });
+        Actor::Thread(id)
+    }
+
+    fn create_queue(&mut self) {
+        let (id, device) = (QueueId(self.fresh()), self.roll(2) as u32);
+        self.queues.push((id, device));
+        self.events.push(Event::CreateQueue(Queue {
+            id,
+            device,
+            role: QueueRole::Created,
+            api: NameId(0),
+            site: None,
+        }));
+    }
+
+    fn enqueue(&mut self) {
+        let (thread, (queue, device)) = (self.thread(), self.queue());
+        let (id, issued) = (WorkId(self.fresh()), Stamp(self.fresh()));
+        let (kind, name, site) = (WorkKind::Kernel, NameId(0), SiteId(0));
+        self.events.push(Event::Enqueue(Work { id, thread, queue, kind, name, site, issued }));
+        self.link(Actor::Thread(thread), Actor::Queue(queue));
+        self.link(Actor::Queue(queue), Actor::Work(id));
+        let begin = self.latest[&Actor::Work(id)];
+        let completion = self.advance(Actor::Queue(queue), Some(begin));
+        self.pending.push(Pending { id, device, issued, completion });
+    }
+
+    fn bytes(&mut self) -> ByteSet {
+        let (start, width, stride) = (self.roll(48) as u64, 1 + self.roll(4) as u64, 1 + self.roll(12) as u64);
+        (0..=self.roll(4) as u64).map(|index| start + index * stride).map(|at| at..at + width).collect()
+    }
+
+    fn footprint(&mut self) -> Footprint {
+        let kind = [AccessKind::Read, AccessKind::Read, AccessKind::Write, AccessKind::Update][self.roll(4)];
+        let scope = [Scope::Block, Scope::Device, Scope::Device, Scope::System][self.roll(4)];
+        let access = Access { kind, atomic: (kind == AccessKind::Update || self.roll(4) == 0).then_some(scope) };
+        let bytes = self.bytes();
+        let early = access.reads() && self.roll(3) == 0;
+        Footprint {
+            site: SiteId(self.roll(SITES as usize) as u64),
+            access,
+            allocation: AllocationId(self.roll(3) as u64),
+            first_touch: Stamp(self.fresh()),
+            unwritten: if early { bytes.without(&self.bytes()) } else { ByteSet::default() },
+            bytes,
+        }
+    }
+
+    fn stretch(&mut self, actor: Actor, work: Option<(u32, Stamp)>) {
+        let footprints = (0..=self.roll(3)).map(|_| self.footprint()).collect();
+        let ended = Stamp(self.fresh() + if work.is_some() { self.roll(30) as u64 } else { 0 });
+        let stretch = Stretch { actor, ended, footprints };
+        self.events.push(Event::Stretch(stretch.clone()));
+        let node = self.advance(actor, None);
+        self.seen.push(Seen { node, work, stretch });
+    }
+
+    /// Footprints may arrive late, and in any order. Flags need work that is really running.
+    fn run_work(&mut self, index: usize, complete: bool) {
+        let Pending { id, device, issued, completion } = self.pending[index];
+        let work = Actor::Work(id);
+        self.stretch(work, Some((device, issued)));
+        let signal = self.signal();
+        if complete {
+            self.events.push(Event::Retire(work));
+            self.pending.remove(index);
+        } else if self.roll(2) == 0 {
+            self.order(work, signal);
+        } else {
+            let mut happened = self.seen.iter().map(|seen| seen.node).chain(self.latest.get(&signal).copied());
+            let waits_for_it = |node| self.ancestors(node).contains(&completion);
+            if !happened.any(waits_for_it) {
+                self.order(signal, work);
+            }
+        }
+        self.before[completion].push(self.latest[&work]);
+    }
+
+    fn step(&mut self) {
+        let (thread, queue, signal) = (Actor::Thread(self.thread()), Actor::Queue(self.queue().0), self.signal());
+        match self.roll(24) {
+            0..=3 => self.stretch(thread, None),
+            4..=7 => self.enqueue(),
+            kind @ 8..=12 if !self.pending.is_empty() => {
+                let index = self.roll(self.pending.len());
+                self.run_work(index, kind < 12);
+            }
+            13 => self.order(queue, thread),
+            14 => self.order(queue, signal),
+            15 => self.order(signal, queue),
+            16 => self.order(thread, signal),
+            17 => self.order(signal, thread),
+            18 => {
+                self.events.push(Event::Retire(signal));
+                self.latest.remove(&signal);
+            }
+            19 if self.threads.len() < 3 => {
+                let child = self.start_thread();
+                self.order(thread, child);
+            }
+            20 if self.threads.len() > 1 => {
+                self.order(thread, signal);
+                self.events.push(Event::Retire(thread));
+                self.threads.retain(|id| Actor::Thread(*id) != thread);
+            }
+            21 => {
+                if self.queues.len() > 2 {
+                    self.events.push(Event::Retire(queue));
+                    self.queues.retain(|(id, _)| Actor::Queue(*id) != queue);
+                }
+                self.create_queue();
+            }
+            22 => self.everybody_waits(),
+            _ => {}
+        }
+    }
+
+    /// Lets the verifier forget, and recycle slots.
+    fn everybody_waits(&mut self) {
+        let meeting = Actor::Signal(SignalId(100 + self.fresh()));
+        let threads: Vec<_> = self.threads.iter().map(|id| Actor::Thread(*id)).collect();
+        let queues: Vec<_> = self.queues.iter().map(|(id, _)| Actor::Queue(*id)).collect();
+        threads.iter().chain(&queues).for_each(|actor| self.order(*actor, meeting));
+        threads.iter().for_each(|thread| self.order(meeting, *thread));
+    }
+
+    fn generate(dice: Vec<u32>) -> Self {
+        let mut world = Self { dice: dice.into_iter(), ..Self::default() };
+        world.events.push(Event::Module { source: "a.cu".into() });
+        world.events.push(Event::Name { id: NameId(0), text: "name".into() });
+        for id in (0..SITES).map(SiteId) {
+            world.events.push(Event::Site { id, frames: vec![Frame { line: line_of(id), ..Frame::default() }] });
+        }
+        for id in [AllocationId(1), AllocationId(2)] {
+            let kind = MemoryKind::Managed;
+            world.events.push(Event::Allocate(Allocation { id, kind, address: 0, size: 128, name: None, site: None }));
+        }
+        world.start_thread();
+        world.create_queue();
+        while world.dice.len() > 0 {
+            world.step();
+        }
+        while !world.pending.is_empty() {
+            world.run_work(0, true);
+        }
+        world
+    }
+}
+
+type Verdicts = BTreeMap<Vec<u32>, (FindingKind, u64)>;
+
+fn plain(set: &ByteSet) -> BTreeSet<u64> {
+    set.ranges().flatten().collect()
+}
+
+fn race_kind(a: (&Seen, &Footprint), b: (&Seen, &Footprint)) -> Option<FindingKind> {
+    let covers = |(own, footprint): (&Seen, &Footprint), other: &Seen| match footprint.access.atomic {
+        Some(Scope::System) => true,
+        Some(Scope::Device) => matches!((own.work, other.work), (Some((mine, _)), Some((theirs, _))) if mine == theirs),
+        _ => false,
+    };
+    let conflict = a.1.allocation == b.1.allocation
+        && (a.1.access.writes() || b.1.access.writes())
+        && (a.0.work.is_some() || b.0.work.is_some())
+        && !(covers(a, b.0) && covers(b, a.0))
+        && !plain(&a.1.bytes).is_disjoint(&plain(&b.1.bytes));
+    let issue = |(seen, footprint): (&Seen, &Footprint)| seen.work.map_or(footprint.first_touch, |(_, issued)| issued);
+    let (first, second) = if issue(a) < issue(b) { (a, b) } else { (b, a) };
+    let in_order = first.0.stretch.ended < second.1.first_touch;
+    conflict.then_some(if in_order { FindingKind::MissingSync } else { FindingKind::DataRace })
+}
+
+fn oracle(world: &World) -> Verdicts {
+    let ancestors: Vec<_> = world.seen.iter().map(|seen| world.ancestors(seen.node)).collect();
+    let mut instances: BTreeMap<Vec<u32>, (FindingKind, BTreeSet<(usize, usize)>)> = BTreeMap::new();
+    let mut add = |lines, kind, stretches| {
+        let (worst, all) = instances.entry(lines).or_insert((kind, BTreeSet::new()));
+        *worst = kind.max(*worst);
+        all.insert(stretches);
+    };
+    for (i, a) in world.seen.iter().enumerate() {
+        for mine in &a.stretch.footprints {
+            let mut unmatched = plain(&mine.unwritten);
+            for (j, b) in world.seen.iter().enumerate() {
+                if i == j || ancestors[i].contains(&b.node) || ancestors[j].contains(&a.node) {
+                    continue;
+                }
+                for theirs in &b.stretch.footprints {
+                    if theirs.access.writes() && theirs.allocation == mine.allocation {
+                        unmatched = &unmatched - &plain(&theirs.bytes);
+                    }
+                    if let Some(kind) = race_kind((a, mine), (b, theirs)) {
+                        let (x, y) = (line_of(mine.site), line_of(theirs.site));
+                        add(vec![x.min(y), x.max(y)], kind, (i.min(j), i.max(j)));
+                    }
+                }
+            }
+            if !unmatched.is_empty() {
+                add(vec![line_of(mine.site)], FindingKind::UnmatchedRead, (i, i));
+            }
+        }
+    }
+    instances.into_iter().map(|(lines, (kind, all))| (lines, (kind, all.len() as u64))).collect()
+}
+
+#[test]
+fn the_verifier_finds_exactly_what_the_oracle_finds() {
+    let config =
+        ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() };
+    let kinds_met = std::cell::RefCell::new(BTreeSet::new());
+    let outcome = TestRunner::new(config).run(&prop::collection::vec(any::<u32>(), 0..4000), |dice| {
+        let world = World::generate(dice);
+        let report = verify(world.events.iter().cloned().map(Ok));
+        prop_assert!(report.is_complete(), "{:?}", report.unchecked);
+        let found = report.findings.iter().map(|finding| {
+            let mut lines: Vec<_> = finding.participants.iter().map(|it| it.place.frame().line).collect();
+            lines.sort();
+            (lines, (finding.kind, finding.count))
+        });
+        prop_assert_eq!(found.collect::<Verdicts>(), oracle(&world));
+        kinds_met.borrow_mut().extend(report.findings.iter().map(|finding| finding.kind));
+        Ok(())
+    });
+    outcome.unwrap();
+    assert_eq!(kinds_met.into_inner().len(), 3);
+}
