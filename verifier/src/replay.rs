@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_footprint::ByteSet;
-use scabbard_trace::{Actor, AllocationId, Event, ReadError, Stretch, WorkKind};
+use scabbard_trace::{AccessKind, Actor, AllocationId, Event, ReadError, Stretch, WorkKind};
 
 use crate::catalog::Catalog;
 use crate::clock::Clock;
@@ -91,9 +91,13 @@ impl Replay {
         let mut counted = FxHashSet::default();
         for new in &mut touches {
             self.history.for_each_rival(new, |new, old| {
-                explain_reads(new, old);
-                explain_reads(old, new);
-                if let Some(offset) = new.races_with(old) {
+                let race = new.races_with(old);
+                // Whichever of two atomic updates comes first, it reads what nothing wrote.
+                if race.is_some() || ![&*new, old].iter().all(|touch| touch.access.kind == AccessKind::Update) {
+                    explain_reads(new, old);
+                    explain_reads(old, new);
+                }
+                if let Some(offset) = race {
                     for reader in [&*new, old].into_iter().filter(|touch| touch.access.reads()) {
                         excuse_copies(&mut self.excused, &reader.origin);
                     }

@@ -284,10 +284,16 @@ fn oracle(world: &World) -> Verdicts {
                     continue;
                 }
                 for theirs in &b.stretch.footprints {
-                    if theirs.access.writes() && theirs.allocation == mine.allocation {
+                    let race = race_kind((a, mine), (b, theirs));
+                    let both_update =
+                        mine.access.kind == AccessKind::Update && theirs.access.kind == AccessKind::Update;
+                    if theirs.access.writes()
+                        && theirs.allocation == mine.allocation
+                        && (race.is_some() || !both_update)
+                    {
                         unmatched = &unmatched - &plain(&theirs.bytes);
                     }
-                    if let Some(kind) = race_kind((a, mine), (b, theirs)) {
+                    if let Some(kind) = race {
                         let (x, y) = (line_of(mine.site), line_of(theirs.site));
                         add(vec![x.min(y), x.max(y)], kind, (i.min(j), i.max(j)));
                     }

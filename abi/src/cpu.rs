@@ -1,0 +1,113 @@
+//! What the CPU device shares with retargeted kernels (`cpu-device/retarget/builtins/threads.c` mirrors these), and
+//! with the tracing layer.
+
+use std::ffi::{c_char, c_void};
+
+/// One translation unit's device code. It takes the place of the fat binary.
+#[repr(C)]
+pub struct Image {
+    pub magic: u64,
+    pub kernels: *const Kernel,
+    pub variables: *const Variable,
+    pub kernel_count: u32,
+    pub variable_count: u32,
+    pub warp_size: u32,
+    /// Dynamic shared memory starts here.
+    pub static_shared_bytes: u32,
+}
+
+impl Image {
+    /// Tells an image from a real fat binary.
+    pub const MAGIC: u64 = u64::from_le_bytes(*b"SCBD-CPU");
+}
+
+/// Runs the block's threads, one after another, until none is left to start.
+pub type KernelEntry = unsafe extern "C" fn(block: *mut Block, arguments: *const u8);
+
+#[repr(C)]
+pub struct Kernel {
+    pub name: *const c_char,
+    pub entry: KernelEntry,
+    pub parameters: *const Parameter,
+    pub parameter_count: u32,
+}
+
+/// A place in a kernel's packed arguments.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub offset: u32,
+    pub size: u32,
+}
+
+#[repr(C)]
+pub struct Variable {
+    pub name: *const c_char,
+    pub address: *mut c_void,
+    pub size: u64,
+}
+
+#[repr(C)]
+pub struct Block {
+    pub grid_size: [u32; 3],
+    pub size: [u32; 3],
+    pub index: [u32; 3],
+    pub warp_size: u32,
+    pub shared: *mut u8,
+    /// What each thread gave to its latest warp operation.
+    pub exchanged: *const u64,
+    pub next_thread: u32,
+}
+
+/// Why a device thread gives way.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// Resumes with the number of threads that gave a true value.
+    Barrier,
+    /// Waits for the lanes of a mask. This and the next two resume with the mask of the lanes that took part.
+    MaskedExchange,
+    /// Waits for the lanes that hardware in lockstep would have here.
+    LockstepExchange,
+    /// The same, but lanes that are polling are left behind: they may be waiting for this one.
+    Converge,
+    Poll,
+    /// The kernel failed. The value is a message.
+    Trap,
+    /// The kernel reached something that the CPU device lacks. The value is a message.
+    Unsupported,
+}
+
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Completed,
+    /// It stopped early, and the program goes on.
+    Stopped,
+    /// The program cannot go on, and exits as soon as `end` returns.
+    Fatal,
+}
+
+/// Is told, on the thread that runs a piece of work, when that work begins and ends.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Observer {
+    pub context: usize,
+    /// The range holds the work's stacks, arguments and shared memory.
+    pub begin: extern "C" fn(context: usize, private_start: u64, private_end: u64),
+    /// `why` is empty if the work completed.
+    pub end: unsafe extern "C" fn(context: usize, outcome: Outcome, why: *const c_char),
+}
+
+/// What the CPU device exports for the tracing layer.
+#[repr(C)]
+pub struct Hooks {
+    /// Attaches an observer to the next work that this thread enqueues.
+    pub observe: extern "C" fn(Observer),
+    /// Takes the observer back. False if work has taken it.
+    pub withdraw: extern "C" fn() -> bool,
+    /// Waits for all work. Kernels that go on polling are stopped.
+    pub drain: extern "C" fn(),
+}
+
+pub const HOOKS_SYMBOL: &std::ffi::CStr = c"scabbard_cpu_device_hooks";

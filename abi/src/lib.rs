@@ -1,0 +1,57 @@
+//! The layouts that the plugin emits and the runtimes read. Change one, and change [`REGISTER_MODULE`]'s number,
+//! so that a stale object fails to link.
+#![forbid(unsafe_code)]
+
+pub mod cpu;
+mod mark;
+
+use std::ffi::{c_char, c_void};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
+
+pub use mark::{Atomicity, Handoff, Mark, MarkKind};
+
+pub const REGISTER_MODULE: &str = "__scabbard_register_module_1";
+/// The directories, separated by colons, whose headers are not the user's own code.
+pub const LIBRARY_PATHS_VARIABLE: &str = "SCABBARD_LIBRARY_PATHS";
+
+/// A source position, and the position that its function was inlined at.
+#[repr(C)]
+pub struct Frame {
+    pub file: *const c_char,
+    pub function: *const c_char,
+    pub inlined_at: *const Frame,
+    pub line: u32,
+    pub column: u32,
+    pub library: u32,
+}
+
+/// One instrumented access.
+#[repr(C)]
+pub struct Site {
+    pub frame: *const Frame,
+    /// Its cursor's index. Zero until the runtime first meets the site.
+    pub cursor: AtomicU32,
+    /// Zero if it is not a constant.
+    pub size: u32,
+    /// A [`Mark`]'s code.
+    pub mark: u32,
+}
+
+/// A thread-local of the program's. Reaching one of the runtime's own, in a shared library, would cost a call.
+#[repr(C)]
+pub struct ThreadSlot {
+    /// The user's line that the running library code was called from.
+    pub caller: AtomicPtr<Frame>,
+    pub thread: AtomicPtr<c_void>,
+}
+
+/// A function that `api/` describes.
+#[repr(C)]
+pub struct Callee {
+    pub name: *const c_char,
+    /// The runtime's cache of the description.
+    pub description: AtomicPtr<c_void>,
+}
+
+/// The most arguments, after lowering to the C ABI, that a described call has.
+pub const MAX_ARGUMENTS: usize = 16;

@@ -1,0 +1,38 @@
+//! The C and C++ libraries' use of the program's memory.
+
+use crate::Extent::{self, Bytes, Items, Result, Text, TextIfReturned};
+use crate::{Arg, Effect, Touch};
+
+const fn reads(pointer: i8, extent: Extent) -> Touch {
+    Touch { writes: false, pointer: Arg(pointer), extent }
+}
+
+const fn writes(pointer: i8, extent: Extent) -> Touch {
+    Touch { writes: true, pointer: Arg(pointer), extent }
+}
+
+const CALLS: &[(&str, Effect)] = &[
+    ("memcpy memmove mempcpy __memcpy_chk __memmove_chk", Effect::Copy { to: Arg(0), from: Arg(1), bytes: Arg(2) }),
+    ("memset __memset_chk", Effect::Touch(&[writes(0, Bytes(Arg(2)))])),
+    ("bzero explicit_bzero", Effect::Touch(&[writes(0, Bytes(Arg(1)))])),
+    ("memcmp bcmp", Effect::Touch(&[reads(0, Bytes(Arg(2))), reads(1, Bytes(Arg(2)))])),
+    ("strlen puts fputs atoi atol atof strdup", Effect::Touch(&[reads(0, Text)])),
+    ("strcpy stpcpy __strcpy_chk", Effect::Touch(&[reads(1, Text), writes(0, Text)])),
+    ("fgets", Effect::Touch(&[writes(0, TextIfReturned)])),
+    ("fread fread_unlocked", Effect::Touch(&[writes(0, Items(Arg(1)))])),
+    ("__fread_chk", Effect::Touch(&[writes(0, Items(Arg(2)))])),
+    ("fwrite fwrite_unlocked", Effect::Touch(&[reads(0, Items(Arg(1)))])),
+    ("read pread pread64 __read_chk", Effect::Touch(&[writes(1, Result)])),
+    ("write pwrite pwrite64", Effect::Touch(&[reads(1, Result)])),
+    // std::ostream::write
+    ("_ZNSo5writeEPKcl", Effect::Touch(&[reads(1, Bytes(Arg(2)))])),
+    // The first use of a function's static variable.
+    ("__cxa_guard_release", Effect::Release(Arg(0))),
+    ("__cxa_guard_acquire", Effect::Acquire(Arg(0))),
+    // These print a pointer, or text that the device seldom makes.
+    ("printf fprintf __printf_chk __fprintf_chk _ZNSolsEPKv _ZNSo9_M_insertIPKvEERSoT_", Effect::Inert),
+];
+
+pub(crate) fn all() -> impl Iterator<Item = (String, Effect)> {
+    CALLS.iter().flat_map(|&(names, effect)| names.split(' ').map(move |name| (name.to_owned(), effect)))
+}

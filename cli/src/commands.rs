@@ -1,0 +1,107 @@
+//! What each subcommand does. Each returns the exit status.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use scabbard_api::Vendor;
+use scabbard_verifier::Report;
+
+use crate::arguments::{Command, Device, Format, ReportOptions};
+use crate::compile::{self, Compiler, Invocation, Toolkit};
+use crate::program::{self, Output};
+use crate::report::{self, Stream};
+use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS};
+
+pub(crate) fn execute(command: Command) -> Result<u8> {
+    match command {
+        Command::Run { device, report, words } => {
+            let mut parts = words.splitn(2, |word| word == "--");
+            let (compiler_words, arguments) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+            // A JSON report on standard output has that stream to itself.
+            let (stream, output) = match report {
+                ReportOptions { format: Format::Json, output: None } => (Stream::Stdout, Output::ToStderr),
+                _ => (Stream::Stderr, Output::Unchanged),
+            };
+            conclude(&report, stream, compiler_words, || run(device, compiler_words, arguments, output))
+        }
+        Command::Instr { device, command } => {
+            require_cpu(device)?;
+            compile::build(&Compiler::named(command[0].as_ref())?, &Invocation::parse(&command[1..])?)?;
+            Ok(CLEAN)
+        }
+        Command::Trace { trace_file, command } => {
+            let trace = trace_file.unwrap_or_else(|| scabbard_trace::default_trace_path(command[0].as_ref()));
+            Ok(program::exit_code(program::trace(&command, &trace, Output::Unchanged)?))
+        }
+        Command::Verif { report, traces } => conclude(&report, Stream::Stdout, &traces, || verify(&traces)),
+        Command::Locate { toolkit } => {
+            let vendor = if toolkit == Vendor::Cuda.prefix() { Vendor::Cuda } else { Vendor::Hip };
+            println!("{}", Toolkit::find(vendor, None)?.root.display());
+            Ok(CLEAN)
+        }
+    }
+}
+
+fn require_cpu(device: Device) -> Result<()> {
+    ensure!(device == Device::Cpu, "this release traces kernels only on the CPU device: pass `--device cpu`");
+    Ok(())
+}
+
+fn conclude(
+    options: &ReportOptions,
+    stream: Stream,
+    inputs: &[impl AsRef<Path>],
+    check: impl FnOnce() -> Result<Report>,
+) -> Result<u8> {
+    if let Some(output) = options.output.as_ref().and_then(|output| output.canonicalize().ok())
+        && inputs.iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == output))
+    {
+        bail!("the report would overwrite the input {}", output.display());
+    }
+    let report = check().inspect_err(|error| {
+        // An earlier run's report must not be left to pass for this one's.
+        if options.output.is_some() {
+            let mut failed = Report::default();
+            failed.mark_incomplete(format!("{error:#}"));
+            let _ = report::write(&failed, options, stream);
+        }
+    })?;
+    report::write(&report, options, stream)?;
+    Ok(match (report.findings.is_empty(), report.is_complete()) {
+        (false, _) => FINDINGS,
+        (true, true) => CLEAN,
+        (true, false) => COULD_NOT_CHECK,
+    })
+}
+
+fn run(device: Option<Device>, compiler_words: &[OsString], arguments: &[OsString], output: Output) -> Result<Report> {
+    device.into_iter().try_for_each(require_cpu)?;
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let mut invocation = Invocation::parse(compiler_words)?;
+    let program = invocation.prepare_to_run(folder.path())?;
+    compile::build(&Compiler::find()?, &invocation)?;
+    if device.is_none() {
+        eprintln!("scabbard: running on the CPU device");
+    }
+    let trace = program.with_added_extension("trace");
+    let status = program::trace(&[&[program.into()], arguments].concat(), &trace, output)?;
+    if !status.success() {
+        eprintln!("scabbard: the program ended with {status}");
+    }
+    verify(&[trace])
+}
+
+fn verify(traces: &[PathBuf]) -> Result<Report> {
+    let later = traces.iter().flat_map(|first| scabbard_trace::traces_of_run(first).into_iter().skip(1));
+    let (mut report, mut seen) = (Report::default(), HashSet::new());
+    for trace in traces.iter().cloned().chain(later) {
+        if seen.insert(trace.canonicalize().unwrap_or_else(|_| trace.clone())) {
+            report.merge(
+                scabbard_verifier::verify_file(&trace).with_context(|| format!("cannot read {}", trace.display()))?,
+            );
+        }
+    }
+    Ok(report)
+}

@@ -1,0 +1,184 @@
+//! A clang command line, taken apart.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use scabbard_api::Vendor;
+
+/// Flags whose value is the next word.
+const TAKE_A_VALUE: &str = "-D -U -I -L -B -T -e -u -z -include -imacros -isystem -iquote -idirafter -iprefix -isysroot \
+    -iwithprefix -include-pch -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xarch_host -Xarch_device \
+    -Xcuda-ptxas -Xcuda-fatbinary -Xoffload-linker -rpath --param --sysroot --config";
+/// These concern only the vendors' own code generation and libraries, for which the CPU device stands in.
+const FOR_REAL_GPUS: &str = "-lcudart -lcudart_static -lcudadevrt -lcuda -lamdhip64 --hip-link --offload-link \
+    --offload-new-driver -foffload-lto -fgpu-rdc -fcuda-rdc";
+const MAX_RESPONSE_DEPTH: usize = 16;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Goal {
+    #[default]
+    Link,
+    /// Stops with this flag, after generating code.
+    Generate(&'static str),
+    /// Stops with this flag, before.
+    Read(&'static str),
+}
+
+pub(super) struct Source {
+    pub(super) path: PathBuf,
+    /// As for `-x`. `None` leaves it to the compiler.
+    pub(super) language: Option<String>,
+}
+
+impl Source {
+    pub(super) fn vendor(&self) -> Option<Vendor> {
+        [Vendor::Cuda, Vendor::Hip].into_iter().find(|vendor| self.language.as_deref() == Some(vendor.prefix()))
+    }
+}
+
+pub(super) enum Word {
+    Source(Source),
+    LinkerInput(OsString),
+    Flag(OsString),
+    /// Only the host's compile may write the dependency file.
+    DependencyFlag(OsString),
+}
+
+#[derive(Default)]
+pub(crate) struct Invocation {
+    pub(super) words: Vec<Word>,
+    pub(super) goal: Goal,
+    pub(super) output: Option<PathBuf>,
+    architectures: Vec<String>,
+}
+
+fn expand_response_files(words: Vec<OsString>, depth: usize) -> Result<Vec<OsString>> {
+    let mut expanded = Vec::new();
+    for word in words {
+        let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(OsStr::from_bytes(path))) else {
+            expanded.push(word);
+            continue;
+        };
+        let name = path.display();
+        ensure!(depth < MAX_RESPONSE_DEPTH, "the response file {name} is nested more than {MAX_RESPONSE_DEPTH} deep");
+        let text = crate::read_text(path).with_context(|| format!("cannot read the response file {name}"))?;
+        let inner = shlex::split(&text.lines().collect::<Vec<_>>().join("\n"));
+        let inner = inner.with_context(|| format!("the response file {name} has an unclosed quote"))?;
+        expanded.extend(expand_response_files(inner.into_iter().map(OsString::from).collect(), depth + 1)?);
+    }
+    Ok(expanded)
+}
+
+fn listed(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|each| each == word)
+}
+
+impl Invocation {
+    pub(crate) fn parse(words: &[OsString]) -> Result<Self> {
+        let (mut parsed, mut language) = (Self::default(), None);
+        let mut words = expand_response_files(words.to_vec(), 0)?.into_iter();
+        while let Some(word) = words.next() {
+            let text = word.to_string_lossy().into_owned();
+            let mut next = || words.next().with_context(|| format!("`{text}` needs a value"));
+            let mut value =
+                || if text.len() == 2 { next() } else { Ok(OsStr::from_bytes(&word.as_bytes()[2..]).into()) };
+            let architecture =
+                ["--offload-arch=", "--cuda-gpu-arch=", "-arch="].iter().find_map(|it| text.strip_prefix(it));
+            match text.as_str() {
+                _ if architecture.is_some() => {
+                    parsed.architectures.extend(architecture.iter().flat_map(|it| it.split(',')).map(String::from))
+                }
+                _ if listed(FOR_REAL_GPUS, &text) => {}
+                _ if listed(TAKE_A_VALUE, &text) => parsed.words.extend([word.clone(), next()?].map(Word::Flag)),
+                "-c" if parsed.goal == Goal::Link => parsed.goal = Goal::Generate("-c"),
+                "-c" => {}
+                "-S" => parsed.goal = Goal::Generate("-S"),
+                "-E" => parsed.goal = Goal::Read("-E"),
+                "-M" => parsed.goal = Goal::Read("-M"),
+                "-MM" => parsed.goal = Goal::Read("-MM"),
+                "-fsyntax-only" => parsed.goal = Goal::Read("-fsyntax-only"),
+                "-MF" | "-MT" | "-MQ" | "-MJ" => parsed.words.extend([word.clone(), next()?].map(Word::DependencyFlag)),
+                _ if text.starts_with("-M") => parsed.words.push(Word::DependencyFlag(word)),
+                _ if text.starts_with("-o") => parsed.output = Some(value()?.into()),
+                _ if text.starts_with("-x") => {
+                    language = Some(value()?.to_string_lossy().into_owned()).filter(|it| it != "none")
+                }
+                "-l" => parsed.words.extend([word.clone(), next()?].map(Word::LinkerInput)),
+                _ if text.starts_with("-l") => parsed.words.push(Word::LinkerInput(word)),
+                _ if text.starts_with('-') && text != "-" => parsed.words.push(Word::Flag(word)),
+                _ => parsed.words.push(classify_input(word.into(), language.clone())),
+            }
+        }
+        Ok(parsed)
+    }
+
+    /// Makes this the command for `scabbard run`, which builds a program in `folder`, and returns its path.
+    pub(crate) fn prepare_to_run(&mut self, folder: &Path) -> Result<PathBuf> {
+        ensure!(
+            self.goal == Goal::Link && self.output.is_none(),
+            "`run` takes no `-c` or `-o`: to keep files, use `instr`"
+        );
+        let mut name = None;
+        for word in &mut self.words {
+            let Word::Source(Source { path, language }) = word else { continue };
+            let text = crate::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
+            name = name.or(path.file_stem().map(OsStr::to_owned));
+            if language.is_none() && path.extension() == Some("c".as_ref()) {
+                *language = Some("c".into());
+            } else if language.is_none() && text.contains("hip/hip_runtime.h") {
+                // Most HIP sources are named `.cpp`.
+                *language = Some(Vendor::Hip.prefix().into());
+            }
+        }
+        let name = name.context("no source was given: name a .cu, .hip, .cpp or .c file")?;
+        Ok(self.output.insert(folder.join(name).with_added_extension("out")).clone())
+    }
+
+    pub(super) fn has_inputs(&self) -> bool {
+        self.words.iter().any(|word| matches!(word, Word::Source(_) | Word::LinkerInput(_)))
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.words.iter().filter_map(|word| if let Word::Source(source) = word { Some(source) } else { None })
+    }
+
+    pub(super) fn flags(&self) -> impl Iterator<Item = &OsStr> {
+        self.words.iter().filter_map(|word| if let Word::Flag(flag) = word { Some(&**flag) } else { None })
+    }
+
+    pub(super) fn dependency_flags(&self) -> impl Iterator<Item = &OsStr> {
+        self.words.iter().filter_map(|word| if let Word::DependencyFlag(flag) = word { Some(&**flag) } else { None })
+    }
+
+    /// The values of a flag, whether joined to it or in the next word.
+    pub(super) fn values(&self, flag: &str) -> Vec<&Path> {
+        let (mut flags, mut values) = (self.flags(), Vec::new());
+        while let Some(word) = flags.next() {
+            match word.as_bytes().strip_prefix(flag.as_bytes()) {
+                Some([]) => values.extend(flags.next().map(Path::new)),
+                joined => values.extend(joined.map(|value| Path::new(OsStr::from_bytes(value)))),
+            }
+        }
+        values
+    }
+
+    /// The CPU device runs the code of one architecture: the first that the command names.
+    pub(super) fn architecture(&self, vendor: Vendor) -> &str {
+        let (prefix, usual) = if vendor == Vendor::Cuda { ("sm_", "sm_80") } else { ("gfx", "gfx942") };
+        self.architectures.iter().find(|name| name.starts_with(prefix)).map_or(usual, String::as_str)
+    }
+}
+
+fn classify_input(path: PathBuf, language: Option<String>) -> Word {
+    let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
+    let language = match extension {
+        _ if language.is_some() => language,
+        "cu" => Some(Vendor::Cuda.prefix().into()),
+        "hip" => Some(Vendor::Hip.prefix().into()),
+        _ if listed("c cc cp cpp cxx c++ C CPP i ii s S ll bc", extension) => None,
+        _ => return Word::LinkerInput(path.into()),
+    };
+    Word::Source(Source { path, language })
+}

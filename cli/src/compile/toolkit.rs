@@ -1,0 +1,74 @@
+//! Finds the vendors' headers.
+
+use std::env::var_os;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use scabbard_api::Vendor;
+
+pub(crate) struct Toolkit {
+    pub(crate) root: PathBuf,
+}
+
+struct Search {
+    title: &'static str,
+    header: &'static str,
+    variables: [&'static str; 2],
+    driver: &'static str,
+    usual_root: &'static str,
+}
+
+fn search(vendor: Vendor) -> Search {
+    match vendor {
+        Vendor::Cuda => Search {
+            title: "CUDA toolkit",
+            header: "include/cuda_runtime.h",
+            variables: ["CUDA_PATH", "CUDA_HOME"],
+            driver: "nvcc",
+            usual_root: "/usr/local/cuda",
+        },
+        Vendor::Hip => Search {
+            title: "ROCm",
+            header: "include/hip/hip_runtime.h",
+            variables: ["ROCM_PATH", "HIP_PATH"],
+            driver: "hipcc",
+            usual_root: "/opt/rocm",
+        },
+    }
+}
+
+/// Where `scripts/setup` unpacks the toolkits that a machine lacks.
+fn cache() -> Option<PathBuf> {
+    let named = var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("scabbard"))
+}
+
+fn root_of_driver(name: &str) -> Option<PathBuf> {
+    let driver = std::env::split_paths(&var_os("PATH")?).find_map(|folder| folder.join(name).canonicalize().ok())?;
+    Some(driver.parent()?.parent()?.to_owned())
+}
+
+impl Toolkit {
+    /// `given` is the root that the compiler's command line names.
+    pub(crate) fn find(vendor: Vendor, given: Option<&Path>) -> Result<Self> {
+        let Search { title, header, variables, driver, usual_root } = search(vendor);
+        if let Some(root) = given {
+            ensure!(root.join(header).exists(), "{} is no {title}: it lacks {header}", root.display());
+            return Ok(Self { root: root.to_owned() });
+        }
+        let named = variables.iter().filter_map(var_os).map(PathBuf::from);
+        let found = [root_of_driver(driver), Some(usual_root.into()), cache().map(|it| it.join(vendor.prefix()))];
+        // Debian's HIP is under /usr. Its CUDA is too, but scattered, so that clang cannot take it as a root.
+        let mut roots = named.chain(found.into_iter().flatten()).chain([PathBuf::from("/usr")]);
+        let is_whole =
+            |root: &PathBuf| root.join(header).exists() && (vendor == Vendor::Hip || root.join("nvvm").exists());
+        let root = roots.find(is_whole);
+        Ok(Self {
+            root: root.with_context(|| format!("no {title} was found: set {}, or run scripts/setup", variables[0]))?,
+        })
+    }
+
+    pub(super) fn include(&self) -> PathBuf {
+        self.root.join("include")
+    }
+}

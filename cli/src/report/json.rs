@@ -1,0 +1,62 @@
+//! The JSON report. Its fields are a contract, described in `docs/reports.md`.
+
+use scabbard_trace::Frame;
+use scabbard_verifier::{Finding, Participant, Report, Who};
+use serde_json::{Value, json};
+
+use super::words;
+
+pub(super) fn render(report: &Report) -> String {
+    let checked = report.checked;
+    let unchecked = report.unchecked.iter().map(|it| json!({ "what": words::unchecked(it), "fatal": it.fatal }));
+    let report = json!({
+        "complete": report.is_complete(),
+        "findings": report.findings.iter().map(finding).collect::<Value>(),
+        "checked": {
+            "files": checked.modules,
+            "threads": checked.threads,
+            "streams": checked.streams,
+            "kernels": checked.kernels,
+            "transfers": checked.transfers,
+        },
+        "unchecked": unchecked.collect::<Value>(),
+    });
+    format!("{report:#}\n")
+}
+
+fn finding(finding: &Finding) -> Value {
+    let memory = match &finding.memory {
+        None => json!({ "kind": "host", "address": finding.offset }),
+        Some(memory) => json!({
+            "kind": words::memory_kind(memory.kind),
+            "size": memory.size,
+            "offset": finding.offset,
+            "name": memory.name.as_deref().map(words::demangled),
+            "allocated_at": memory.allocated_at.as_ref().map(|place| frame(place.frame())),
+        }),
+    };
+    json!({
+        "kind": words::kind(finding),
+        "evidence": "dynamic",
+        "count": finding.count,
+        "message": words::title(finding),
+        "locations": finding.participants.iter().map(location).collect::<Value>(),
+        "memory": memory,
+        "fix": words::fix(finding),
+    })
+}
+
+fn location(participant: &Participant) -> Value {
+    let mut location = frame(participant.place.frame());
+    location["access"] = words::access(participant.access).into();
+    location["by"] = words::who(&participant.who).into();
+    if let Who::Work { issued_at, .. } = &participant.who {
+        location["issued_at"] = frame(issued_at.frame());
+    }
+    location["inline_chain"] = participant.place.inline_chain().iter().map(frame).collect();
+    location
+}
+
+fn frame(frame: &Frame) -> Value {
+    json!({ "file": words::file(frame), "line": frame.line, "column": frame.column, "function": frame.function })
+}

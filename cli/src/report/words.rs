@@ -1,0 +1,147 @@
+//! The phrases that every format shares.
+
+use std::path::Path;
+
+use cpp_demangle::{DemangleOptions, Symbol};
+use scabbard_trace::{Access, AccessKind, Frame, MemoryKind, QueueRole, Scope, ThreadId, WorkKind};
+use scabbard_verifier::{Finding, FindingKind, Participant, Place, Stream, Unchecked, Who};
+
+pub(super) fn kind(finding: &Finding) -> &'static str {
+    match finding.kind {
+        FindingKind::DataRace => "data-race",
+        FindingKind::MissingSync => "missing-sync",
+        FindingKind::UnmatchedRead => "unmatched-read",
+    }
+}
+
+pub(super) fn title(finding: &Finding) -> String {
+    let access = |participant: &Participant| {
+        let actor = match &participant.who {
+            Who::Thread(_) => "the host's".into(),
+            Who::Work { kind: WorkKind::Kernel, name, .. } => format!("kernel `{}`'s", demangled(name)),
+            Who::Work { kind: WorkKind::Transfer, name, .. } => format!("`{name}`'s"),
+            Who::Work { kind: WorkKind::Callback, .. } => "a callback's".into(),
+        };
+        format!("{actor} {}", access(participant.access))
+    };
+    match &finding.participants[..] {
+        [first, second] => format!("nothing orders {} and {}", access(first), access(second)),
+        all => format!("{} is of memory that nothing has written", access(&all[0])),
+    }
+}
+
+pub(super) fn access(access: Access) -> String {
+    let scope = match access.atomic {
+        None => "",
+        Some(Scope::Block) => "block-scope atomic ",
+        Some(Scope::Device) => "device-scope atomic ",
+        Some(Scope::System) => "atomic ",
+    };
+    let kind = match access.kind {
+        AccessKind::Read => "read",
+        AccessKind::Write => "write",
+        AccessKind::Update => "update",
+    };
+    format!("{scope}{kind}")
+}
+
+pub(super) fn who(who: &Who) -> String {
+    match who {
+        Who::Thread(id) => thread(*id),
+        Who::Work { kind, name, stream: on, .. } => match kind {
+            WorkKind::Kernel => format!("kernel `{}` on {}", demangled(name), stream(on)),
+            WorkKind::Transfer => format!("`{name}` on {}", stream(on)),
+            WorkKind::Callback => format!("a callback on {}", stream(on)),
+        },
+    }
+}
+
+fn thread(id: ThreadId) -> String {
+    if id == ThreadId(0) { "the main thread".into() } else { format!("host thread {}", id.0) }
+}
+
+fn stream(stream: &Stream) -> String {
+    let name = match (stream.role, &stream.created_at) {
+        (QueueRole::Default, _) => "the default stream".into(),
+        (QueueRole::PerThread, _) => "a per-thread default stream".into(),
+        (QueueRole::Created, Some(place)) => format!("stream {} (created at {})", stream.id.0, position(place)),
+        (QueueRole::Created, None) => format!("stream {}", stream.id.0),
+    };
+    if stream.device == 0 { name } else { format!("{name} of device {}", stream.device) }
+}
+
+pub(super) fn memory_kind(kind: MemoryKind) -> &'static str {
+    match kind {
+        MemoryKind::Device => "device",
+        MemoryKind::Managed => "managed",
+        MemoryKind::Pinned => "pinned",
+    }
+}
+
+pub(super) fn memory(finding: &Finding) -> String {
+    let Some(memory) = &finding.memory else {
+        return format!("address {:#x}, in ordinary host memory", finding.offset);
+    };
+    let what = match (&memory.name, &memory.allocated_at) {
+        (Some(name), _) => format!("variable `{}`", demangled(name)),
+        (None, Some(place)) => format!("allocation made at {}", position(place)),
+        (None, None) => "allocation".into(),
+    };
+    format!("offset {} of the {}-byte {} {what}", finding.offset, memory.size, memory_kind(memory.kind))
+}
+
+pub(super) fn fix(finding: &Finding) -> String {
+    let [first, second] = &finding.participants[..] else {
+        return "write these bytes first, or check the size of the copy or grid that was meant to".into();
+    };
+    match (&first.who, &second.who) {
+        (Who::Work { stream: on, .. }, Who::Thread(_)) => {
+            let (api, before) = (&on.api, position(&second.place));
+            match on.role {
+                QueueRole::Default => format!("call `{api}DeviceSynchronize()` before {before}"),
+                _ => format!("call `{api}StreamSynchronize` on {} before {before}", stream(on)),
+            }
+        }
+        (Who::Work { stream: on, issued_at: after, .. }, Who::Work { stream: later, issued_at: before, .. }) => {
+            format!(
+                "call `{api}EventRecord` on {} after {}, and `{api}StreamWaitEvent` on {} before {}",
+                stream(on),
+                position(after),
+                stream(later),
+                position(before),
+                api = on.api,
+            )
+        }
+        (Who::Thread(earlier), Who::Work { thread: later, issued_at, .. }) => {
+            format!("make {} wait for {} before {}", thread(*later), thread(*earlier), position(issued_at))
+        }
+        (Who::Thread(_), Who::Thread(_)) => unreachable!("two host threads never make a finding"),
+    }
+}
+
+pub(super) fn unchecked(unchecked: &Unchecked) -> String {
+    // Symbols in such text stand between backquotes.
+    let parts = unchecked.what.split('`').enumerate();
+    let what: Vec<_> = parts.map(|(index, part)| if index % 2 == 1 { demangled(part) } else { part.into() }).collect();
+    what.join("`") + &unchecked.place.as_ref().map(|place| format!(" (at {})", position(place))).unwrap_or_default()
+}
+
+fn position(place: &Place) -> String {
+    format!("{}:{}", file(place.frame()), place.frame().line)
+}
+
+/// Relative, if it is under the current folder.
+pub(super) fn file(frame: &Frame) -> String {
+    let (path, here) = (Path::new(&frame.file), std::env::current_dir().unwrap_or_default());
+    path.strip_prefix(here).ok().filter(|_| path.is_absolute()).unwrap_or(path).to_string_lossy().into_owned()
+}
+
+pub(super) fn demangled(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
+    parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.to_owned())
+}
+
+pub(super) fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}

@@ -1,0 +1,83 @@
+//! Replaces intrinsics and the vendors' device libraries with the functions in `builtins/`.
+
+use scabbard_ir::{Builder, Linkage, Module, Value};
+
+use crate::target::DEVICE_PREFIX;
+
+pub(crate) const MATH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/math.bc"));
+pub(crate) const NUMERIC: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/numeric.bc"));
+const THREADS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/threads.bc"));
+const PREFIX: &str = "scabbard_";
+
+/// The functions of `threads.c` that the retargeting calls itself.
+pub(crate) struct Runtime {
+    pub(crate) pause: Value,
+    pub(crate) poll: Value,
+    pub(crate) run_threads: Value,
+    pub(crate) shared_memory: Value,
+    pub(crate) unsupported: Value,
+}
+
+impl Runtime {
+    fn functions(&self) -> [Value; 5] {
+        [self.pause, self.poll, self.run_threads, self.shared_memory, self.unsupported]
+    }
+
+    /// Lets the optimiser drop those that are not called.
+    pub(crate) fn release(self) {
+        self.functions().into_iter().for_each(Value::internalise);
+    }
+}
+
+pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
+    substitute(device, THREADS)?;
+    let find = |name| device.function(&format!("{PREFIX}{name}")).expect("threads.c defines it");
+    let runtime = Runtime {
+        pause: find("pause"),
+        poll: find("poll"),
+        run_threads: find("run_threads"),
+        shared_memory: find("shared_memory"),
+        unsupported: find("unsupported"),
+    };
+    runtime.functions().into_iter().for_each(|function| function.set_linkage(Linkage::LLVMExternalLinkage));
+    Ok(runtime)
+}
+
+pub(crate) fn substitute(device: Module, library: &[u8]) -> Result<(), String> {
+    let library = device.parse_sibling(library)?;
+    let candidates: Vec<_> =
+        device.functions().into_iter().filter_map(|it| Some((it.name(), builtin_name(it)?))).collect();
+    device.absorb(library)?;
+    for (name, builtin) in candidates {
+        let builtin = device.function(&builtin).or_else(|| Some(device.alias(&builtin)?.operand(0)));
+        if let Some((function, builtin)) = device.function(&name).zip(builtin) {
+            redirect(function, builtin);
+        }
+    }
+    let globals = device.definitions().into_iter().chain(device.aliases());
+    globals.filter(|global| global.name().starts_with(PREFIX)).for_each(Value::internalise);
+    Ok(())
+}
+
+fn builtin_name(function: Value) -> Option<String> {
+    let name = function.name();
+    let name = name.trim_start_matches(DEVICE_PREFIX);
+    let from_a_library = ["__nv_", "__ocml_", "__ockl_"].iter().any(|prefix| name.starts_with(prefix));
+    let reserved = name.starts_with("__") || name.starts_with("llvm.") || name == "vprintf";
+    (from_a_library || (reserved && function.is_declaration())).then(|| format!("{PREFIX}{}", name.replace('.', "_")))
+}
+
+fn redirect(function: Value, builtin: Value) {
+    if function.parameters().len() != builtin.parameters().len() {
+        return;
+    }
+    let adapter = function.module().add_function("scabbard.adapter", function.value_type());
+    let builder = Builder::at_end(adapter.append_block());
+    let arguments = adapter.parameters().into_iter().zip(builtin.parameters());
+    let arguments: Vec<_> = arguments.map(|(given, wanted)| builder.convert(given, wanted.ty())).collect();
+    let (result, wanted) = (builder.call(builtin, &arguments), function.value_type().result());
+    let result = (!wanted.is_void()).then(|| builder.convert(result, wanted));
+    builder.finish(result);
+    function.replace_with(adapter);
+    function.erase_function();
+}

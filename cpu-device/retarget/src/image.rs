@@ -1,0 +1,119 @@
+//! The table through which the CPU device finds a translation unit's kernels and variables.
+
+use scabbard_abi::cpu::Image;
+use scabbard_ir::{AttributeSite, Builder, Linkage, Module, Value};
+
+use crate::builtins::Runtime;
+
+const IMAGE: &str = "scabbard.image";
+const GLOBAL_AND_CONSTANT_SPACES: [u32; 2] = [1, 4];
+/// `cli/src/compile/managed.h` puts CUDA's `__managed__` variables here, since clang ignores that attribute.
+const MANAGED_SECTION: &str = "scabbard_managed";
+
+/// What the host can name, under the names by which it does.
+pub(crate) struct Exports {
+    kernels: Vec<(String, Value)>,
+    variables: Vec<(String, Value)>,
+    warp_size: u32,
+}
+
+impl Exports {
+    pub(crate) fn of(device: Module) -> Self {
+        let named = |global: Value| (global.name(), global);
+        let kernels: Vec<_> = device.definitions().into_iter().filter(|it| it.is_kernel()).map(named).collect();
+        let in_device_memory =
+            |it: &Value| it.ty().address_space().is_some_and(|it| GLOBAL_AND_CONSTANT_SPACES.contains(&it));
+        let variables =
+            device.variables().into_iter().filter(in_device_memory).filter(|it| it.is_externally_initialized());
+        let has_64_lanes = |kernel: Value| {
+            kernel.text_attribute("target-features").is_some_and(|features| features.contains("+wavefrontsize64"))
+        };
+        let warp_size = if kernels.iter().any(|(_, kernel)| has_64_lanes(*kernel)) { 64 } else { 32 };
+        Self { variables: variables.map(named).collect(), kernels, warp_size }
+    }
+
+    fn globals(&self) -> impl Iterator<Item = Value> {
+        self.kernels.iter().chain(&self.variables).map(|(_, global)| *global)
+    }
+
+    /// Nothing refers to these until the image does.
+    pub(crate) fn keep_alive(&self) {
+        self.globals().for_each(|global| global.set_linkage(Linkage::LLVMExternalLinkage));
+        self.variables.iter().for_each(|(_, variable)| variable.set_read_only(false));
+    }
+
+    pub(crate) fn is_kernel(&self, function: Value) -> bool {
+        self.kernels.iter().any(|(_, kernel)| *kernel == function)
+    }
+
+    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared_bytes: u32) {
+        let kernels: Vec<_> = self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime)).collect();
+        let variables = self.variables.iter().map(|(name, variable)| {
+            let size = device.u64(device.allocated_size(variable.value_type()));
+            device.record(&[device.add_text(name), variable.constant_pointer_cast(device.pointer()), size])
+        });
+        let variables: Vec<_> = variables.collect();
+        let counts =
+            [kernels.len() as u32, variables.len() as u32, self.warp_size, shared_bytes].map(|it| device.u32(it));
+        let fields =
+            [&[device.u64(Image::MAGIC), table(device, &kernels), table(device, &variables)][..], &counts].concat();
+        device.add_constant(IMAGE, device.record(&fields)).set_linkage(Linkage::LLVMExternalLinkage);
+        self.kernels.iter().for_each(|(_, kernel)| kernel.internalise());
+    }
+
+    /// To be called once the device module is part of `host`.
+    pub(crate) fn adopt_image(&self, host: Module) -> Value {
+        for (name, _) in &self.variables {
+            let variable = host.variable(&format!("{}{name}", crate::target::DEVICE_PREFIX));
+            let variable = variable.expect("exported variables are kept");
+            variable.internalise();
+            // One address for both sides is what makes a variable managed.
+            if let Some(shadow) = host.variable(name).filter(|it| it.section().as_deref() == Some(MANAGED_SECTION)) {
+                shadow.replace_with(variable.constant_pointer_cast(shadow.ty()));
+                shadow.erase_variable();
+            }
+        }
+        let image = host.variable(IMAGE).expect("the image is kept");
+        image.internalise();
+        image
+    }
+}
+
+fn table(device: Module, records: &[Value]) -> Value {
+    records
+        .first()
+        .map_or(device.null(), |first| device.add_constant("scabbard.table", first.ty().constant_array(records)))
+}
+
+/// Also writes the kernel's entry point, which unpacks the arguments for each thread.
+fn kernel_record(name: &str, kernel: Value, runtime: &Runtime) -> Value {
+    let device = kernel.module();
+    let thread = device.add_function(&format!("thread.{name}"), device.void().function(&[device.pointer()]));
+    let builder = Builder::at_end(thread.append_block());
+    let (mut end, mut layout, mut arguments) = (0u64, Vec::new(), Vec::new());
+    for parameter in kernel.parameters() {
+        let ty = parameter.passed_type().unwrap_or(parameter.ty());
+        // The source may ask for more alignment than the IR's type shows.
+        let alignment = if parameter.passed_type().is_some() { 128 } else { device.alignment(ty) };
+        let offset = end.next_multiple_of(alignment);
+        end = offset + device.allocated_size(ty);
+        layout.push(device.record(&[device.u32(offset as u32), device.u32(device.stored_size(ty) as u32)]));
+        let address = builder.offset(thread.parameters()[0], device.u64(offset));
+        let by_address = parameter.passed_type().map(|_| builder.convert(address, parameter.ty()));
+        arguments.push(by_address.unwrap_or_else(|| builder.load(ty, address)));
+    }
+    let call = builder.call(kernel, &arguments);
+    for site in (0..arguments.len()).map(AttributeSite::Parameter) {
+        for attribute in ["byval", "byref", "align", "zeroext", "signext"] {
+            call.copy_attribute(kernel, site, attribute);
+        }
+    }
+    builder.finish(None);
+
+    let entry = device.add_function(&format!("kernel.{name}"), device.void().function(&[device.pointer(); 2]));
+    let builder = Builder::at_end(entry.append_block());
+    builder.call(runtime.run_threads, &[entry.parameters()[0], entry.parameters()[1], thread]);
+    builder.finish(None);
+    kernel.remove_attribute(AttributeSite::Whole, "noinline");
+    device.record(&[device.add_text(name), entry, table(device, &layout), device.u32(layout.len() as u32)])
+}

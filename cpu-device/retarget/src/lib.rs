@@ -1,0 +1,67 @@
+//! Turns a translation unit's NVPTX or AMDGPU IR into host code for the CPU device.
+//!
+//! Address spaces stay as they are: to the host's back end they are all plain pointers.
+#![forbid(unsafe_code)]
+
+mod atomics;
+mod builtins;
+mod image;
+mod pauses;
+mod shared;
+mod target;
+mod unsupported;
+
+use scabbard_ir::{AttributeSite, Module, Value};
+
+use crate::image::Exports;
+
+pub struct Retargeting {
+    device: Module,
+    host: Module,
+    exports: Exports,
+}
+
+impl Retargeting {
+    /// Gives `device` the host's layout and math. What it does to memory is still as written, ready to be marked.
+    pub fn begin(device: Module, host: Module) -> Result<Self, String> {
+        let exports = Exports::of(device);
+        target::adopt(device, host);
+        exports.keep_alive();
+        builtins::substitute(device, builtins::MATH)?;
+        builtins::substitute(device, builtins::NUMERIC)?;
+        Ok(Self { device, host, exports })
+    }
+
+    /// `prune` is called on each function once inlining has shown what its pointers are.
+    pub fn optimise(&self, prune: impl Fn(Value) -> bool) -> Result<(), String> {
+        let device = self.device;
+        atomics::lower_intrinsics(device);
+        let runtime = builtins::substitute_threads(device)?;
+        for function in device.definitions() {
+            target::make_ordinary(function);
+            if function != runtime.pause && !self.exports.is_kernel(function) {
+                function.remove_attribute(AttributeSite::Whole, "noinline");
+                function.add_attribute(AttributeSite::Whole, "alwaysinline");
+            }
+        }
+        // None of these passes moves a block, so the layout still follows the source.
+        device.run_passes("always-inline,globaldce,function(sroa<preserve-cfg>)")?;
+        device.definitions().into_iter().for_each(|function| _ = prune(function));
+        device.run_passes("function(sroa<preserve-cfg>,dce)")?;
+        device.definitions().into_iter().for_each(|function| _ = prune(function));
+
+        pauses::place(device, &runtime);
+        unsupported::replace(device, &runtime);
+        let shared_bytes = shared::lay_out(device, &runtime)?;
+        self.exports.emit_image(device, &runtime, shared_bytes);
+        runtime.release();
+        device.verify()?;
+        device.run_passes("default<O2>")
+    }
+
+    /// Returns the `scabbard_abi::cpu::Image`.
+    pub fn link_into_host(self) -> Result<Value, String> {
+        self.host.absorb(self.device)?;
+        Ok(self.exports.adopt_image(self.host))
+    }
+}

@@ -1,0 +1,84 @@
+//! Places the points where a device thread gives way, beyond those that the source asks for.
+//!
+//! Blocks are still in source order here, so a branch backwards closes a loop, and a lane at a lower point is behind a
+//! lane at a higher one. The scheduler runs the lowest first, which makes diverged lanes meet again as on hardware.
+
+use std::collections::HashMap;
+
+use scabbard_abi::cpu::Pause;
+use scabbard_ir::Opcode::*;
+use scabbard_ir::{Builder, Module, Value};
+
+use crate::builtins::Runtime;
+use crate::shared::SHARED_SPACE;
+
+pub(crate) fn place(device: Module, runtime: &Runtime) {
+    let mut points = 0;
+    for function in device.definitions().into_iter().filter(|function| *function != runtime.run_threads) {
+        // Code from before `__syncwarp` relies on a warp moving in step through volatile shared memory.
+        function.instructions().into_iter().filter(|it| is_volatile_shared(*it)).for_each(|access| {
+            converge(access, runtime);
+        });
+        let shared_points = pause_in_loops(function, runtime);
+        for pause in function.instructions().into_iter().filter(|it| is_lockstep_pause(*it, runtime)) {
+            points += 1;
+            pause.set_operand(1, device.u32(points));
+        }
+        for (pause, last) in shared_points {
+            pause.set_operand(1, last.operand(1));
+        }
+    }
+}
+
+fn converge(before: Value, runtime: &Runtime) -> Value {
+    let builder = Builder::before(before);
+    let module = builder.module;
+    builder.call(runtime.pause, &[module.u32(Pause::Converge as u32), module.u32(0), module.u64(0), module.u64(0)])
+}
+
+/// Returns the pauses that must share a point with a later one, since both lead to the same next iteration.
+fn pause_in_loops(function: Value, runtime: &Runtime) -> Vec<(Value, Value)> {
+    let blocks = function.blocks();
+    let positions: HashMap<_, _> = blocks.iter().zip(0..).map(|(block, position)| (*block, position)).collect();
+    let blocks_with = |wanted: &dyn Fn(Value) -> bool| -> Vec<usize> {
+        (0..blocks.len()).filter(|position| blocks[*position].instructions().into_iter().any(wanted)).collect()
+    };
+    let (polling, lockstep) = (blocks_with(&may_poll), blocks_with(&|it| is_lockstep_pause(it, runtime)));
+
+    let mut latches = vec![Vec::new(); blocks.len()];
+    for (position, block) in blocks.iter().enumerate() {
+        let targets = block.successors().into_iter().map(|target| positions[&target]);
+        targets.filter(|header| *header <= position).for_each(|header: usize| latches[header].push(position));
+    }
+    let mut shared_points = Vec::new();
+    for (header, latches) in latches.iter().enumerate() {
+        let Some(last) = latches.last() else { continue };
+        let holds_any = |found: &[usize]| found.iter().any(|position| (header..=*last).contains(position));
+        let branches = latches.iter().map(|latch| blocks[*latch].terminator());
+        if holds_any(&polling) {
+            branches.clone().for_each(|branch| _ = Builder::before(branch).call(runtime.poll, &[]));
+        }
+        if holds_any(&lockstep) {
+            let pauses: Vec<_> = branches.map(|branch| converge(branch, runtime)).collect();
+            shared_points.extend(pauses.iter().map(|pause| (*pause, pauses[pauses.len() - 1])));
+        }
+    }
+    shared_points
+}
+
+fn may_poll(instruction: Value) -> bool {
+    (instruction.is_volatile_access() || instruction.ordering().is_some()) && !instruction.users().is_empty()
+}
+
+fn is_volatile_shared(instruction: Value) -> bool {
+    instruction.is_volatile_access() && {
+        let pointer = instruction.operand(usize::from(instruction.opcode() == Some(LLVMStore)));
+        pointer.origins().iter().any(|origin| origin.ty().address_space() == Some(SHARED_SPACE))
+    }
+}
+
+fn is_lockstep_pause(instruction: Value, runtime: &Runtime) -> bool {
+    let lockstep = [Pause::LockstepExchange as u64, Pause::Converge as u64];
+    instruction.callee() == Some(runtime.pause)
+        && instruction.operand(0).as_integer().is_some_and(|why| lockstep.contains(&why))
+}

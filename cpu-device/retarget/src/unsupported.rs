@@ -1,0 +1,53 @@
+//! Replaces whatever the CPU device lacks with an error that names it. The error is raised only if a thread gets
+//! there, since headers are full of paths for other hardware that never run.
+
+use scabbard_ir::{Builder, Module, Value};
+
+use crate::builtins::Runtime;
+use crate::target::DEVICE_PREFIX;
+
+pub(crate) fn replace(device: Module, runtime: &Runtime) {
+    for call in device.definitions().into_iter().flat_map(Value::instructions).filter(|it| it.is_call()) {
+        let assembly = call.called().as_inline_assembly();
+        // Empty assembly only holds the optimiser back. With one result, it is that result's identity.
+        if assembly.as_ref().is_some_and(|text| text.trim().is_empty()) && call.arguments().len() <= 1 {
+            match call.arguments()[..] {
+                _ if call.ty().is_void() => call.erase(),
+                [value] if value.ty() == call.ty() => replace_call(call, value),
+                _ => replace_call(call, call.ty().zero()),
+            }
+            continue;
+        }
+        let what = match (assembly, call.callee()) {
+            (Some(text), _) => {
+                format!("the inline assembly `{}`", text.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
+            (None, Some(callee)) if is_gpu_intrinsic(callee) => format!("the intrinsic `{}`", callee.name()),
+            (None, Some(callee)) if is_undefined(callee) => {
+                format!(
+                    "the device function `{}`, which this file does not define",
+                    &callee.name()[DEVICE_PREFIX.len()..]
+                )
+            }
+            _ => continue,
+        };
+        let position = call.location().and_then(|location| location.chain().last());
+        let position = position.map(|it| format!(", reached from {}:{}", it.path().display(), it.line()));
+        Builder::before(call).call(runtime.unsupported, &[device.add_text(&(what + &position.unwrap_or_default()))]);
+        if call.ty().is_void() { call.erase() } else { replace_call(call, call.ty().zero()) }
+    }
+}
+
+fn replace_call(call: Value, result: Value) {
+    call.replace_with(result);
+    call.erase();
+}
+
+fn is_gpu_intrinsic(function: Value) -> bool {
+    let name = function.name();
+    name.starts_with("llvm.nvvm.") || name.starts_with("llvm.amdgcn.")
+}
+
+fn is_undefined(function: Value) -> bool {
+    function.is_declaration() && function.name().starts_with(DEVICE_PREFIX)
+}

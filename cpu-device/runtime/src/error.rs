@@ -1,0 +1,70 @@
+//! Error codes, which CUDA and HIP number alike.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_int};
+
+use scabbard_api::Vendor;
+
+pub(crate) type Result<Value = ()> = std::result::Result<Value, Error>;
+
+macro_rules! errors {
+    ($($name:ident = $code:literal, $cuda:literal, $hip:literal, $text:literal;)*) => {
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub(crate) enum Error {
+            $($name = $code,)*
+        }
+
+        pub(crate) fn name(vendor: Vendor, code: c_int) -> &'static CStr {
+            match (code, vendor) {
+                (0, Vendor::Cuda) => c"cudaSuccess",
+                (0, Vendor::Hip) => c"hipSuccess",
+                $(($code, Vendor::Cuda) => $cuda, ($code, Vendor::Hip) => $hip,)*
+                _ => c"unrecognized error code",
+            }
+        }
+
+        pub(crate) fn text(code: c_int) -> &'static CStr {
+            match code {
+                0 => c"no error",
+                $($code => $text,)*
+                _ => c"unrecognized error code",
+            }
+        }
+    };
+}
+
+errors! {
+    InvalidValue = 1, c"cudaErrorInvalidValue", c"hipErrorInvalidValue", c"invalid argument";
+    OutOfMemory = 2, c"cudaErrorMemoryAllocation", c"hipErrorOutOfMemory", c"out of memory";
+    InvalidConfiguration = 9, c"cudaErrorInvalidConfiguration", c"hipErrorInvalidConfiguration", c"invalid configuration argument";
+    InvalidPitch = 12, c"cudaErrorInvalidPitchValue", c"hipErrorInvalidPitchValue", c"invalid pitch argument";
+    InvalidSymbol = 13, c"cudaErrorInvalidSymbol", c"hipErrorInvalidSymbol", c"invalid device symbol";
+    InvalidDirection = 21, c"cudaErrorInvalidMemcpyDirection", c"hipErrorInvalidMemcpyDirection", c"invalid copy direction for memcpy";
+    InvalidFunction = 98, c"cudaErrorInvalidDeviceFunction", c"hipErrorInvalidDeviceFunction", c"invalid device function";
+    InvalidDevice = 101, c"cudaErrorInvalidDevice", c"hipErrorInvalidDevice", c"invalid device ordinal";
+    InvalidHandle = 400, c"cudaErrorInvalidResourceHandle", c"hipErrorInvalidHandle", c"invalid resource handle";
+    NotReady = 600, c"cudaErrorNotReady", c"hipErrorNotReady", c"device not ready";
+}
+
+thread_local! {
+    pub(crate) static LAST: Cell<c_int> = const { Cell::new(0) };
+}
+
+pub(crate) fn status(result: Result) -> c_int {
+    match result {
+        Ok(()) => 0,
+        Err(error) => {
+            if error != Error::NotReady {
+                LAST.set(error as c_int);
+            }
+            error as c_int
+        }
+    }
+}
+
+/// Stores a call's result where the caller asked.
+pub(crate) fn give<Value>(out: Option<&mut Value>, value: impl FnOnce() -> Result<Value>) -> Result {
+    let out = out.ok_or(Error::InvalidValue)?;
+    *out = value()?;
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! A fiber runs a block's threads one after another until one pauses. So a kernel that never pauses needs only one.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+
+use corosensei::stack::{Stack, StackPointer};
+use corosensei::{Coroutine, Yielder};
+use scabbard_abi::cpu::{Block, KernelEntry, Pause};
+
+use super::arena::{Arena, STACK_BYTES};
+use crate::observer::Failure;
+
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub(super) why: Pause,
+    /// Orders the places at which lanes meet.
+    pub(super) point: u32,
+    pub(super) thread: u32,
+    pub(super) mask: u64,
+    pub(super) value: u64,
+}
+
+struct ArenaStack(usize);
+
+// SAFETY: the arena lends the range to one fiber at a time, and it is far larger than the least allowed. It has no
+// guard page, which would use up the system's mappings; no kernel that a GPU can run needs so much stack.
+unsafe impl Stack for ArenaStack {
+    fn base(&self) -> StackPointer {
+        StackPointer::new(self.0 + STACK_BYTES).expect("a mapping is not at zero")
+    }
+
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.0).expect("a mapping is not at zero")
+    }
+}
+
+pub(super) struct Fiber {
+    coroutine: Coroutine<u64, Request, (), ArenaStack>,
+    stack: usize,
+}
+
+thread_local! {
+    static YIELDER: Cell<*const Yielder<u64, Request>> = const { Cell::new(std::ptr::null()) };
+}
+
+impl Fiber {
+    /// # Safety
+    /// `block` and `arguments` must suit the kernel, and outlive the fiber, as must the arena.
+    pub(super) unsafe fn new(
+        arena: &mut Arena,
+        entry: KernelEntry,
+        block: *mut Block,
+        arguments: *const u8,
+    ) -> Result<Self, Failure> {
+        let stack = arena.take_stack()?;
+        let coroutine = Coroutine::with_stack(ArenaStack(stack), move |yielder: &Yielder<u64, Request>, _| {
+            YIELDER.set(yielder);
+            // SAFETY: the caller's promise.
+            unsafe { entry(block, arguments) };
+        });
+        Ok(Self { coroutine, stack })
+    }
+
+    /// `None` once it has finished.
+    pub(super) fn resume(mut self, answer: u64, arena: &mut Arena) -> Result<Option<(Self, Request)>, Failure> {
+        let Some(request) = self.coroutine.resume(answer).as_yield() else {
+            arena.return_stack(self.stack);
+            return Ok(None);
+        };
+        // SAFETY: with these two requests the value is a string constant.
+        let message = || unsafe { CStr::from_ptr(request.value as *const _) }.to_string_lossy();
+        match request.why {
+            Pause::Trap => Err(Failure::Fatal(message().into_owned())),
+            Pause::Unsupported => Err(Failure::Fatal(format!("the CPU device does not support {}", message()))),
+            _ => Ok(Some((self, request))),
+        }
+    }
+}
+
+impl Drop for Fiber {
+    fn drop(&mut self) {
+        // SAFETY: a paused fiber's stack holds only device code's frames, which own nothing.
+        unsafe { self.coroutine.force_reset() };
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_cpu_pause(why: Pause, point: u32, thread: u32, mask: u64, value: u64) -> u64 {
+    let yielder = YIELDER.get();
+    // SAFETY: only device code calls this, on a fiber, which set the pointer when it last started or resumed.
+    let answer = unsafe { &*yielder }.suspend(Request { why, point, thread, mask, value });
+    YIELDER.set(yielder);
+    answer
+}

@@ -1,0 +1,81 @@
+//! Runs a kernel's grid on the calling thread.
+//!
+//! Blocks run one after another. Only while the running ones poll are more started, in case they wait for those.
+
+mod arena;
+mod block;
+mod fiber;
+mod format;
+mod print;
+mod warp;
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+pub(crate) use self::arena::Arena;
+use self::block::{Resident, Round};
+use crate::launch::Configuration;
+use crate::observer::Failure;
+use crate::registry::Kernel;
+
+/// How long a kernel may go on polling once the program has exited.
+const POLLING_AFTER_EXIT: Duration = Duration::from_secs(2);
+static POLLING_DEADLINE: OnceLock<Instant> = OnceLock::new();
+
+pub(crate) fn limit_polling() {
+    POLLING_DEADLINE.get_or_init(|| Instant::now() + POLLING_AFTER_EXIT);
+}
+
+pub(crate) struct Launch {
+    pub(crate) kernel: Kernel,
+    pub(crate) configuration: Configuration,
+    pub(crate) arguments: Vec<u8>,
+}
+
+impl Launch {
+    pub(crate) fn run(&self, arena: &mut Arena) -> Result<(), Failure> {
+        let [width, height, depth] = self.configuration.grid.0;
+        let mut indices = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
+        let arguments = arena.place_arguments(&self.arguments)?;
+        let threads = self.configuration.block.0.iter().product::<u32>() as usize;
+        let shared_bytes = self.kernel.static_shared_bytes as usize + self.configuration.shared_bytes as usize;
+        let mut shared_memories = arena.shared_memories(shared_bytes)?.take(arena::MAX_STACKS / threads);
+
+        let mut residents = Vec::new();
+        let mut wants_company = true;
+        loop {
+            if wants_company
+                && let Some((shared, index)) = shared_memories.next().and_then(|it| Some((it, indices.next()?)))
+            {
+                residents.push(Resident::new(self, arguments, shared, index));
+            }
+            if residents.is_empty() {
+                return Ok(());
+            }
+            wants_company = true;
+            let mut position = 0;
+            while let Some(resident) = residents.get_mut(position) {
+                let round = resident.run_round(arena)?;
+                wants_company &= round == Round::Polled;
+                position += 1;
+                if round == Round::Finished {
+                    match indices.next() {
+                        Some(index) => resident.restart(index),
+                        None => {
+                            position -= 1;
+                            residents.remove(position);
+                        }
+                    }
+                }
+            }
+            if wants_company {
+                if POLLING_DEADLINE.get().is_some_and(|deadline| Instant::now() > *deadline) {
+                    return Err(Failure::Stopped(
+                        "the rest of a kernel that was still polling after the program's exit".into(),
+                    ));
+                }
+                std::thread::yield_now();
+            }
+        }
+    }
+}

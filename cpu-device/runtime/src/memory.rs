@@ -1,0 +1,76 @@
+//! Allocations. All of them are ordinary memory, and start as zeros.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use memmap2::MmapMut;
+use scabbard_api::Memory;
+
+use crate::error::{Error, Result};
+use crate::{device, lock};
+
+const PITCH_ALIGNMENT: u64 = 512;
+
+struct Allocation {
+    memory: Memory,
+    size: u64,
+    device: usize,
+    /// `None` for a device variable, which lies in the program's own data.
+    mapping: Option<MmapMut>,
+}
+
+static ALLOCATIONS: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
+
+pub(crate) fn total() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+pub(crate) fn available() -> u64 {
+    total().saturating_sub(lock(&ALLOCATIONS).values().map(|allocation| allocation.size).sum())
+}
+
+pub(crate) fn allocate(memory: Memory, size: u64) -> Result<u64> {
+    if size == 0 {
+        return Ok(0);
+    }
+    let mapping =
+        (size <= total()).then(|| MmapMut::map_anon(size as usize).ok()).flatten().ok_or(Error::OutOfMemory)?;
+    let address = mapping.as_ptr() as u64;
+    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device: device::current(), mapping: Some(mapping) });
+    Ok(address)
+}
+
+pub(crate) fn pitch_for(width: u64) -> Result<u64> {
+    width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Error::OutOfMemory)
+}
+
+pub(crate) fn add_variable(memory: Memory, address: u64, size: u64) {
+    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device: 0, mapping: None });
+}
+
+pub(crate) fn free(address: u64, may_free: impl Fn(Memory) -> bool) -> Result {
+    if address == 0 {
+        return Ok(());
+    }
+    let owner =
+        lock(&ALLOCATIONS).get(&address).filter(|it| it.mapping.is_some() && may_free(it.memory)).map(|it| it.device);
+    device::wait_for_device(owner.ok_or(Error::InvalidValue)?);
+    lock(&ALLOCATIONS).remove(&address);
+    Ok(())
+}
+
+pub(crate) fn free_all_of(device: usize) {
+    device::wait_for_device(device);
+    lock(&ALLOCATIONS).retain(|_, allocation| allocation.mapping.is_none() || allocation.device != device);
+}
+
+/// Fails if the bytes start in an allocation and run past its end.
+pub(crate) fn classify(address: u64, size: u64) -> Result<Memory> {
+    let allocations = lock(&ALLOCATIONS);
+    match allocations.range(..=address).next_back().filter(|(start, it)| address - **start < it.size) {
+        Some((start, allocation)) if size <= allocation.size - (address - start) => Ok(allocation.memory),
+        None if address != 0 => Ok(Memory::Pageable),
+        _ => Err(Error::InvalidValue),
+    }
+}

@@ -1,0 +1,102 @@
+//! The kernels and variables that each translation unit registers as it loads.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char};
+use std::sync::Mutex;
+
+use scabbard_abi::cpu::{Image, KernelEntry, Parameter, Variable};
+use scabbard_api::Memory;
+
+use crate::error::{Error, Result};
+use crate::{lock, memory, observer};
+
+/// What clang passes for a fat binary.
+#[repr(C)]
+pub(crate) struct Wrapper {
+    magic_and_version: [u32; 2],
+    image: &'static Image,
+}
+
+/// A registered image. The plugin made it, and it is never unloaded.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Module(&'static Image);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel {
+    pub(crate) entry: KernelEntry,
+    pub(crate) parameters: &'static [Parameter],
+    pub(crate) warp_size: u32,
+    pub(crate) static_shared_bytes: u32,
+}
+
+static KERNELS: Mutex<BTreeMap<u64, Kernel>> = Mutex::new(BTreeMap::new());
+/// Each host symbol's device address and size.
+static VARIABLES: Mutex<BTreeMap<u64, (u64, u64)>> = Mutex::new(BTreeMap::new());
+
+fn table<Row>(rows: *const Row, count: u32) -> &'static [Row] {
+    // SAFETY: this is called only with an image's own tables, which are constants.
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(rows, count as usize) } }
+}
+
+fn is_named(row_name: *const c_char, name: &CStr) -> bool {
+    // SAFETY: this is called only with the names in an image's tables.
+    unsafe { CStr::from_ptr(row_name) == name }
+}
+
+impl Module {
+    pub(crate) fn of(wrapper: &Wrapper) -> Self {
+        if wrapper.image.magic != Image::MAGIC {
+            let why = "some of the program's device code was not compiled by `scabbard instr --device cpu`";
+            observer::abort(None, why);
+        }
+        Self(wrapper.image)
+    }
+
+    pub(crate) fn add_kernel(self, handle: u64, name: &CStr) {
+        let Image { kernels, kernel_count, warp_size, static_shared_bytes, .. } = *self.0;
+        if let Some(row) = table(kernels, kernel_count).iter().find(|row| is_named(row.name, name)) {
+            let parameters = table(row.parameters, row.parameter_count);
+            lock(&KERNELS).insert(handle, Kernel { entry: row.entry, parameters, warp_size, static_shared_bytes });
+        }
+    }
+
+    fn variable(self, name: &CStr) -> Option<&'static Variable> {
+        table(self.0.variables, self.0.variable_count).iter().find(|row| is_named(row.name, name))
+    }
+
+    pub(crate) fn add_variable(self, symbol: u64, name: &CStr) {
+        if let Some(&Variable { address, size, .. }) = self.variable(name) {
+            add(symbol, address as u64, size);
+        }
+    }
+
+    /// On both sides, HIP's managed variable is a pointer to storage that only the runtime names.
+    pub(crate) fn add_managed_variable(self, host_pointer: &mut u64, name: &CStr) {
+        let storage_name = std::ffi::CString::new([name.to_bytes(), b".managed"].concat()).expect("it holds no NUL");
+        if let Some((pointer, storage)) = self.variable(name).zip(self.variable(&storage_name)) {
+            *host_pointer = storage.address as u64;
+            // SAFETY: the variable is a pointer, and no kernel runs before its module is registered.
+            unsafe { pointer.address.cast::<u64>().write(*host_pointer) };
+            add(*host_pointer, *host_pointer, storage.size);
+        }
+    }
+}
+
+fn add(symbol: u64, address: u64, size: u64) {
+    lock(&VARIABLES).insert(symbol, (address, size));
+    memory::add_variable(if symbol == address { Memory::Managed } else { Memory::Device }, address, size);
+}
+
+pub(crate) fn kernel(handle: u64) -> Result<Kernel> {
+    lock(&KERNELS).get(&handle).copied().ok_or(Error::InvalidFunction)
+}
+
+/// Its device address and size.
+pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
+    lock(&VARIABLES).get(&symbol).copied().ok_or(Error::InvalidSymbol)
+}
+
+pub(crate) fn warp_size() -> Option<u32> {
+    lock(&KERNELS).values().next().map(|kernel| kernel.warp_size)
+}

@@ -1,0 +1,135 @@
+//! One stream: its queue, and the thread that runs it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
+
+use crate::kernel::{Arena, Launch};
+use crate::lock;
+use crate::observer::{self, Observation};
+
+pub(crate) const THREAD_NAME: &str = "scabbard-stream";
+const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
+
+pub(crate) enum Task {
+    Kernel(Launch),
+    Host(Box<dyn FnOnce() + Send>),
+}
+
+pub(crate) struct Operation {
+    pub(crate) after: Vec<Point>,
+    pub(crate) task: Task,
+    pub(crate) observation: Option<Observation>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Legacy,
+    Blocking,
+    NonBlocking,
+}
+
+pub(crate) struct Stream {
+    pub(crate) kind: Kind,
+    pub(crate) device: usize,
+    progress: Mutex<Progress>,
+    work_arrived: Condvar,
+    work_completed: Condvar,
+}
+
+#[derive(Default)]
+struct Progress {
+    queue: VecDeque<Operation>,
+    enqueued: u64,
+    completed: u64,
+    has_thread: bool,
+}
+
+/// The moment at which a stream has completed so many operations.
+#[derive(Clone)]
+pub(crate) struct Point {
+    stream: Arc<Stream>,
+    count: u64,
+}
+
+impl Point {
+    pub(crate) fn is_reached(&self) -> bool {
+        lock(&self.stream.progress).completed >= self.count
+    }
+
+    pub(crate) fn wait(&self) {
+        drop(self.stream.work_completed.wait_while(lock(&self.stream.progress), |it| it.completed < self.count));
+    }
+}
+
+impl Stream {
+    pub(crate) fn new(kind: Kind, device: usize) -> Arc<Self> {
+        let (work_arrived, work_completed) = Default::default();
+        Arc::new(Self { kind, device, progress: Mutex::default(), work_arrived, work_completed })
+    }
+
+    pub(crate) fn end(self: &Arc<Self>) -> Point {
+        Point { stream: self.clone(), count: lock(&self.progress).enqueued }
+    }
+
+    pub(crate) fn push(self: &Arc<Self>, operation: Operation) -> Point {
+        let mut progress = lock(&self.progress);
+        progress.queue.push_back(operation);
+        progress.enqueued += 1;
+        if !std::mem::replace(&mut progress.has_thread, true) {
+            let stream = self.clone();
+            let spawned = std::thread::Builder::new().name(THREAD_NAME.into()).spawn(move || stream.run());
+            spawned.expect("the CPU device cannot start a thread for a stream");
+        }
+        let end = Point { stream: self.clone(), count: progress.enqueued };
+        drop(progress);
+        self.work_arrived.notify_one();
+        end
+    }
+
+    fn next_operation(&self) -> Option<Operation> {
+        let waited =
+            self.work_arrived.wait_timeout_while(lock(&self.progress), IDLE_THREAD_LIFETIME, |it| it.queue.is_empty());
+        let mut progress = waited.expect("a panic aborts").0;
+        progress.has_thread = !progress.queue.is_empty();
+        progress.queue.pop_front()
+    }
+
+    fn run(&self) {
+        let mut arena = None;
+        while let Some(Operation { after, task, observation }) = self.next_operation() {
+            after.iter().for_each(Point::wait);
+            let begin = |private| observation.iter().for_each(|it| it.begin(Clone::clone(&private)));
+            let result = match task {
+                Task::Kernel(launch) => Arena::reuse(&mut arena).and_then(|arena| {
+                    begin(arena.addresses());
+                    launch.run(arena)
+                }),
+                Task::Host(function) => {
+                    begin(own_stack());
+                    function();
+                    Ok(())
+                }
+            };
+            observer::conclude(observation, result);
+            lock(&self.progress).completed += 1;
+            self.work_completed.notify_all();
+        }
+    }
+}
+
+/// A callback's local variables are its own, though a later stream's thread may get the same stack.
+fn own_stack() -> std::ops::Range<u64> {
+    thread_local! {
+        // SAFETY: the attributes are initialised by the first call, read by the second, and destroyed by the third.
+        static STACK: std::ops::Range<u64> = unsafe {
+            let (mut attributes, mut start, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
+            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+                libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+            start as u64..start as u64 + size as u64
+        };
+    }
+    STACK.with(Clone::clone)
+}

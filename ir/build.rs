@@ -1,0 +1,16 @@
+use std::path::PathBuf;
+
+fn main() {
+    println!("cargo::rerun-if-changed=src/shim.cpp");
+    println!("cargo::rerun-if-env-changed=SCABBARD_LLVM");
+    let llvm = PathBuf::from(std::env::var_os("SCABBARD_LLVM").unwrap_or("/usr/lib/llvm-22".into()));
+    println!("cargo::metadata=clang={}", llvm.join("bin/clang").display());
+    cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .opt_level(1)
+        .flags(["-fno-rtti", "-fno-exceptions", "-isystem"])
+        .flag(llvm.join("include"))
+        .file("src/shim.cpp")
+        .compile("scabbard_ir_shim");
+}

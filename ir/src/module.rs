@@ -1,0 +1,186 @@
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+
+use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
+use llvm_sys::core::*;
+use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
+use llvm_sys::target::*;
+
+use crate::shim::{self, Text};
+use crate::{Linkage, Type, Value, c_string, list};
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Module(pub(crate) LLVMModuleRef);
+
+pub(crate) fn take_message(message: *mut c_char) -> String {
+    let text = llvm!(CStr::from_ptr(message)).to_string_lossy().into_owned();
+    llvm!(LLVMDisposeMessage(message));
+    text
+}
+
+impl Module {
+    pub(crate) fn context(self) -> LLVMContextRef {
+        llvm!(LLVMGetModuleContext(self.0))
+    }
+
+    /// Reads bitcode into a new module, which can be linked into this one.
+    pub fn parse_sibling(self, bytes: &[u8]) -> Result<Self, String> {
+        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), c"".as_ptr()));
+        let (mut module, mut message) = (null_mut(), null_mut());
+        let failed =
+            llvm!(llvm_sys::ir_reader::LLVMParseIRInContext2(self.context(), buffer, &mut module, &mut message));
+        llvm!(LLVMDisposeMemoryBuffer(buffer));
+        if failed != 0 { Err(take_message(message)) } else { Ok(Self(module)) }
+    }
+
+    /// Erases `other`, whose own target and module flags are dropped.
+    pub fn absorb(self, other: Self) -> Result<(), String> {
+        other.take_target_of(self);
+        llvm!(llvm_sys::debuginfo::LLVMStripModuleDebugInfo(other.0));
+        llvm!(shim::scabbard_erase_named_metadata(other));
+        let failed = llvm!(llvm_sys::linker::LLVMLinkModules2(self.0, other.0));
+        if failed != 0 { Err("two modules would not link".into()) } else { Ok(()) }
+    }
+
+    pub fn take_target_of(self, other: Self) {
+        llvm!(LLVMSetTarget(self.0, LLVMGetTarget(other.0)));
+        llvm!(LLVMSetDataLayout(self.0, LLVMGetDataLayoutStr(other.0)));
+    }
+
+    pub fn verify(self) -> Result<(), String> {
+        let mut message = null_mut();
+        let broken = llvm!(LLVMVerifyModule(self.0, LLVMVerifierFailureAction::LLVMReturnStatusAction, &mut message));
+        let message = take_message(message);
+        if broken != 0 { Err(message) } else { Ok(()) }
+    }
+
+    /// Fails the compilation.
+    pub fn report_error(self, message: &str) {
+        llvm!(shim::scabbard_report_error(self, Text { data: message.as_ptr(), size: message.len() }));
+    }
+
+    pub fn triple(self) -> String {
+        llvm!(CStr::from_ptr(LLVMGetTarget(self.0))).to_string_lossy().into_owned()
+    }
+
+    pub fn source_name(self) -> String {
+        let mut size = 0;
+        llvm!(Text { data: LLVMGetSourceFileName(self.0, &mut size).cast(), size }.string())
+    }
+
+    pub fn functions(self) -> Vec<Value> {
+        list(llvm!(LLVMGetFirstFunction(self.0)), LLVMGetNextFunction).into_iter().map(Value).collect()
+    }
+
+    pub fn definitions(self) -> Vec<Value> {
+        self.functions().into_iter().filter(|function| !function.is_declaration()).collect()
+    }
+
+    pub fn variables(self) -> Vec<Value> {
+        list(llvm!(LLVMGetFirstGlobal(self.0)), LLVMGetNextGlobal).into_iter().map(Value).collect()
+    }
+
+    pub fn aliases(self) -> Vec<Value> {
+        list(llvm!(LLVMGetFirstGlobalAlias(self.0)), LLVMGetNextGlobalAlias).into_iter().map(Value).collect()
+    }
+
+    pub fn function(self, name: &str) -> Option<Value> {
+        Value::maybe(llvm!(LLVMGetNamedFunction(self.0, c_string(name).as_ptr())))
+    }
+
+    pub fn variable(self, name: &str) -> Option<Value> {
+        Value::maybe(llvm!(LLVMGetNamedGlobal(self.0, c_string(name).as_ptr())))
+    }
+
+    pub fn alias(self, name: &str) -> Option<Value> {
+        Value::maybe(llvm!(LLVMGetNamedGlobalAlias(self.0, name.as_ptr().cast(), name.len())))
+    }
+
+    /// The function of this name, declared now if there is none.
+    pub fn declare(self, name: &str, signature: Type) -> Value {
+        self.function(name)
+            .unwrap_or_else(|| Value(llvm!(LLVMAddFunction(self.0, c_string(name).as_ptr(), signature.0))))
+    }
+
+    /// A new internal function, with no body yet.
+    pub fn add_function(self, name: &str, signature: Type) -> Value {
+        let function = Value(llvm!(LLVMAddFunction(self.0, c_string(name).as_ptr(), signature.0)));
+        function.internalise();
+        function
+    }
+
+    pub fn declare_variable(self, name: &str, ty: Type, linkage: Linkage) -> Value {
+        let variable = Value(llvm!(LLVMAddGlobal(self.0, ty.0, c_string(name).as_ptr())));
+        variable.set_linkage(linkage);
+        variable
+    }
+
+    pub fn add_variable(self, name: &str, initializer: Value) -> Value {
+        let variable = self.declare_variable(name, initializer.ty(), Linkage::LLVMPrivateLinkage);
+        variable.set_initializer(initializer);
+        variable
+    }
+
+    pub fn add_constant(self, name: &str, initializer: Value) -> Value {
+        let variable = self.add_variable(name, initializer);
+        variable.set_read_only(true);
+        variable
+    }
+
+    /// A pointer to NUL-terminated text.
+    pub fn add_text(self, text: &str) -> Value {
+        let bytes = llvm!(LLVMConstStringInContext2(self.context(), text.as_ptr().cast(), text.len(), 0));
+        self.add_constant("scabbard.text", Value(bytes))
+    }
+
+    pub fn record(self, fields: &[Value]) -> Value {
+        Value(llvm!(LLVMConstStructInContext(
+            self.context(),
+            fields.as_ptr().cast_mut().cast(),
+            fields.len() as u32,
+            0
+        )))
+    }
+
+    pub fn void(self) -> Type {
+        Type(llvm!(LLVMVoidTypeInContext(self.context())))
+    }
+
+    pub fn int(self, bits: u32) -> Type {
+        Type(llvm!(LLVMIntTypeInContext(self.context(), bits)))
+    }
+
+    pub fn pointer(self) -> Type {
+        Type(llvm!(LLVMPointerTypeInContext(self.context(), 0)))
+    }
+
+    pub fn null(self) -> Value {
+        self.pointer().zero()
+    }
+
+    pub fn u32(self, value: u32) -> Value {
+        self.int(32).constant(value.into())
+    }
+
+    pub fn u64(self, value: u64) -> Value {
+        self.int(64).constant(value)
+    }
+
+    /// The bytes that a load or a store of `ty` touches.
+    pub fn stored_size(self, ty: Type) -> u64 {
+        llvm!(LLVMStoreSizeOfType(LLVMGetModuleDataLayout(self.0), ty.0))
+    }
+
+    pub fn allocated_size(self, ty: Type) -> u64 {
+        llvm!(LLVMABISizeOfType(LLVMGetModuleDataLayout(self.0), ty.0))
+    }
+
+    pub fn alignment(self, ty: Type) -> u64 {
+        llvm!(LLVMABIAlignmentOfType(LLVMGetModuleDataLayout(self.0), ty.0)).into()
+    }
+
+    pub(crate) fn field_offset(self, ty: Type, field: u32) -> u64 {
+        llvm!(LLVMOffsetOfElement(LLVMGetModuleDataLayout(self.0), ty.0, field))
+    }
+}

@@ -1,0 +1,52 @@
+//! The declarations of `shim.cpp`.
+
+use std::borrow::Cow;
+use std::ffi::{c_int, c_uint, c_void};
+
+use llvm_sys::prelude::{LLVMMetadataRef, LLVMValueRef};
+
+use crate::{Module, Value};
+
+#[repr(C)]
+pub(crate) struct Text {
+    pub(crate) data: *const u8,
+    pub(crate) size: usize,
+}
+
+impl Text {
+    /// # Safety
+    /// The text must stay alive and unchanged for `'a`.
+    pub(crate) unsafe fn bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: the caller's promise.
+        if self.size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.data, self.size) } }
+    }
+
+    /// # Safety
+    /// The text must be alive.
+    pub(crate) unsafe fn string(self) -> String {
+        // SAFETY: the caller's promise; it is copied at once.
+        Cow::into_owned(String::from_utf8_lossy(unsafe { self.bytes() }))
+    }
+}
+
+unsafe extern "C" {
+    pub(crate) fn scabbard_add_passes(
+        builder: *mut c_void,
+        first: extern "C" fn(Module) -> bool,
+        between: extern "C" fn(Value) -> bool,
+        last: extern "C" fn(Module) -> bool,
+    );
+    pub(crate) fn scabbard_report_error(module: Module, message: Text);
+    pub(crate) fn scabbard_add_constructor(function: LLVMValueRef, priority: c_int);
+    pub(crate) fn scabbard_erase_named_metadata(module: Module);
+    pub(crate) fn scabbard_expand_constant_users(value: LLVMValueRef);
+    pub(crate) fn scabbard_strip_debug_info(function: LLVMValueRef);
+    pub(crate) fn scabbard_make_an_observer(function: LLVMValueRef);
+    pub(crate) fn scabbard_call_only_reads(call: LLVMValueRef, argument: c_uint) -> bool;
+    pub(crate) fn scabbard_call_touches_arguments(call: LLVMValueRef) -> bool;
+    pub(crate) fn scabbard_sync_scope(instruction: LLVMValueRef) -> Text;
+    pub(crate) fn scabbard_inline_assembly(value: LLVMValueRef) -> Text;
+    pub(crate) fn scabbard_location_file(location: LLVMMetadataRef) -> Text;
+    pub(crate) fn scabbard_location_directory(location: LLVMMetadataRef) -> Text;
+    pub(crate) fn scabbard_location_function(location: LLVMMetadataRef) -> Text;
+}

@@ -1,0 +1,76 @@
+use llvm_sys::LLVMTypeKind::*;
+use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMTypeRef;
+
+use crate::Value;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Type(pub(crate) LLVMTypeRef);
+
+impl Type {
+    pub fn is_void(self) -> bool {
+        llvm!(LLVMGetTypeKind(self.0)) == LLVMVoidTypeKind
+    }
+
+    pub fn is_integer(self) -> bool {
+        llvm!(LLVMGetTypeKind(self.0)) == LLVMIntegerTypeKind
+    }
+
+    pub fn is_pointer(self) -> bool {
+        llvm!(LLVMGetTypeKind(self.0)) == LLVMPointerTypeKind
+    }
+
+    pub fn is_aggregate(self) -> bool {
+        matches!(llvm!(LLVMGetTypeKind(self.0)), LLVMStructTypeKind | LLVMArrayTypeKind)
+    }
+
+    pub fn is_scalable(self) -> bool {
+        llvm!(LLVMGetTypeKind(self.0)) == LLVMScalableVectorTypeKind
+    }
+
+    /// A fixed vector's element type and length.
+    pub fn lanes(self) -> Option<(Self, u32)> {
+        (llvm!(LLVMGetTypeKind(self.0)) == LLVMVectorTypeKind)
+            .then(|| llvm!((Self(LLVMGetElementType(self.0)), LLVMGetVectorSize(self.0))))
+    }
+
+    pub fn address_space(self) -> Option<u32> {
+        self.is_pointer().then(|| llvm!(LLVMGetPointerAddressSpace(self.0)))
+    }
+
+    /// The type of a function that returns this type.
+    pub fn function(self, parameters: &[Self]) -> Self {
+        Self(llvm!(LLVMFunctionType(self.0, parameters.as_ptr().cast_mut().cast(), parameters.len() as u32, 0)))
+    }
+
+    pub fn array(self, length: u64) -> Self {
+        Self(llvm!(LLVMArrayType2(self.0, length)))
+    }
+
+    pub fn zero(self) -> Value {
+        Value(llvm!(LLVMConstNull(self.0)))
+    }
+
+    pub fn constant_array(self, items: &[Value]) -> Value {
+        Value(llvm!(LLVMConstArray2(self.0, items.as_ptr().cast_mut().cast(), items.len() as u64)))
+    }
+}
+
+/// Integer types.
+impl Type {
+    pub fn constant(self, value: u64) -> Value {
+        Value(llvm!(LLVMConstInt(self.0, value, 0)))
+    }
+}
+
+/// Function types.
+impl Type {
+    pub fn result(self) -> Self {
+        Self(llvm!(LLVMGetReturnType(self.0)))
+    }
+
+    pub fn is_variadic(self) -> bool {
+        llvm!(LLVMIsFunctionVarArg(self.0)) != 0
+    }
+}

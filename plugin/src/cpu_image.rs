@@ -1,0 +1,30 @@
+//! For the CPU device, the "fat binary" that clang embeds in host code is the device IR, before any optimisation.
+//! Here it is instrumented, retargeted, and put back as an image of host code.
+
+use scabbard_ir::{Module, Value};
+use scabbard_retarget::Retargeting;
+
+use crate::side::Side;
+use crate::{accesses, lower, marks};
+
+const FAT_BINARY_SECTIONS: [&str; 2] = [".nv_fatbin", ".hip_fatbin"];
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+
+fn embedded_bitcode(variable: Value) -> Option<(Value, Vec<u8>)> {
+    variable.section().filter(|section| FAT_BINARY_SECTIONS.contains(&section.as_str()))?;
+    let bytes = variable.initializer()?.as_bytes()?;
+    bytes.starts_with(BITCODE_MAGIC).then_some((variable, bytes))
+}
+
+pub(crate) fn embed(host: Module) -> Result<(), String> {
+    let Some((fat_binary, bitcode)) = host.variables().into_iter().find_map(embedded_bitcode) else { return Ok(()) };
+    let device = host.parse_sibling(&bitcode)?;
+    let side = Side::of(device);
+    let retargeting = Retargeting::begin(device, host)?;
+    accesses::mark_all(device, side);
+    retargeting.optimise(|function| marks::prune(function, side))?;
+    lower::lower(device, side);
+    fat_binary.replace_with(retargeting.link_into_host()?);
+    fat_binary.erase_variable();
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! Notices memory that is handed to code that was not instrumented, since that code may write it.
+//!
+//! Whether a function in another file is instrumented is known only at the link. So each instrumented function
+//! defines a marker symbol, and each caller refers to it weakly.
+
+use scabbard_ir::{Builder, Linkage, Module, Value};
+
+use crate::lower::thread_slot;
+use crate::privacy::is_on_the_stack;
+
+fn marker_name(function: Value) -> String {
+    format!("__scabbard_instrumented.{}", function.name().trim_start_matches('\u{1}'))
+}
+
+pub(crate) fn announce_definitions(module: Module) {
+    use Linkage::*;
+    for function in module.definitions().into_iter().chain(module.aliases()) {
+        if matches!(function.linkage(), LLVMExternalLinkage | LLVMWeakODRLinkage | LLVMWeakAnyLinkage) {
+            module.add_constant(&marker_name(function), module.int(8).zero()).set_linkage(LLVMWeakAnyLinkage);
+        }
+    }
+}
+
+pub(crate) fn watch_calls(module: Module) {
+    for function in module.functions().into_iter().filter(|function| may_be_foreign(*function)) {
+        let mut description = None;
+        for call in function.users().into_iter().filter(|user| user.callee() == Some(function)) {
+            for (index, argument) in call.arguments().into_iter().enumerate() {
+                if may_be_gpu_memory(argument) && !call.only_reads_argument(index) {
+                    let (marker, name) = *description.get_or_insert_with(|| describe(function));
+                    let builder = Builder::before(call);
+                    builder.call_named(
+                        "__scabbard_foreign",
+                        module.void(),
+                        &[thread_slot(&builder), marker, name, argument],
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn may_be_foreign(function: Value) -> bool {
+    let name = function.name();
+    let has_no_body = function.is_declaration() || function.linkage() == Linkage::LLVMAvailableExternallyLinkage;
+    let is_ours = name.starts_with("__scabbard_") || name.starts_with("scabbard.");
+    has_no_body && !function.is_intrinsic() && !is_ours && scabbard_api::describe(&name).is_none()
+}
+
+fn may_be_gpu_memory(argument: Value) -> bool {
+    let is_ordinary = |it: Value| is_on_the_stack(it) || it.is_variable() || it.is_function() || it.is_null();
+    argument.ty().address_space() == Some(0) && !argument.origins().into_iter().all(is_ordinary)
+}
+
+fn describe(function: Value) -> (Value, Value) {
+    let (module, name) = (function.module(), marker_name(function));
+    let declare = || module.declare_variable(&name, module.int(8), Linkage::LLVMExternalWeakLinkage);
+    (module.variable(&name).unwrap_or_else(declare), module.add_text(&function.name()))
+}

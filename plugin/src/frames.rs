@@ -1,0 +1,74 @@
+//! Emits source positions as `scabbard_abi::Frame`s, and tells the user's code from library code.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use scabbard_abi::LIBRARY_PATHS_VARIABLE;
+use scabbard_ir::{Location, Module, Value};
+
+const SYSTEM_PATHS: [&str; 5] = ["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/cuda", "/opt/rocm"];
+
+#[derive(Clone, Copy)]
+struct File {
+    name: Value,
+    library: bool,
+}
+
+pub(crate) struct Frames {
+    module: Module,
+    library_paths: Vec<PathBuf>,
+    files: HashMap<PathBuf, File>,
+    functions: HashMap<String, Value>,
+    frames: HashMap<Location, Value>,
+}
+
+/// Header paths are full of `..` and links. A file that is gone keeps the name it had.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+impl Frames {
+    pub(crate) fn new(module: Module) -> Self {
+        let given = std::env::var_os(LIBRARY_PATHS_VARIABLE).unwrap_or_default();
+        let paths = std::env::split_paths(&given).chain(SYSTEM_PATHS.map(PathBuf::from));
+        let library_paths = paths.filter(|path| !path.as_os_str().is_empty()).map(|path| resolved(&path)).collect();
+        Self { module, library_paths, files: HashMap::new(), functions: HashMap::new(), frames: HashMap::new() }
+    }
+
+    fn file(&mut self, location: Location) -> File {
+        *self.files.entry(location.path()).or_insert_with_key(|path| {
+            let path = resolved(path);
+            // The file being compiled is the user's, wherever it lies.
+            let is_the_source = path == resolved(self.module.source_name().as_ref());
+            let library = !is_the_source && self.library_paths.iter().any(|root| path.starts_with(root));
+            File { name: self.module.add_text(&path.to_string_lossy()), library }
+        })
+    }
+
+    /// Line 0 is code that the compiler made up.
+    fn is_library(&mut self, location: Location) -> bool {
+        location.line() == 0 || self.file(location).library
+    }
+
+    pub(crate) fn innermost_user_position(&mut self, location: Option<Location>) -> Option<Location> {
+        location?.chain().find(|position| !self.is_library(*position))
+    }
+
+    /// A pointer to the frame, or null.
+    pub(crate) fn frame(&mut self, location: Option<Location>) -> Value {
+        let module = self.module;
+        let Some(location) = location else { return module.null() };
+        if let Some(known) = self.frames.get(&location) {
+            return *known;
+        }
+        let fields = [
+            self.file(location).name,
+            *self.functions.entry(location.function()).or_insert_with_key(|name| module.add_text(name)),
+            self.frame(location.inlined_at()),
+            module.u32(location.line()),
+            module.u32(location.column()),
+            module.u32(self.is_library(location).into()),
+        ];
+        *self.frames.entry(location).or_insert(module.add_constant("scabbard.frame", module.record(&fields)))
+    }
+}

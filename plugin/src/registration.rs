@@ -1,0 +1,27 @@
+//! The constructor by which a module tells the runtime that it is instrumented.
+
+use scabbard_api::{RUNTIME_IMPORTS, Vendor};
+use scabbard_ir::{Builder, Module};
+
+const CONSTRUCTOR: &str = "scabbard.register";
+/// Before the program's own constructors, and before clang's registration of kernels.
+const PRIORITY: i32 = 1;
+
+pub(crate) fn is_registered(module: Module) -> bool {
+    module.function(CONSTRUCTOR).is_some()
+}
+
+pub(crate) fn register(module: Module, vendors: &[Vendor]) {
+    let constructor = module.add_function(CONSTRUCTOR, module.void().function(&[]));
+    let builder = Builder::at_end(constructor.append_block());
+    let source = module.add_text(&module.source_name());
+    builder.call_named(scabbard_abi::REGISTER_MODULE, module.void(), &[source]);
+    for vendor in vendors {
+        let any_function = module.void().function(&[]);
+        let imports = RUNTIME_IMPORTS.map(|name| module.declare(&format!("{}{name}", vendor.prefix()), any_function));
+        let imports = module.add_constant("scabbard.imports", module.pointer().constant_array(&imports));
+        builder.call_named("__scabbard_register_vendor", module.void(), &[module.u32(*vendor as u32), imports]);
+    }
+    builder.finish(None);
+    constructor.run_at_load(PRIORITY);
+}

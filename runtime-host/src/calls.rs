@@ -1,0 +1,80 @@
+//! Applies a call's description.
+
+use scabbard_abi::{Handoff, Mark, MarkKind};
+use scabbard_api::{Effect, Extent, Touch};
+
+use crate::arguments::Arguments;
+use crate::position::Position;
+use crate::thread::{IN_GPU_CALL, State, with_state};
+use crate::{gpu, host, process};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub(crate) name: &'static str,
+    pub(crate) arguments: Arguments,
+    pub(crate) position: Position,
+}
+
+/// Takes the call's result.
+pub(crate) type After = Box<dyn FnOnce(i64)>;
+
+pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
+    if IN_GPU_CALL.get() {
+        return None;
+    }
+    let arguments = call.arguments;
+    match *effect {
+        Effect::Inert => None,
+        Effect::Copy { to, from, bytes } => {
+            let [to, from, bytes] = [to, from, bytes].map(|arg| arguments.get(arg));
+            with_state(|state| state.recorder.record_copy(call.position, MarkKind::LoadToMove, to, from, bytes));
+            None
+        }
+        // The extent is known only afterwards, but the label needs to know when the call began.
+        Effect::Touch(touches) => {
+            with_state(|state| touches.iter().for_each(|touch| announce(state, call, touch)));
+            Some(Box::new(move |result| {
+                with_state(|state| touches.iter().for_each(|touch| record(state, call, touch, result)));
+            }))
+        }
+        Effect::Release(object) => {
+            host::hand_off(Handoff::Release, arguments.get(object));
+            None
+        }
+        Effect::Acquire(object) => Some(Box::new(move |_| host::hand_off(Handoff::Acquire, arguments.get(object)))),
+        Effect::Gpu(description) => {
+            IN_GPU_CALL.set(true);
+            let after = with_state(|state| gpu::before(state, call, description));
+            if after.is_none() {
+                process::note_unrecorded_gpu_call();
+                gpu::let_work_run_unobserved();
+            }
+            Some(Box::new(move |result| {
+                with_state(|state| after.map(|after| after(state, result == 0)));
+                IN_GPU_CALL.set(false);
+            }))
+        }
+    }
+}
+
+/// The library reads bytes to move or compare them, padding and all, so that is never an unmatched read.
+fn mark_of(touch: &Touch) -> Mark {
+    Mark::plain(if touch.writes { MarkKind::Store } else { MarkKind::LoadToMove })
+}
+
+fn announce(state: &mut State, call: Call, touch: &Touch) {
+    state.recorder.stamp(call.position, mark_of(touch), call.arguments.get(touch.pointer));
+}
+
+fn record(state: &mut State, call: Call, touch: &Touch, result: i64) {
+    let (arguments, start) = (call.arguments, call.arguments.get(touch.pointer));
+    let size = match touch.extent {
+        Extent::Fixed(size) => size,
+        Extent::Bytes(size) => arguments.get(size),
+        Extent::Result => result.max(0) as u64,
+        Extent::Items(size) => arguments.get(size).saturating_mul(result as u64),
+        Extent::TextIfReturned if result == 0 => 0,
+        Extent::Text | Extent::TextIfReturned => arguments.text(touch.pointer).count_bytes() as u64 + 1,
+    };
+    state.recorder.record(call.position, mark_of(touch), start..start.saturating_add(size));
+}

@@ -1,0 +1,141 @@
+//! The functions that instrumented code calls. Their pointers come from the plugin, in the layouts of `abi/`.
+
+use std::ffi::{c_char, c_void};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use scabbard_abi::{Callee, Frame, Handoff, Mark, Site, ThreadSlot};
+use scabbard_api::{Effect, Vendor};
+use scabbard_trace::Event;
+
+use crate::arguments::Arguments;
+use crate::position::{Position, copy_text};
+use crate::record::allocations;
+use crate::thread::{Thread, with_state};
+use crate::{calls, gpu, log, process};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_register_module_1(source: *const c_char) {
+    process::start();
+    // SAFETY: a constant of the plugin's.
+    with_state(|_| log::emit(Event::Module { source: unsafe { copy_text(source) } }));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_register_vendor(vendor: u32, imports: &'static gpu::Imports) {
+    gpu::register_imports(if vendor == Vendor::Cuda as u32 { Vendor::Cuda } else { Vendor::Hip }, imports);
+}
+
+/// An access of a fixed size, in the user's own code.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_access(slot: &'static ThreadSlot, site: &Site, address: u64) {
+    // SAFETY: the slot is a thread-local of the caller's, and the cursor is used at once.
+    let cursor = unsafe { Thread::cursor(slot, site.cursor.load(Relaxed) as usize) };
+    if !cursor.is_some_and(|cursor| cursor.advance(address)) {
+        access_slowly(slot, site, address);
+    }
+}
+
+#[inline(never)]
+fn access_slowly(slot: &'static ThreadSlot, site: &Site, address: u64) {
+    static CURSORS: AtomicU32 = AtomicU32::new(1);
+    if site.cursor.load(Relaxed) == 0 {
+        let _ = site.cursor.compare_exchange(0, CURSORS.fetch_add(1, Relaxed), Relaxed, Relaxed);
+    }
+    // SAFETY: the plugin's frame.
+    let position = unsafe { Position::new(site.frame, std::ptr::null()) };
+    with_state(|state| {
+        state.fill_slot(slot);
+        let cursor = site.cursor.load(Relaxed) as usize;
+        state.recorder.record_and_aim(cursor, position, Mark::from_code(site.mark), address, site.size.into());
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_access_range(site: &Site, caller: *const Frame, address: u64, size: u64) {
+    // SAFETY: the plugin's frames.
+    let position = unsafe { Position::new(site.frame, caller) };
+    with_state(|state| {
+        state.recorder.record(position, Mark::from_code(site.mark), address..address.saturating_add(size))
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_copy(site: &Site, caller: *const Frame, to: u64, from: u64, size: u64) {
+    // SAFETY: the plugin's frames.
+    let position = unsafe { Position::new(site.frame, caller) };
+    let source_kind = Mark::from_code(site.mark).kind.source().expect("the site is a copy");
+    with_state(|state| state.recorder.record_copy(position, source_kind, to, from, size));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_handoff(handoff: Handoff, address: u64) {
+    crate::host::hand_off(handoff, address);
+}
+
+fn caller(slot: &ThreadSlot) -> Position {
+    // SAFETY: instrumented code stores only the plugin's frames there.
+    unsafe { Position::new(std::ptr::null(), slot.caller.load(Relaxed)) }
+}
+
+/// `marker` is null unless `callee` is instrumented.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_foreign(slot: &ThreadSlot, marker: *const u8, callee: *const c_char, address: u64) {
+    if marker.is_null() {
+        with_state(|state| {
+            if state.recorder.is_gpu_memory(address) && allocations::assume_written_from(address) {
+                // SAFETY: a constant of the plugin's.
+                let callee = unsafe { copy_text(callee) };
+                let what = format!("what `{callee}`, which is not instrumented, does to the GPU memory passed to it");
+                caller(slot).report_unchecked(what, false);
+            }
+        });
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_unsupported(slot: &ThreadSlot, intrinsic: *const c_char) {
+    // SAFETY: a constant of the plugin's.
+    let what = || format!("the memory that the unsupported intrinsic `{}` touches", unsafe { copy_text(intrinsic) });
+    with_state(|_| caller(slot).report_unchecked(what(), true));
+}
+
+/// The result is for `__scabbard_after_call`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_before_call(
+    slot: &ThreadSlot,
+    callee: &Callee,
+    words: *mut u64,
+    count: usize,
+) -> *mut c_void {
+    // SAFETY: a constant of the plugin's, which lives as long as the program.
+    let name = unsafe { std::ffi::CStr::from_ptr::<'static>(callee.name) }.to_str().expect("API names are ASCII");
+    // SAFETY: only a `&'static Effect` is ever cached there.
+    let effect = unsafe { callee.description.load(Relaxed).cast::<Effect>().as_ref() }.unwrap_or_else(|| {
+        let effect = scabbard_api::describe(name).expect("the plugin wraps only described calls");
+        callee.description.store(std::ptr::from_ref(effect).cast_mut().cast(), Relaxed);
+        effect
+    });
+    // SAFETY: the wrapper keeps its `count` words alive until after `__scabbard_after_call`.
+    let arguments = unsafe { Arguments::new(words, count) };
+    let after = keeping_errno(|| calls::before(calls::Call { name, arguments, position: caller(slot) }, effect));
+    after.map_or(std::ptr::null_mut(), |after| Box::into_raw(Box::new(after)).cast())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_after_call(pending: *mut calls::After, result: i64) {
+    if !pending.is_null() {
+        // SAFETY: it came from `Box::into_raw` above, and is passed here once.
+        keeping_errno(|| unsafe { Box::from_raw(pending) }(result));
+    }
+}
+
+fn keeping_errno<Output>(body: impl FnOnce() -> Output) -> Output {
+    // SAFETY: the pointer is this thread's own `errno`.
+    unsafe {
+        let saved = *libc::__errno_location();
+        let output = body();
+        *libc::__errno_location() = saved;
+        output
+    }
+}

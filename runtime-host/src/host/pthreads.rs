@@ -1,0 +1,211 @@
+//! Interposes pthreads, so that calls inside prebuilt libraries, such as libstdc++'s, count too.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use libc::{clockid_t, pthread_t, timespec};
+use scabbard_abi::Handoff::{Acquire, Release};
+use scabbard_trace::{Actor, Event, ThreadId};
+
+use super::handoffs::{forget, hand_off, release};
+use crate::thread::{IN_GPU_CALL, start_thread, with_state};
+use crate::{lock, log};
+
+type Object = *mut c_void;
+type Deadline = *const timespec;
+type Routine = unsafe extern "C-unwind" fn(Object) -> Object;
+
+fn next_definition(name: &CStr, cache: &AtomicPtr<c_void>) -> *mut c_void {
+    if cache.load(Relaxed).is_null() {
+        // SAFETY: the names are terminated. Older glibc's `dlsym` gives the condition variables of before 2.3.2.
+        let found = unsafe {
+            let current = libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr());
+            if current.is_null() { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } else { current }
+        };
+        assert!(!found.is_null(), "the C library lacks {name:?}");
+        cache.store(found, Relaxed);
+    }
+    cache.load(Relaxed)
+}
+
+/// Defines each function, in whose body `$real` is the C library's. They unwind when a thread is cancelled.
+macro_rules! interpose {
+    ($($name:ident($($argument:ident: $type:ty),*) |$real:ident| $body:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name($($argument: $type),*) -> c_int {
+            static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+            let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).expect("one NUL");
+            // SAFETY: the C library's function of this name has this signature, and gets the caller's own arguments.
+            let $real = |$($argument: $type),*| unsafe {
+                std::mem::transmute::<*mut c_void, unsafe extern "C-unwind" fn($($type),*) -> c_int>(
+                    next_definition(name, &NEXT),
+                )($($argument),*)
+            };
+            $body
+        }
+    )*};
+}
+
+fn acquired(object: Object, status: c_int) -> c_int {
+    if status == 0 || status == libc::EOWNERDEAD {
+        hand_off(Acquire, object as u64);
+    }
+    status
+}
+
+fn released(object: Object) -> Object {
+    hand_off(Release, object as u64);
+    object
+}
+
+fn destroyed(object: Object) -> Object {
+    forget(object as u64);
+    object
+}
+
+/// A wait holds its mutex again however it ends.
+fn relocked(mutex: Object, status: c_int) -> c_int {
+    acquired(mutex, 0);
+    status
+}
+
+/// Readers do not order each other, so they release into a second address inside the lock.
+fn readers_of(object: Object) -> Object {
+    object.wrapping_byte_add(1)
+}
+
+thread_local! {
+    static ONCE: Cell<Option<(Object, unsafe extern "C-unwind" fn())>> = const { Cell::new(None) };
+}
+
+interpose! {
+    pthread_mutex_lock(mutex: Object) |real| acquired(mutex, real(mutex));
+    pthread_mutex_trylock(mutex: Object) |real| acquired(mutex, real(mutex));
+    pthread_mutex_timedlock(mutex: Object, until: Deadline) |real| acquired(mutex, real(mutex, until));
+    pthread_mutex_clocklock(mutex: Object, clock: clockid_t, until: Deadline) |real| acquired(mutex, real(mutex, clock, until));
+    pthread_mutex_unlock(mutex: Object) |real| real(released(mutex));
+    pthread_mutex_destroy(mutex: Object) |real| real(destroyed(mutex));
+    pthread_spin_lock(object: Object) |real| acquired(object, real(object));
+    pthread_spin_trylock(object: Object) |real| acquired(object, real(object));
+    pthread_spin_unlock(object: Object) |real| real(released(object));
+
+    pthread_cond_wait(condition: Object, mutex: Object) |real| relocked(mutex, real(condition, released(mutex)));
+    pthread_cond_timedwait(condition: Object, mutex: Object, until: Deadline) |real|
+        relocked(mutex, real(condition, released(mutex), until));
+    pthread_cond_clockwait(condition: Object, mutex: Object, clock: clockid_t, until: Deadline) |real|
+        relocked(mutex, real(condition, released(mutex), clock, until));
+
+    pthread_rwlock_rdlock(object: Object) |real| acquired(object, real(object));
+    pthread_rwlock_tryrdlock(object: Object) |real| acquired(object, real(object));
+    pthread_rwlock_timedrdlock(object: Object, until: Deadline) |real| acquired(object, real(object, until));
+    pthread_rwlock_clockrdlock(object: Object, clock: clockid_t, until: Deadline) |real| acquired(object, real(object, clock, until));
+    pthread_rwlock_wrlock(object: Object) |real| write_locked(object, real(object));
+    pthread_rwlock_trywrlock(object: Object) |real| write_locked(object, real(object));
+    pthread_rwlock_timedwrlock(object: Object, until: Deadline) |real| write_locked(object, real(object, until));
+    pthread_rwlock_clockwrlock(object: Object, clock: clockid_t, until: Deadline) |real| write_locked(object, real(object, clock, until));
+    pthread_rwlock_unlock(object: Object) |real| {
+        let was_writing = with_state(|state| state.handoffs.write_locks.remove(&(object as u64))) == Some(true);
+        released(if was_writing { object } else { readers_of(object) });
+        real(object)
+    };
+
+    sem_post(semaphore: Object) |real| real(released(semaphore));
+    sem_wait(semaphore: Object) |real| acquired(semaphore, real(semaphore));
+    sem_trywait(semaphore: Object) |real| acquired(semaphore, real(semaphore));
+    sem_timedwait(semaphore: Object, until: Deadline) |real| acquired(semaphore, real(semaphore, until));
+    sem_clockwait(semaphore: Object, clock: clockid_t, until: Deadline) |real| acquired(semaphore, real(semaphore, clock, until));
+    sem_destroy(semaphore: Object) |real| real(destroyed(semaphore));
+
+    // Waiting twice keeps a fast thread's next release from reaching a slow thread's acquire.
+    pthread_barrier_wait(barrier: Object) |real| {
+        let status = real(released(barrier));
+        acquired(barrier, 0);
+        real(barrier);
+        status
+    };
+
+    pthread_once(control: Object, routine: unsafe extern "C-unwind" fn()) |real| {
+        ONCE.set(Some((control, routine)));
+        acquired(control, real(control, run_once))
+    };
+
+    pthread_create(out: *mut pthread_t, attributes: Object, routine: Routine, argument: Object) |real| {
+        let Some(id) = announce_child() else { return real(out, attributes, routine, argument) };
+        let child = Box::into_raw(Box::new(Child { id, routine, argument }));
+        let status = real(out, attributes, run_child, child.cast());
+        with_state(|_| match status {
+            // SAFETY: the call has just written the handle there.
+            0 => _ = lock(&CHILDREN).insert(unsafe { *out }, id),
+            _ => log::emit(Event::Retire(Actor::Thread(id))),
+        });
+        status
+    };
+    pthread_join(thread: pthread_t, result: Object) |real| join(thread, || real(thread, result));
+    pthread_tryjoin_np(thread: pthread_t, result: Object) |real| join(thread, || real(thread, result));
+    pthread_timedjoin_np(thread: pthread_t, result: Object, until: Deadline) |real| join(thread, || real(thread, result, until));
+}
+
+fn write_locked(object: Object, status: c_int) -> c_int {
+    if status == 0 {
+        with_state(|state| state.handoffs.write_locks.insert(object as u64));
+    }
+    acquired(readers_of(object), acquired(object, status))
+}
+
+unsafe extern "C-unwind" fn run_once() {
+    let (control, routine) = ONCE.take().expect("`pthread_once` has just set it");
+    // SAFETY: the program's own routine, called as `pthread_once` would.
+    unsafe { routine() };
+    released(control);
+}
+
+static CHILDREN: Mutex<BTreeMap<pthread_t, ThreadId>> = Mutex::new(BTreeMap::new());
+
+struct Child {
+    id: ThreadId,
+    routine: Routine,
+    argument: Object,
+}
+
+fn announce_child() -> Option<ThreadId> {
+    if IN_GPU_CALL.get() {
+        return None;
+    }
+    with_state(|state| {
+        state.end_stretch();
+        let (parent, child) = (state.actor(), start_thread());
+        log::order(parent, Actor::Thread(child));
+        child
+    })
+}
+
+unsafe extern "C-unwind" fn run_child(child: Object) -> Object {
+    // SAFETY: `pthread_create` above boxed it for this thread alone.
+    let Child { id, routine, argument } = *unsafe { Box::from_raw(child.cast::<Child>()) };
+    with_state(|state| state.become_thread(id));
+    // SAFETY: the program's own routine and argument.
+    unsafe { routine(argument) }
+}
+
+/// Stands for an address. A thread's handle would not do, since a new thread may get it as soon as it is joined.
+fn end_of(thread: ThreadId) -> u64 {
+    !thread.0
+}
+
+pub(crate) fn thread_ends(thread: ThreadId) {
+    release(Actor::Thread(thread), end_of(thread));
+}
+
+fn join(handle: pthread_t, real: impl FnOnce() -> c_int) -> c_int {
+    let child = with_state(|_| lock(&CHILDREN).get(&handle).copied()).flatten();
+    let status = real();
+    if let Some(child) = child.filter(|_| status == 0) {
+        hand_off(Acquire, end_of(child));
+        forget(end_of(child));
+    }
+    status
+}

@@ -1,0 +1,21 @@
+//! The runtime that is linked into a checked program. It merges accesses into footprints, turns API calls into the
+//! trace's neutral events, and streams both to the trace file.
+
+mod arguments;
+mod calls;
+mod counters;
+mod gpu;
+mod hooks;
+mod host;
+mod log;
+mod position;
+mod process;
+mod record;
+mod thread;
+
+use std::sync::{Mutex, MutexGuard};
+
+/// A panic cannot leave this library, since its entry points abort, so no lock is ever seen poisoned.
+fn lock<Value>(mutex: &Mutex<Value>) -> MutexGuard<'_, Value> {
+    mutex.lock().expect("a panic aborts")
+}

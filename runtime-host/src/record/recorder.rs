@@ -1,0 +1,267 @@
+//! Builds the footprints of one thread's current stretch.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+use scabbard_abi::{Atomicity, Mark, MarkKind};
+use scabbard_footprint::{Builder, Run};
+use scabbard_trace::{Access, AccessKind, AllocationId, Footprint, Scope, SiteId, Stamp};
+
+use super::Cursor;
+use super::allocations::Allocation;
+use super::regions::{Content, Regions};
+use crate::counters;
+use crate::position::Position;
+
+/// How far ahead a sweep's bytes are checked for having been written.
+const LOOK_AHEAD: u64 = 16 << 10;
+
+#[derive(Default)]
+pub(crate) struct Recorder {
+    regions: Regions,
+    cursors: Vec<Cursor>,
+    tracks: Vec<Track>,
+    drafts: Vec<Draft>,
+    draft_numbers: FxHashMap<(Position, Access, AllocationId), usize>,
+    /// Spares the process-wide table's lock.
+    sites: FxHashMap<Position, SiteId>,
+}
+
+/// A footprint in the making.
+struct Draft {
+    position: Position,
+    access: Access,
+    allocation: Option<Arc<Allocation>>,
+    /// Where offsets count from.
+    base: u64,
+    first_touch: Stamp,
+    bytes: Builder,
+    unwritten: Builder,
+}
+
+/// What the slow path remembers of a cursor.
+struct Track {
+    cursor: usize,
+    size: u64,
+    /// The draft and the region of the latest access.
+    draft: usize,
+    region: Range<u64>,
+    /// The access after which the cursor took over.
+    aimed_from: Option<u64>,
+}
+
+fn access_of(mark: Mark) -> Access {
+    let kind = match mark.kind {
+        MarkKind::Load | MarkKind::LoadValue | MarkKind::LoadToMove => AccessKind::Read,
+        MarkKind::Store | MarkKind::CopyValue | MarkKind::CopyBytes => AccessKind::Write,
+        MarkKind::Update => AccessKind::Update,
+    };
+    let atomic = match mark.atomicity {
+        Atomicity::None => None,
+        Atomicity::Block => Some(Scope::Block),
+        Atomicity::Device => Some(Scope::Device),
+        Atomicity::System => Some(Scope::System),
+    };
+    Access { kind, atomic }
+}
+
+impl Draft {
+    #[inline]
+    fn add(&mut self, kind: MarkKind, addresses: Range<u64>) {
+        let bytes = addresses.start - self.base..addresses.end - self.base;
+        self.bytes.add(bytes.clone());
+        let Some(shadow) = self.allocation.as_ref().map(|allocation| &allocation.shadow) else { return };
+        match kind {
+            MarkKind::Load | MarkKind::Update => shadow.gaps(bytes.clone()).for_each(|gap| self.unwritten.add(gap)),
+            MarkKind::LoadValue if shadow.first_gap(bytes.clone()).as_ref() == Some(&bytes) => {
+                self.unwritten.add(bytes.clone());
+            }
+            _ => {}
+        }
+        if self.access.writes() {
+            shadow.mark_written(bytes);
+        }
+    }
+
+    /// The fast path leaves the shadow alone, so a sweep may run only over bytes that are written already.
+    fn sweep_end(&self, kind: MarkKind, from: u64, region_end: u64) -> u64 {
+        let Some(allocation) = self.allocation.as_ref().filter(|_| kind != MarkKind::LoadToMove) else {
+            return region_end;
+        };
+        let end = region_end.min(from + LOOK_AHEAD);
+        allocation.shadow.first_unwritten(from - self.base..end - self.base).map_or(end, |offset| self.base + offset)
+    }
+}
+
+impl Recorder {
+    pub(crate) fn cursors(&self) -> &[Cursor] {
+        &self.cursors
+    }
+
+    pub(crate) fn set_private(&mut self, addresses: Range<u64>) {
+        self.regions.private = addresses;
+    }
+
+    /// The slow path of a site that has a cursor. May move the cursors.
+    pub(crate) fn record_and_aim(&mut self, cursor: usize, position: Position, mark: Mark, address: u64, size: u64) {
+        let track = self.track(cursor, size);
+        self.collect_sweep(track);
+        let end = address.saturating_add(size);
+        if !(self.tracks[track].region.start <= address && end <= self.tracks[track].region.end) {
+            let (region, draft) = self.draft_at(position, access_of(mark), address);
+            match draft {
+                _ if end > region.end => return self.record(position, mark, address..end),
+                None => return self.cursors[cursor].ignore(region.start..region.end - size + 1),
+                Some(draft) => (self.tracks[track].draft, self.tracks[track].region) = (draft, region),
+            }
+        }
+        let track = &mut self.tracks[track];
+        let draft = &mut self.drafts[track.draft];
+        draft.add(mark.kind, address..end);
+        track.aimed_from = Some(address);
+        match draft.bytes.stride(size).filter(|stride| address + stride < track.region.end) {
+            Some(stride) => {
+                let limit = draft.sweep_end(mark.kind, address + stride, track.region.end) + 1 - size;
+                self.cursors[cursor].aim(address, stride, limit);
+            }
+            None => self.cursors[cursor].aim(address, size, 0),
+        }
+    }
+
+    fn track(&mut self, cursor: usize, size: u64) -> usize {
+        if cursor >= self.cursors.len() {
+            self.cursors.resize_with(2 * cursor, Cursor::default);
+        }
+        if self.cursors[cursor].track.load(Relaxed) == 0 {
+            self.tracks.push(Track { cursor, size, draft: 0, region: 0..0, aimed_from: None });
+            self.cursors[cursor].track.store(self.tracks.len(), Relaxed);
+        }
+        self.cursors[cursor].track.load(Relaxed) - 1
+    }
+
+    /// Adds the accesses that the fast path only counted.
+    #[inline]
+    fn collect_sweep(&mut self, track: usize) {
+        let track = &mut self.tracks[track];
+        let Some(first) = track.aimed_from.take() else { return };
+        let (latest, stride) = self.cursors[track.cursor].stop();
+        if latest > first {
+            let draft = &mut self.drafts[track.draft];
+            let sweep = Run::new(first + stride - draft.base, track.size, stride, (latest - first) / stride);
+            draft.bytes.add_run(sweep.expect("a sweep stays inside its region"));
+        }
+    }
+
+    fn collect_sweeps(&mut self) {
+        (0..self.tracks.len()).for_each(|track| self.collect_sweep(track));
+    }
+
+    /// The region around `address`, and its draft unless it is ignored.
+    fn draft_at(&mut self, position: Position, access: Access, address: u64) -> (Range<u64>, Option<usize>) {
+        let region = self.regions.find(address);
+        let allocation = match &region.content {
+            Content::Ignored => return (region.addresses.clone(), None),
+            Content::Host => None,
+            Content::Allocation(allocation) => Some(allocation),
+        };
+        let id = allocation.map_or(AllocationId::HOST, |allocation| allocation.id);
+        let draft = *self.draft_numbers.entry((position, access, id)).or_insert_with(|| {
+            self.drafts.push(Draft {
+                position,
+                access,
+                allocation: allocation.cloned(),
+                base: allocation.map_or(0, |allocation| allocation.addresses.start),
+                first_touch: counters::now(),
+                bytes: Builder::default(),
+                unwritten: Builder::default(),
+            });
+            self.drafts.len() - 1
+        });
+        (region.addresses.clone(), Some(draft))
+    }
+
+    fn for_each_part(
+        &mut self,
+        position: Position,
+        mark: Mark,
+        mut addresses: Range<u64>,
+        mut visit: impl FnMut(&mut Draft, Range<u64>),
+    ) {
+        while !addresses.is_empty() {
+            let (region, draft) = self.draft_at(position, access_of(mark), addresses.start);
+            let end = addresses.end.min(region.end);
+            if let Some(draft) = draft {
+                visit(&mut self.drafts[draft], addresses.start..end);
+            }
+            addresses.start = end;
+        }
+    }
+
+    pub(crate) fn record(&mut self, position: Position, mark: Mark, addresses: Range<u64>) {
+        self.for_each_part(position, mark, addresses, |draft, part| draft.add(mark.kind, part));
+    }
+
+    /// Fixes the time of a first touch whose bytes will be recorded later.
+    pub(crate) fn stamp(&mut self, position: Position, mark: Mark, address: u64) {
+        self.for_each_part(position, mark, address..address.saturating_add(1), |_, _| {});
+    }
+
+    pub(crate) fn is_gpu_memory(&mut self, address: u64) -> bool {
+        address < u64::MAX && matches!(self.regions.find(address).content, Content::Allocation(_))
+    }
+
+    /// `source_kind` says whether reading the source can be unmatched. What is not reported is carried along.
+    pub(crate) fn record_copy(&mut self, position: Position, source_kind: MarkKind, to: u64, from: u64, size: u64) {
+        let mut gaps = Vec::new();
+        self.for_each_part(position, Mark::plain(source_kind), from..from.saturating_add(size), |draft, part| {
+            if let Some(allocation) = &draft.allocation {
+                let in_copy = |offset| draft.base + offset - from;
+                let found = allocation.shadow.gaps(part.start - draft.base..part.end - draft.base);
+                gaps.extend(found.map(|gap| in_copy(gap.start)..in_copy(gap.end)));
+            }
+            draft.add(source_kind, part);
+        });
+        let store = Mark::plain(MarkKind::Store);
+        self.record(position, store, to..to.saturating_add(size));
+        if gaps.is_empty() || (source_kind == MarkKind::LoadValue && gaps[0] == (0..size)) {
+            return;
+        }
+        // Sweeps were aimed over bytes that they took for written.
+        self.collect_sweeps();
+        for gap in gaps {
+            self.for_each_part(position, store, to + gap.start..to + gap.end, |draft, part| {
+                if let Some(allocation) = &draft.allocation {
+                    let bytes = part.start - draft.base..part.end - draft.base;
+                    allocation.shadow.mark_unwritten(bytes.clone());
+                    draft.unwritten.add(bytes);
+                }
+            });
+        }
+    }
+
+    /// Ends the stretch. `emit` is called, unless it was empty, while its allocations are still held.
+    pub(crate) fn finish(&mut self, emit: impl FnOnce(Vec<Footprint>)) {
+        self.collect_sweeps();
+        for track in self.tracks.drain(..) {
+            self.cursors[track.cursor].ignore(0..0);
+            self.cursors[track.cursor].track.store(0, Relaxed);
+        }
+        let footprints = self.drafts.iter_mut().map(|draft| Footprint {
+            site: *self.sites.entry(draft.position).or_insert_with(|| draft.position.site()),
+            access: draft.access,
+            allocation: draft.allocation.as_ref().map_or(AllocationId::HOST, |allocation| allocation.id),
+            first_touch: draft.first_touch,
+            bytes: std::mem::take(&mut draft.bytes).finish(),
+            unwritten: std::mem::take(&mut draft.unwritten).finish(),
+        });
+        let footprints: Vec<_> = footprints.filter(|footprint| !footprint.bytes.is_empty()).collect();
+        if !footprints.is_empty() {
+            emit(footprints);
+        }
+        self.drafts.clear();
+        self.draft_numbers.clear();
+        self.regions.forget();
+    }
+}

@@ -1,0 +1,182 @@
+//! What the runtime keeps for each thread: the program's own, and those on which work runs.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+use crossbeam::queue::SegQueue;
+use scabbard_abi::ThreadSlot;
+use scabbard_trace::{Actor, Event, Stretch, ThreadId, WorkId};
+
+use crate::counters::{self, Fresh};
+use crate::host::Handoffs;
+use crate::record::{Cursor, Recorder};
+use crate::{gpu, host, lock, log, process};
+
+/// Never freed, but passed on to a later thread.
+#[derive(Default)]
+pub(crate) struct Thread {
+    cursors: AtomicPtr<Cursor>,
+    cursor_count: AtomicUsize,
+    /// Contended only by the exit handler.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) recorder: Recorder,
+    pub(crate) handoffs: Handoffs,
+    /// The current device's number.
+    pub(crate) device: u32,
+    id: Option<ThreadId>,
+    work: Option<WorkId>,
+    slots: Vec<&'static ThreadSlot>,
+}
+
+static ALL: Mutex<Vec<&'static Thread>> = Mutex::new(Vec::new());
+static SPARE: SegQueue<&'static Thread> = SegQueue::new();
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+    static IN_RUNTIME: Cell<bool> = const { Cell::new(false) };
+    /// Locks, threads and calls inside a GPU API's call are its internals, and order nothing.
+    pub(crate) static IN_GPU_CALL: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body` unless the runtime is already running on this thread, as when it allocates or starts a thread itself.
+pub(crate) fn guarded<Output>(body: impl FnOnce() -> Output) -> Option<Output> {
+    if IN_RUNTIME.replace(true) {
+        return None;
+    }
+    let output = body();
+    IN_RUNTIME.set(false);
+    Some(output)
+}
+
+/// `None` if nothing is being recorded.
+#[inline]
+pub(crate) fn with_state<Output>(body: impl FnOnce(&mut State) -> Output) -> Option<Output> {
+    if !process::is_recording() {
+        return None;
+    }
+    guarded(|| {
+        let thread = CURRENT.get().unwrap_or_else(attach);
+        let mut state = lock(&thread.state);
+        let output = body(&mut state);
+        thread.cursors.store(state.recorder.cursors().as_ptr().cast_mut(), Relaxed);
+        thread.cursor_count.store(state.recorder.cursors().len(), Relaxed);
+        output
+    })
+}
+
+#[cold]
+fn attach() -> &'static Thread {
+    let thread = SPARE.pop().unwrap_or_else(|| {
+        let new = Box::leak(Box::default());
+        lock(&ALL).push(new);
+        new
+    });
+    CURRENT.set(Some(thread));
+    // A key's destructor runs after those of the program's own thread-locals.
+    static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is writable.
+        assert_eq!(unsafe { libc::pthread_key_create(&mut key, Some(detach)) }, 0, "no thread-specific key is left");
+        key
+    });
+    // SAFETY: the key is live, and the value is only there to be non-null.
+    unsafe { libc::pthread_setspecific(*key, std::ptr::from_ref(thread).cast()) };
+    thread
+}
+
+extern "C" fn detach(_: *mut libc::c_void) {
+    with_state(|state| {
+        state.end_stretch();
+        if let Some(id) = state.id.take() {
+            host::thread_ends(id);
+            gpu::thread_ends(id);
+            log::emit(Event::Retire(Actor::Thread(id)));
+        }
+        state.slots.drain(..).for_each(|slot| slot.thread.store(std::ptr::null_mut(), Relaxed));
+        (state.handoffs, state.device) = Default::default();
+    });
+    if process::is_recording() {
+        CURRENT.take().into_iter().for_each(|thread| SPARE.push(thread));
+        log::give_up_buffer();
+    }
+}
+
+/// For threads that are still running when the program exits.
+pub(crate) fn end_all_stretches() {
+    let threads = lock(&ALL).clone();
+    threads.into_iter().for_each(|thread| lock(&thread.state).end_stretch());
+}
+
+impl Thread {
+    /// # Safety
+    /// `slot` must belong to the calling thread, and the cursor must not be kept past the next call of the runtime.
+    #[inline(always)]
+    pub(crate) unsafe fn cursor(slot: &ThreadSlot, index: usize) -> Option<&Cursor> {
+        // SAFETY: only `State::fill_slot` sets this, to a `Thread`, and those are never freed.
+        let thread = unsafe { slot.thread.load(Relaxed).cast::<Self>().as_ref() }?;
+        // SAFETY: the pointer and the count were published together, and only this thread moves its cursors.
+        (index < thread.cursor_count.load(Relaxed)).then(|| unsafe { &*thread.cursors.load(Relaxed).add(index) })
+    }
+}
+
+/// Announces a thread to the trace.
+pub(crate) fn start_thread() -> ThreadId {
+    let id = ThreadId::fresh();
+    if id != ThreadId(0) {
+        process::note_second_thread();
+    }
+    log::emit(Event::StartThread { id });
+    id
+}
+
+impl State {
+    pub(crate) fn fill_slot(&mut self, slot: &'static ThreadSlot) {
+        if let Some(thread) = CURRENT.get().filter(|_| slot.thread.load(Relaxed).is_null()) {
+            slot.thread.store(std::ptr::from_ref(thread).cast_mut().cast(), Relaxed);
+            self.slots.push(slot);
+            self.actor();
+        }
+    }
+
+    /// A thread whose creation was not seen starts here, ordered after nothing.
+    pub(crate) fn id(&mut self) -> ThreadId {
+        *self.id.get_or_insert_with(start_thread)
+    }
+
+    pub(crate) fn become_thread(&mut self, id: ThreadId) {
+        self.id = Some(id);
+    }
+
+    pub(crate) fn actor(&mut self) -> Actor {
+        self.work.map_or_else(|| Actor::Thread(self.id()), Actor::Work)
+    }
+
+    /// Must come before each of the actor's ordering events, and before the memory map changes.
+    pub(crate) fn end_stretch(&mut self) {
+        let (work, id) = (self.work, &mut self.id);
+        self.recorder.finish(|footprints| {
+            let actor = work.map_or_else(|| Actor::Thread(*id.get_or_insert_with(start_thread)), Actor::Work);
+            log::emit(Event::Stretch(Stretch { actor, ended: counters::tick(), footprints }));
+        });
+    }
+
+    pub(crate) fn begin_work(&mut self, work: WorkId, private: std::ops::Range<u64>) {
+        self.end_stretch();
+        self.work = Some(work);
+        self.recorder.set_private(private);
+    }
+
+    pub(crate) fn end_work(&mut self) {
+        self.end_stretch();
+        self.handoffs = Handoffs::default();
+        self.recorder.set_private(0..0);
+        self.work.take().into_iter().for_each(|work| log::emit(Event::Retire(Actor::Work(work))));
+    }
+}
