@@ -11,7 +11,7 @@ use crate::{calls, handoffs, intrinsics};
 
 pub(crate) fn mark_all(module: Module, side: Side) {
     for function in module.definitions() {
-        if calls::is_kernel_stub(function) || function.has_attribute(AttributeSite::Whole, "naked") {
+        if calls::is_generated(function) || function.has_attribute(AttributeSite::Whole, "naked") {
             continue;
         }
         let mut privacy = Privacy::new(side);

@@ -7,8 +7,13 @@ use scabbard_ir::{AttributeSite, Builder, Module, Value};
 use crate::lower;
 
 /// The function that clang writes for `<<<...>>>` to call.
-pub(crate) fn is_kernel_stub(function: Value) -> bool {
+fn is_kernel_stub(function: Value) -> bool {
     function.name().contains("__device_stub__")
+}
+
+/// Code that clang writes to register and launch kernels touches nothing of the user's.
+pub(crate) fn is_generated(function: Value) -> bool {
+    is_kernel_stub(function) || ["__cuda_module_", "__hip_module_"].iter().any(|it| function.name().starts_with(it))
 }
 
 /// A stub claims the kernel's line. Without one, a launch takes the line of its `<<<...>>>`.

@@ -27,7 +27,7 @@ impl Side {
         // and so on, whose instructions carry no scope.
         let in_cuda_helper = || {
             let name = instruction.block().function().name();
-            let name = name.strip_prefix("_ZL").map(|rest| rest.trim_start_matches(|it: char| it.is_ascii_digit()));
+            let name = name.split_once("_ZL").map(|(_, rest)| rest.trim_start_matches(|it: char| it.is_ascii_digit()));
             name.and_then(|name| name.strip_prefix("__")?.split_once("Atomic"))
                 .is_some_and(|(ty, _)| ["d", "f", "i", "ill", "ll", "u", "ull", "us"].contains(&ty))
         };

@@ -20,7 +20,7 @@ fn scattered(count: u64) -> ByteSet {
 fn every_kind_of_event() -> Vec<Event> {
     let frame = Frame { file: "größe.cu".into(), function: "fill".into(), line: 300, column: 5, library: true };
     let (name, site, thread, queue) = (NameId(2), SiteId(1), ThreadId(0), QueueId(3));
-    let mixed = (0..40).map(|index| (1 << 40) + index * 12).map(|at| at..at + 4).chain([9000..99_000]);
+    let mixed = (0..40).map(|index| (1 << 40) + index * 12).map(|at| at..at + 4).chain(Some(9000..99_000));
     vec![
         Event::Module { source: "a.cu".into() },
         Event::Name { id: name, text: "cuda".into() },

@@ -270,8 +270,8 @@ fn race_kind(a: (&Seen, &Footprint), b: (&Seen, &Footprint)) -> Option<FindingKi
 
 fn oracle(world: &World) -> Verdicts {
     let ancestors: Vec<_> = world.seen.iter().map(|seen| world.ancestors(seen.node)).collect();
-    let mut instances: BTreeMap<Vec<u32>, (FindingKind, BTreeSet<(usize, usize)>)> = BTreeMap::new();
-    let mut add = |lines, kind, stretches| {
+    let mut instances = BTreeMap::new();
+    let mut add = |lines: Vec<u32>, kind: FindingKind, stretches: (usize, usize)| {
         let (worst, all) = instances.entry(lines).or_insert((kind, BTreeSet::new()));
         *worst = kind.max(*worst);
         all.insert(stretches);

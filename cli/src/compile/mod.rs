@@ -1,6 +1,7 @@
 //! Drives clang. For the CPU device, a CUDA or HIP source is compiled twice: to device IR, and then for the host with
 //! that IR as its "fat binary", where the plugin finds it.
 
+mod cache;
 mod compiler;
 mod invocation;
 mod link;

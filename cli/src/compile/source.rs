@@ -9,7 +9,7 @@ use scabbard_abi::LIBRARY_PATHS_VARIABLE;
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, Source};
-use super::{Build, Toolkit, compiler, own_library};
+use super::{Build, Toolkit, cache, compiler, own_library};
 
 pub(super) fn joined(flag: &str, path: &Path) -> OsString {
     [flag.as_ref(), path.as_os_str()].into_iter().collect()
@@ -90,8 +90,7 @@ impl Build<'_> {
         command.arg(format!("--offload-arch={architecture}"));
         match vendor {
             Vendor::Cuda => {
-                let managed = self.scratch.join("managed.h");
-                std::fs::write(&managed, include_str!("managed.h"))?;
+                let managed = cache::lasting_file("managed.h", include_bytes!("managed.h"))?;
                 command.arg(joined("--cuda-path=", &toolkit.root)).arg("-Wno-unknown-cuda-version");
                 command.arg(joined("-isystem", &toolkit.include().join("cccl"))).arg("-include").arg(managed);
             }

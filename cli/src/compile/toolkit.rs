@@ -37,12 +37,6 @@ fn search(vendor: Vendor) -> Search {
     }
 }
 
-/// Where `scripts/setup` unpacks the toolkits that a machine lacks.
-fn cache() -> Option<PathBuf> {
-    let named = var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("scabbard"))
-}
-
 fn root_of_driver(name: &str) -> Option<PathBuf> {
     let driver = std::env::split_paths(&var_os("PATH")?).find_map(|folder| folder.join(name).canonicalize().ok())?;
     Some(driver.parent()?.parent()?.to_owned())
@@ -57,7 +51,11 @@ impl Toolkit {
             return Ok(Self { root: root.to_owned() });
         }
         let named = variables.iter().filter_map(var_os).map(PathBuf::from);
-        let found = [root_of_driver(driver), Some(usual_root.into()), cache().map(|it| it.join(vendor.prefix()))];
+        let found = [
+            root_of_driver(driver),
+            Some(usual_root.into()),
+            super::cache::folder().map(|it| it.join(vendor.prefix())),
+        ];
         // Debian's HIP is under /usr. Its CUDA is too, but scattered, so that clang cannot take it as a root.
         let mut roots = named.chain(found.into_iter().flatten()).chain([PathBuf::from("/usr")]);
         let is_whole =

@@ -148,6 +148,7 @@ EACH_PRECISION(IRREGULAR)
 // The fast forms may be as exact as they like.
 #define FAST(name) ALIAS(__nv_fast_##name##f, __nv_##name##f) ALIAS(__ocml_native_##name##_f32, __nv_##name##f)
 FAST(sin) FAST(cos) FAST(tan) FAST(exp) FAST(exp10) FAST(log) FAST(log2) FAST(log10) FAST(pow) FAST(sqrt) FAST(sincos)
+FAST(tanh)
 ALIAS(__nv_frsqrt_rn, __nv_rsqrtf)
 ALIAS(llvm_amdgcn_rsq_f32, __nv_rsqrtf)
 ALIAS(llvm_amdgcn_sqrt_f32, __nv_sqrtf)

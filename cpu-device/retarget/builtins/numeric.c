@@ -70,6 +70,8 @@ WITH_ROUNDING(FE_DOWNWARD, rd, rtn, floor)
 
 BUILTIN(double, __nv_int2double_rn)(int32_t x) { return x; }
 BUILTIN(double, __nv_uint2double_rn)(uint32_t x) { return x; }
+BUILTIN(_Float16, __nv_float2half_rn)(float x) { return (_Float16)x; }
+BUILTIN(float, __nv_half2float)(_Float16 x) { return x; }
 BUILTIN(uint32_t, __nv_double2hiint)(uint64_t bits) { return bits >> 32; }
 BUILTIN(uint32_t, __nv_double2loint)(uint64_t bits) { return (uint32_t)bits; }
 BUILTIN(uint64_t, __nv_hiloint2double)(uint32_t high, uint32_t low) { return (uint64_t)high << 32 | low; }
@@ -84,6 +86,8 @@ BUILTIN(int64_t, __nv_mul64hi)(int64_t x, int64_t y) { return (int64_t)((__int12
 BUILTIN(uint64_t, __nv_umul64hi)(uint64_t x, uint64_t y) { return (unsigned __int128)x * y >> 64; }
 BUILTIN(uint32_t, __nv_sad)(int32_t x, int32_t y, uint32_t sum) { return sum + (x > y ? 0U + x - y : 0U + y - x); }
 BUILTIN(uint32_t, __nv_usad)(uint32_t x, uint32_t y, uint32_t sum) { return sum + (x > y ? x - y : y - x); }
+BUILTIN(int32_t, __nv_ffs)(int32_t x) { return __builtin_ffs(x); }
+BUILTIN(int32_t, __nv_ffsll)(int64_t x) { return __builtin_ffsll(x); }
 BUILTIN(int32_t, __ockl_clz_u32)(uint32_t x) { return __builtin_clzg(x, 32); }
 BUILTIN(int32_t, __ockl_clz_u64)(uint64_t x) { return __builtin_clzg(x, 64); }
 ALIAS(__ockl_mul24_i32, __nv_mul24)

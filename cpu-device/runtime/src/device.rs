@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use scabbard_api::{LEGACY_STREAM, NON_BLOCKING_FLAG, PER_THREAD_STREAM, Vendor};
@@ -24,7 +25,7 @@ pub(crate) struct Caller {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     Legacy { device: usize },
-    PerThread { device: usize, thread: libc::pthread_t },
+    PerThread { device: usize, thread: u64 },
     Created(u64),
 }
 
@@ -42,6 +43,13 @@ thread_local! {
 
 pub(crate) fn current() -> usize {
     CURRENT.get()
+}
+
+/// Unlike a pthread handle, it is never reused.
+fn thread_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Ordering::Relaxed));
+    NUMBER.with(|number| *number)
 }
 
 pub(crate) fn select(device: c_int) -> Result {
@@ -70,10 +78,7 @@ pub(crate) fn stream(caller: Caller, handle: u64) -> Result<Arc<Stream>> {
     let device = current();
     let (key, kind) = match (handle, caller.per_thread) {
         (0, false) | (LEGACY_STREAM, _) => (Key::Legacy { device }, Kind::Legacy),
-        // SAFETY: it has no preconditions.
-        (0, true) | (PER_THREAD_STREAM, _) => {
-            (Key::PerThread { device, thread: unsafe { libc::pthread_self() } }, Kind::Blocking)
-        }
+        (0, true) | (PER_THREAD_STREAM, _) => (Key::PerThread { device, thread: thread_number() }, Kind::Blocking),
         _ => return lock(&STREAMS).by_key.get(&Key::Created(handle)).cloned().ok_or(Error::InvalidHandle),
     };
     Ok(lock(&STREAMS).by_key.entry(key).or_insert_with(|| Stream::new(kind, device)).clone())

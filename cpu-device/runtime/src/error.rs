@@ -50,8 +50,25 @@ thread_local! {
     pub(crate) static LAST: Cell<c_int> = const { Cell::new(0) };
 }
 
-pub(crate) fn status(result: Result) -> c_int {
-    match result {
+/// What a call's body may give: a result, or nothing if it cannot fail.
+pub(crate) trait Outcome {
+    fn result(self) -> Result;
+}
+
+impl Outcome for () {
+    fn result(self) -> Result {
+        Ok(())
+    }
+}
+
+impl Outcome for Result {
+    fn result(self) -> Result {
+        self
+    }
+}
+
+pub(crate) fn status<Given: Outcome>(call: impl FnOnce() -> Given) -> c_int {
+    match call().result() {
         Ok(()) => 0,
         Err(error) => {
             if error != Error::NotReady {

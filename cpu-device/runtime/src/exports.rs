@@ -49,8 +49,7 @@ macro_rules! spelled {
 macro_rules! calls {
     ($($spelling:ident $name:ident $parameters:tt |$caller:pat_param| $body:expr;)*) => {$(
         spelled!($spelling $name |$caller| $parameters -> c_int {
-            #[expect(clippy::redundant_closure_call, reason = "the closure gives `?` somewhere to return to")]
-            error::status((|| $body)())
+            error::status(|| $body)
         });
     )*};
 }
@@ -59,11 +58,11 @@ calls! {
     both GetDeviceCount(out: Out<c_int>) |_| give(out, || Ok(device::DEVICE_COUNT as c_int));
     both GetDevice(out: Out<c_int>) |_| give(out, || Ok(device::current() as c_int));
     both SetDevice(number: c_int) |_| device::select(number);
-    both DeviceSynchronize() |_| Ok(device::wait_for_device(device::current()));
-    cuda ThreadSynchronize() |_| Ok(device::wait_for_device(device::current()));
-    both DeviceReset() |_| Ok(memory::free_all_of(device::current()));
+    both DeviceSynchronize() |_| device::wait_for_device(device::current());
+    cuda ThreadSynchronize() |_| device::wait_for_device(device::current());
+    both DeviceReset() |_| memory::free_all_of(device::current());
     both DeviceGetStreamPriorityRange(least: Out<c_int>, greatest: Out<c_int>) |_|
-        Ok(least.into_iter().chain(greatest).for_each(|out| *out = 0));
+        least.into_iter().chain(greatest).for_each(|out| *out = 0);
 
     both Malloc(out: Out<u64>, size: u64) |_| give(out, || memory::allocate(Memory::Device, size));
     both MallocManaged(out: Out<u64>, size: u64) |_| give(out, || memory::allocate(Memory::Managed, size));
@@ -114,7 +113,7 @@ calls! {
     both StreamCreateWithPriority(out: Out<u64>, flags: u32) |_| give(out, || device::create_stream(flags));
     both StreamDestroy(stream: u64) |_| device::destroy_stream(stream);
     streamed StreamSynchronize(stream: u64) |caller|
-        Ok(device::ends_of(&device::stream(caller, stream)?).iter().for_each(Point::wait));
+        device::stream(caller, stream).map(|stream| device::ends_of(&stream).iter().for_each(Point::wait));
     streamed StreamQuery(stream: u64) |caller| query(device::ends_of(&device::stream(caller, stream)?));
     streamed StreamWaitEvent(stream: u64, event: u64) |caller| {
         device::enqueue_marker(&device::stream(caller, stream)?, events::point(event)?, Task::Host(Box::new(|| {})));
@@ -130,14 +129,14 @@ calls! {
     both EventDestroy(event: u64) |_| events::destroy(event);
     streamed EventRecord(event: u64, stream: u64) |caller| events::record(event, &device::stream(caller, stream)?);
     streamed EventRecordWithFlags(event: u64, stream: u64) |caller| events::record(event, &device::stream(caller, stream)?);
-    both EventSynchronize(event: u64) |_| Ok(events::point(event)?.iter().for_each(Point::wait));
+    both EventSynchronize(event: u64) |_| events::point(event).map(|point| point.iter().for_each(Point::wait));
     both EventQuery(event: u64) |_| query(events::point(event)?);
     both EventElapsedTime(out: Out<f32>, start: u64, end: u64) |_| give(out, || events::milliseconds_between(start, end));
 
     streamed LaunchKernel(kernel: u64, grid: Dim3, block: Dim3, arguments: *const *const u8, shared_bytes: u64, stream: u64)
         |caller| launch_packed(caller, kernel, Configuration { grid, block, shared_bytes, stream }, arguments);
     hidden PushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: u64) |_|
-        Ok(CONFIGURATIONS.with(|stack| stack.borrow_mut().push(Configuration { grid, block, shared_bytes, stream })));
+        CONFIGURATIONS.with(|stack| stack.borrow_mut().push(Configuration { grid, block, shared_bytes, stream }));
     hidden PopCallConfiguration(grid: &mut Dim3, block: &mut Dim3, shared_bytes: &mut u64, stream: &mut u64) |_| {
         let popped = CONFIGURATIONS.with(|stack| stack.borrow_mut().pop()).ok_or(Error::InvalidConfiguration)?;
         (*grid, *block, *shared_bytes, *stream) = (popped.grid, popped.block, popped.shared_bytes, popped.stream);
@@ -156,7 +155,7 @@ hip_directed_copies!(MemcpyHtoD MemcpyHtoDAsync, MemcpyDtoH MemcpyDtoHAsync, Mem
 
 /// These only tune or measure speed, which the CPU device does not model.
 macro_rules! hints {
-    ($($name:ident)*) => { calls! { $(streamed $name() |_| Ok(());)* } };
+    ($($name:ident)*) => { calls! { $(streamed $name() |_| ();)* } };
 }
 hints!(MemAdvise MemPrefetchAsync FuncSetAttribute FuncSetCacheConfig DeviceSetCacheConfig DeviceSetLimit);
 hints!(SetDeviceFlags ProfilerStart ProfilerStop);

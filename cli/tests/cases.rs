@@ -1,0 +1,105 @@
+//! Runs each labelled case in `tests/cases`, whose README gives the format.
+
+mod support;
+
+use std::path::{Path, PathBuf};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use support::{Folder, findings, root};
+
+#[derive(Clone)]
+struct Case {
+    path: PathBuf,
+    text: String,
+}
+
+impl Case {
+    fn values(&self, key: &str) -> Vec<&str> {
+        self.text
+            .lines()
+            .filter_map(|line| line.strip_prefix("// ")?.strip_prefix(key)?.strip_prefix(':'))
+            .map(str::trim)
+            .collect()
+    }
+
+    fn value_or<'a>(&'a self, key: &str, default: &'a str) -> &'a str {
+        self.values(key).pop().unwrap_or(default)
+    }
+
+    fn line_of(&self, mark: &str) -> u64 {
+        let is_marked = |line: &str| line.split("//@").skip(1).any(|name| name.trim() == mark);
+        self.text.lines().position(is_marked).unwrap_or_else(|| panic!("no line is marked {mark}")) as u64 + 1
+    }
+
+    fn labels(&self) -> Vec<(String, Vec<u64>)> {
+        let labels = self.values("expect").into_iter().flat_map(|line| line.split_terminator(')'));
+        let label = |(kind, marks): (&str, &str)| {
+            let mut lines: Vec<_> = marks.split(", ").map(|mark| self.line_of(mark)).collect();
+            lines.sort();
+            (kind.trim().to_owned(), lines)
+        };
+        labels.map(|text| label(text.split_once('(').unwrap())).collect()
+    }
+
+    fn check(&self, extension: &str, flags: &str, fixed: bool) -> Result<(), Failed> {
+        let file = self.path.with_extension(extension).file_name().unwrap().to_str().unwrap().to_owned();
+        let include = shlex::try_quote(root().join("tests/cases").to_str().unwrap())?.into_owned();
+        let (own_flags, build) = (self.values("flags").join(" "), if fixed { "-DFIXED" } else { "" });
+        let line = format!("run --device cpu --format json {file} -I{include} {own_flags} {flags} {build}");
+        let outcome = Folder::with(&file, &self.text).scabbard(&line);
+        let report = outcome.json();
+
+        let mut missed = if fixed { Vec::new() } else { self.labels() };
+        let mut unexpected = findings(&report);
+        unexpected.retain(|(kind, lines)| {
+            let fits = |label: &(String, _)| {
+                label.1 == *lines && (label.0 == *kind || label.0 == "race" && kind != "unmatched-read")
+            };
+            missed.iter().position(fits).map(|index| missed.remove(index)).is_none()
+        });
+        let printed = |text: &str| outcome.stderr.contains(text);
+        let answer_is_right = !fixed || (printed("PASS") && self.values("prints").into_iter().all(printed));
+        let status_is_right = report["complete"] == true && outcome.status == i32::from(!fixed);
+        if missed.is_empty() && unexpected.is_empty() && answer_is_right && status_is_right {
+            return Ok(());
+        }
+        Err(format!("missed {missed:?}, unexpected {unexpected:?}, {}\n{}", report["unchecked"], outcome.stderr).into())
+    }
+
+    fn trials(self, group: &str) -> Vec<Trial> {
+        let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+        let lacking = self.values("needs").contains(&"avx2") && !processor.contains(" avx2");
+        let mut trials = Vec::new();
+        for language in self.value_or("as", "cuda hip").split(' ') {
+            let extension = if language == "cuda" { "cu" } else { "hip" };
+            for flags in self.value_or("each", if group == "core" { "-O0 | -O2 | -O3" } else { "-O2" }).split('|') {
+                for build in self.value_or("builds", "buggy fixed").split(' ') {
+                    let (case, flags, fixed) = (self.clone(), flags.trim().to_owned(), build == "fixed");
+                    let name =
+                        format!("{group}/{}.{extension} {build} {flags}", self.path.file_stem().unwrap().display());
+                    trials.push(
+                        Trial::test(name, move || case.check(extension, &flags, fixed)).with_ignored_flag(lacking),
+                    );
+                }
+            }
+        }
+        trials
+    }
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+fn main() -> std::process::ExitCode {
+    let mut trials = Vec::new();
+    for group in entries(&root().join("tests/cases")) {
+        for path in entries(&group) {
+            let case = Case { text: std::fs::read_to_string(&path).unwrap(), path };
+            trials.extend(case.trials(group.file_name().unwrap().to_str().unwrap()));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}

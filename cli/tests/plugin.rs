@@ -1,0 +1,41 @@
+//! What the plugin leaves alone, as seen in the IR that it emits.
+
+mod support;
+
+use support::Folder;
+
+fn accesses(file: &str, source: &str, flags: &str) -> usize {
+    let outcome =
+        Folder::with(file, source).scabbard(&format!("instr --device cpu clang {flags} -S -emit-llvm -o - {file}"));
+    outcome.exits(0).stdout.lines().filter(|line| line.contains("call void @__scabbard_access")).count()
+}
+
+#[test]
+fn stack_that_does_not_escape_is_skipped() {
+    let source = |escape| {
+        format!(
+            "void keep(int*);
+            static const int table[4] = {{1, 2, 3, 4}};
+            int pick(int i) {{ int local[4]; local[i] = table[i]; {escape} return local[3 - i]; }}"
+        )
+    };
+    for level in ["-O0", "-O2"] {
+        assert_eq!(accesses("a.cpp", &source(""), level), 0);
+        assert_eq!(accesses("a.cpp", &source("keep(local);"), level), 2);
+    }
+}
+
+#[test]
+fn private_and_shared_memory_are_skipped_even_behind_helpers() {
+    let source = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif
+        struct Box { int items[4]; __device__ int& at(int i) { return items[i]; } };
+        __global__ void kernel(Box given, int* out) {
+          __shared__ Box shared;
+          Box own;
+          own.at(threadIdx.x) = given.at(threadIdx.y);
+          shared.at(threadIdx.x) = own.at(threadIdx.z);
+          *out = shared.at(2);
+        }";
+    assert_eq!(accesses("a.cu", source, "-O0"), 1);
+    assert_eq!(accesses("a.hip", source, "-O0"), 1);
+}

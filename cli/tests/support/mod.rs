@@ -1,0 +1,106 @@
+//! Runs the `scabbard` command in a folder of its own.
+#![allow(dead_code, reason = "each test program uses a part of this")]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn clang() -> String {
+    format!("{}/bin/clang++", std::env::var("SCABBARD_LLVM").unwrap_or("/usr/lib/llvm-22".into()))
+}
+
+pub struct Folder(tempfile::TempDir);
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("a földer ").tempdir().unwrap())
+    }
+
+    pub fn with(name: &str, text: impl AsRef<[u8]>) -> Self {
+        let folder = Self::new();
+        folder.write(name, text);
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    /// A hang ends with status 124.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new("timeout");
+        command.args(["300", program]).current_dir(self.0.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn scabbard_command(&self) -> Command {
+        self.command(env!("CARGO_BIN_EXE_scabbard"))
+    }
+
+    /// `clang` in `line` stands for the compiler's path.
+    pub fn scabbard(&self, line: &str) -> Outcome {
+        let words = shlex::split(line).unwrap().into_iter().map(|word| if word == "clang" { clang() } else { word });
+        Outcome::of(self.scabbard_command().args(words))
+    }
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no `{text}` in {}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+}
+
+/// Each finding's kind, and its lines in ascending order.
+pub fn findings(report: &Value) -> Vec<(String, Vec<u64>)> {
+    let summary = |finding: &Value| {
+        let mut lines: Vec<_> =
+            finding["locations"].as_array().unwrap().iter().map(|it| it["line"].as_u64().unwrap()).collect();
+        lines.sort();
+        (finding["kind"].as_str().unwrap().to_owned(), lines)
+    };
+    report["findings"].as_array().unwrap().iter().map(summary).collect()
+}
