@@ -9,10 +9,11 @@ pub struct Image {
     pub magic: u64,
     pub kernels: *const Kernel,
     pub variables: *const Variable,
+    /// For relocatable code, where to store the offset of its part of a block's shared memory. Otherwise null.
+    pub shared_start: *mut u64,
     pub kernel_count: u32,
     pub variable_count: u32,
     pub warp_size: u32,
-    /// Dynamic shared memory starts here.
     pub static_shared_bytes: u32,
 }
 
@@ -54,9 +55,17 @@ pub struct Block {
     pub index: [u32; 3],
     pub warp_size: u32,
     pub shared: *mut u8,
+    pub dynamic_shared: *mut u8,
     /// What each thread gave to its latest warp operation.
     pub exchanged: *const u64,
     pub next_thread: u32,
+}
+
+#[repr(u32)]
+pub enum Space {
+    Global,
+    Shared,
+    Private,
 }
 
 /// Why a device thread gives way.

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cpu;
+pub mod gpu;
 mod mark;
 
 use std::ffi::{c_char, c_void};
@@ -13,6 +14,9 @@ pub use mark::{Atomicity, Handoff, Mark, MarkKind};
 pub const REGISTER_MODULE: &str = "__scabbard_register_module_1";
 /// The directories, separated by colons, whose headers are not the user's own code.
 pub const LIBRARY_PATHS_VARIABLE: &str = "SCABBARD_LIBRARY_PATHS";
+
+/// Set while compiling for the CPU device with relocatable device code.
+pub const RELOCATABLE_VARIABLE: &str = "SCABBARD_RELOCATABLE";
 
 /// A source position, and the position that its function was inlined at.
 #[repr(C)]
@@ -53,5 +57,5 @@ pub struct Callee {
     pub description: AtomicPtr<c_void>,
 }
 
-/// The most arguments, after lowering to the C ABI, that a described call has.
-pub const MAX_ARGUMENTS: usize = 16;
+/// The most words that a described call's arguments fill.
+pub const MAX_ARGUMENTS: usize = 14;

@@ -2,15 +2,9 @@
 
 use crate::{Memory, Vendor};
 
-/// An argument's position. A negative one counts from the end, past structs whose lowering depends on the machine.
+/// An argument's position, in machine words: a `dim3` fills two.
 #[derive(Clone, Copy, Debug)]
-pub struct Arg(pub i8);
-
-impl Arg {
-    pub fn index(self, count: usize) -> usize {
-        if self.0 < 0 { count - self.0.unsigned_abs() as usize } else { self.0 as usize }
-    }
-}
+pub struct Arg(pub usize);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Effect {
@@ -42,6 +36,10 @@ pub struct GpuCall {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Operation {
+    /// It orders nothing, and neither do the calls that it makes itself. It may fill one word at `out`.
+    Nothing {
+        out: Option<Arg>,
+    },
     RegisterKernel {
         handle: Arg,
         name: Arg,
@@ -86,7 +84,15 @@ pub enum Operation {
     },
     Launch {
         kernel: Arg,
-        stream: Arg,
+        arguments: Arg,
+        configuration: Configuration,
+    },
+    /// A launch of code that was loaded as a module, and so is not instrumented. `extra` may hold packed arguments.
+    LaunchPrebuilt {
+        kernel: Arg,
+        arguments: Arg,
+        extra: Option<Arg>,
+        configuration: Configuration,
     },
     Copy {
         to: Buffer,
@@ -95,15 +101,20 @@ pub enum Operation {
         rows: Option<Arg>,
         issue: Issue,
     },
+    /// `width` counts elements of `unit` bytes.
     Fill {
         to: Buffer,
         width: Arg,
+        unit: u64,
         rows: Option<Arg>,
         issue: Issue,
     },
     /// The function runs as work on the stream.
     Callback {
         stream: Arg,
+        function: Arg,
+        data: Arg,
+        takes_status: bool,
     },
     RecordEvent {
         event: Arg,
@@ -117,6 +128,19 @@ pub enum Operation {
     Wait(Awaited),
     /// Waits for the device, and frees all that it holds.
     ResetDevice,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Configuration {
+    /// `block` is a `dim3` only for [`Operation::Launch`].
+    Arguments { block: Arg, stream: Arg },
+    /// A pointer to a `cudaLaunchConfig_t` or a `CUlaunchConfig`, which agree on these offsets.
+    Struct(Arg),
+}
+
+impl Configuration {
+    pub const BLOCK_OFFSET: u64 = 12;
+    pub const STREAM_OFFSET: u64 = 32;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -151,7 +175,6 @@ pub struct Touch {
 /// A number of bytes, as known once the call has returned.
 #[derive(Clone, Copy, Debug)]
 pub enum Extent {
-    Fixed(u64),
     Bytes(Arg),
     /// The result, unless that is negative.
     Result,

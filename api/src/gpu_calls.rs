@@ -1,13 +1,17 @@
-//! The CUDA and HIP runtime APIs. In a name, `*` stands for either vendor's prefix.
+//! The CUDA and HIP runtime APIs, and CUDA's driver API. In a name, `*` stands for either runtime's prefix.
 
 use crate::Operation::*;
-use crate::{Arg, Awaited, Buffer, Effect, Extent, GpuCall, Issue, Memory, Operation, Touch, Vendor};
+use crate::{Arg, Awaited, Buffer, Configuration, Effect, GpuCall, Issue, Memory, Operation, Vendor};
 
 const BLOCKING: Issue = Issue { stream: None, asynchronous: false };
-const ASYNC: Issue = Issue { stream: Some(Arg(-1)), asynchronous: true };
 const FIRST: Buffer = Buffer::Pointer(Arg(0));
 const SECOND: Buffer = Buffer::Pointer(Arg(1));
 const FIRST_ROWS: Buffer = Buffer::Pitched { pointer: Arg(0), pitch: Arg(1) };
+const IN_A_STRUCT: Configuration = Configuration::Struct(Arg(0));
+
+const fn on(stream: usize) -> Issue {
+    Issue { stream: Some(Arg(stream)), asynchronous: true }
+}
 
 const fn allocate(memory: Memory) -> Operation {
     Allocate { memory, out: Arg(0), size: Arg(1) }
@@ -22,8 +26,25 @@ const fn copy_rows(issue: Issue) -> Operation {
     Copy { to: FIRST_ROWS, from, width: Arg(4), rows: Some(Arg(5)), issue }
 }
 
-const fn symbol(position: i8) -> Buffer {
+const fn fill(unit: u64, issue: Issue) -> Operation {
+    Fill { to: FIRST, width: Arg(2), unit, rows: None, issue }
+}
+
+const fn fill_rows(issue: Issue) -> Operation {
+    Fill { to: FIRST_ROWS, width: Arg(3), unit: 1, rows: Some(Arg(4)), issue }
+}
+
+const fn symbol(position: usize) -> Buffer {
     Buffer::Symbol { symbol: Arg(position), offset: Arg(3) }
+}
+
+const fn launch_module(extra: Option<Arg>) -> Operation {
+    let configuration = Configuration::Arguments { block: Arg(4), stream: Arg(8) };
+    LaunchPrebuilt { kernel: Arg(0), arguments: Arg(9), extra, configuration }
+}
+
+const fn callback(takes_status: bool) -> Operation {
+    Callback { stream: Arg(0), function: Arg(1), data: Arg(2), takes_status }
 }
 
 const OPERATIONS: &[(&str, Operation)] = &[
@@ -32,67 +53,118 @@ const OPERATIONS: &[(&str, Operation)] = &[
     ("__hipRegisterManagedVar", RegisterManagedVariable { out: Arg(1), name: Arg(3), size: Arg(4) }),
     ("*SetDevice", SetDevice { device: Arg(0) }),
     ("*DeviceReset", ResetDevice),
-    ("*Malloc", allocate(Memory::Device)),
-    ("*MallocManaged", allocate(Memory::Managed)),
-    ("*MallocHost *HostAlloc hipHostMalloc", allocate(Memory::Pinned)),
-    ("*MallocPitch", AllocateRows { out: Arg(0), pitch_out: Arg(1), rows: Arg(3) }),
-    ("*Free *FreeHost hipHostFree", Free { pointer: Arg(0) }),
+    ("*Malloc cuMemAlloc", allocate(Memory::Device)),
+    ("*MallocManaged cuMemAllocManaged", allocate(Memory::Managed)),
+    ("*MallocHost *HostAlloc hipHostMalloc cuMemAllocHost cuMemHostAlloc", allocate(Memory::Pinned)),
+    ("*MallocPitch cuMemAllocPitch", AllocateRows { out: Arg(0), pitch_out: Arg(1), rows: Arg(3) }),
+    ("*Free *FreeHost hipHostFree cuMemFree cuMemFreeHost", Free { pointer: Arg(0) }),
     ("*StreamCreate", CreateStream { out: Arg(0), flags: None }),
-    ("*StreamCreateWithFlags *StreamCreateWithPriority", CreateStream { out: Arg(0), flags: Some(Arg(1)) }),
-    ("*StreamDestroy", DestroyStream { stream: Arg(0) }),
-    ("*EventDestroy", DestroyEvent { event: Arg(0) }),
-    ("*LaunchKernel", Launch { kernel: Arg(0), stream: Arg(-1) }),
-    ("*LaunchHostFunc *StreamAddCallback", Callback { stream: Arg(0) }),
-    ("*Memcpy hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD", copy(FIRST, SECOND, BLOCKING)),
-    ("*MemcpyAsync hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync", copy(FIRST, SECOND, ASYNC)),
-    ("hipMemcpyWithStream", copy(FIRST, SECOND, Issue { asynchronous: false, ..ASYNC })),
+    (
+        "*StreamCreateWithFlags *StreamCreateWithPriority cuStreamCreate cuStreamCreateWithPriority",
+        CreateStream { out: Arg(0), flags: Some(Arg(1)) },
+    ),
+    ("*StreamDestroy cuStreamDestroy", DestroyStream { stream: Arg(0) }),
+    ("*EventDestroy cuEventDestroy", DestroyEvent { event: Arg(0) }),
+    (
+        "*LaunchKernel *LaunchCooperativeKernel",
+        Launch {
+            kernel: Arg(0),
+            arguments: Arg(5),
+            configuration: Configuration::Arguments { block: Arg(3), stream: Arg(7) },
+        },
+    ),
+    ("cudaLaunchKernelExC", Launch { kernel: Arg(1), arguments: Arg(2), configuration: IN_A_STRUCT }),
+    ("cuLaunchKernel hipModuleLaunchKernel hipExtModuleLaunchKernel", launch_module(Some(Arg(10)))),
+    ("cuLaunchCooperativeKernel hipModuleLaunchCooperativeKernel", launch_module(None)),
+    (
+        "cuLaunchKernelEx",
+        LaunchPrebuilt { kernel: Arg(1), arguments: Arg(2), extra: Some(Arg(3)), configuration: IN_A_STRUCT },
+    ),
+    ("*LaunchHostFunc cuLaunchHostFunc", callback(false)),
+    ("*StreamAddCallback cuStreamAddCallback", callback(true)),
+    (
+        "*Memcpy hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD cuMemcpy cuMemcpyHtoD cuMemcpyDtoH cuMemcpyDtoD",
+        copy(FIRST, SECOND, BLOCKING),
+    ),
+    ("*MemcpyAsync", copy(FIRST, SECOND, on(4))),
+    (
+        "hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync cuMemcpyAsync cuMemcpyHtoDAsync cuMemcpyDtoHAsync \
+         cuMemcpyDtoDAsync",
+        copy(FIRST, SECOND, on(3)),
+    ),
+    ("hipMemcpyWithStream", copy(FIRST, SECOND, Issue { asynchronous: false, ..on(4) })),
     ("*MemcpyToSymbol", copy(symbol(0), SECOND, BLOCKING)),
-    ("*MemcpyToSymbolAsync", copy(symbol(0), SECOND, ASYNC)),
+    ("*MemcpyToSymbolAsync", copy(symbol(0), SECOND, on(5))),
     ("*MemcpyFromSymbol", copy(FIRST, symbol(1), BLOCKING)),
-    ("*MemcpyFromSymbolAsync", copy(FIRST, symbol(1), ASYNC)),
+    ("*MemcpyFromSymbolAsync", copy(FIRST, symbol(1), on(5))),
     ("*Memcpy2D", copy_rows(BLOCKING)),
-    ("*Memcpy2DAsync", copy_rows(ASYNC)),
-    ("*Memset", Fill { to: FIRST, width: Arg(2), rows: None, issue: BLOCKING }),
-    ("*MemsetAsync", Fill { to: FIRST, width: Arg(2), rows: None, issue: ASYNC }),
-    ("*Memset2D", Fill { to: FIRST_ROWS, width: Arg(3), rows: Some(Arg(4)), issue: BLOCKING }),
-    ("*Memset2DAsync", Fill { to: FIRST_ROWS, width: Arg(3), rows: Some(Arg(4)), issue: ASYNC }),
-    ("*EventRecord *EventRecordWithFlags", RecordEvent { event: Arg(0), stream: Arg(1) }),
-    ("*StreamWaitEvent", StreamWaitsForEvent { stream: Arg(0), event: Arg(1) }),
-    ("*DeviceSynchronize cudaThreadSynchronize", Wait(Awaited::Device)),
-    ("*StreamSynchronize *StreamQuery", Wait(Awaited::Stream(Arg(0)))),
-    ("*EventSynchronize *EventQuery", Wait(Awaited::Event(Arg(0)))),
+    ("*Memcpy2DAsync", copy_rows(on(7))),
+    ("*Memset hipMemsetD8 cuMemsetD8", fill(1, BLOCKING)),
+    ("*MemsetAsync hipMemsetD8Async cuMemsetD8Async", fill(1, on(3))),
+    ("hipMemsetD16 cuMemsetD16", fill(2, BLOCKING)),
+    ("hipMemsetD16Async cuMemsetD16Async", fill(2, on(3))),
+    ("hipMemsetD32 cuMemsetD32", fill(4, BLOCKING)),
+    ("hipMemsetD32Async cuMemsetD32Async", fill(4, on(3))),
+    ("*Memset2D cuMemsetD2D8", fill_rows(BLOCKING)),
+    ("*Memset2DAsync cuMemsetD2D8Async", fill_rows(on(5))),
+    (
+        "*EventRecord *EventRecordWithFlags cuEventRecord cuEventRecordWithFlags",
+        RecordEvent { event: Arg(0), stream: Arg(1) },
+    ),
+    ("*StreamWaitEvent cuStreamWaitEvent", StreamWaitsForEvent { stream: Arg(0), event: Arg(1) }),
+    ("*DeviceSynchronize cudaThreadSynchronize cuCtxSynchronize", Wait(Awaited::Device)),
+    ("*StreamSynchronize *StreamQuery cuStreamSynchronize cuStreamQuery", Wait(Awaited::Stream(Arg(0)))),
+    ("*EventSynchronize *EventQuery cuEventSynchronize cuEventQuery", Wait(Awaited::Event(Arg(0)))),
+    (
+        "*GetSymbolAddress *GetSymbolSize *HostGetDevicePointer *EventCreate *EventCreateWithFlags cuEventCreate",
+        Nothing { out: Some(Arg(0)) },
+    ),
+    // `EventElapsedTime` fails on a pending event, but programs seldom look, so it is not taken for a wait.
+    (
+        "*GetDevice *GetDeviceCount *GetDeviceProperties cudaGetDeviceProperties_v2 hipGetDevicePropertiesR0600 \
+         *DeviceGetAttribute *SetDeviceFlags *RuntimeGetVersion *DriverGetVersion *MemGetInfo *MemAdvise *MemPrefetchAsync \
+         *DeviceGetStreamPriorityRange *EventElapsedTime *FuncSetAttribute *FuncSetCacheConfig *DeviceSetCacheConfig \
+         *DeviceSetLimit *ProfilerStart *ProfilerStop *DeviceEnablePeerAccess *DeviceDisablePeerAccess cuInit",
+        Nothing { out: None },
+    ),
 ];
 
-/// These only leave a pointer, a handle or a size in their first argument, which may be memory that a kernel reads.
-const GETTERS: &str = "*GetSymbolAddress *GetSymbolSize *HostGetDevicePointer *EventCreate *EventCreateWithFlags";
-const GETS: Effect = Effect::Touch(&[Touch { writes: true, pointer: Arg(0), extent: Extent::Fixed(8) }]);
-
-/// `EventElapsedTime` fails on a pending event, but programs seldom look, so it is not taken for a wait.
+/// These stay inside the runtime library.
 const INERT: &str = "__*RegisterFatBinary __cudaRegisterFatBinaryEnd __*UnregisterFatBinary __*PushCallConfiguration \
-    __*PopCallConfiguration *GetLastError *PeekAtLastError *GetErrorString *GetErrorName *GetDevice *GetDeviceCount \
-    *GetDeviceProperties cudaGetDeviceProperties_v2 hipGetDevicePropertiesR0600 *DeviceGetAttribute *SetDeviceFlags \
-    *RuntimeGetVersion *DriverGetVersion *MemGetInfo *DeviceGetStreamPriorityRange \
-    *MemAdvise *MemPrefetchAsync *EventElapsedTime \
-    *FuncSetAttribute *FuncSetCacheConfig *DeviceSetCacheConfig *DeviceSetLimit *ProfilerStart *ProfilerStop";
+    __*PopCallConfiguration *GetLastError *PeekAtLastError *GetErrorString *GetErrorName";
 
-fn spellings(patterns: &'static str) -> impl Iterator<Item = (String, Vendor, bool)> {
-    let names = patterns
-        .split_whitespace()
-        .flat_map(|pattern| [Vendor::Cuda, Vendor::Hip].map(|vendor| (pattern.replace('*', vendor.prefix()), vendor)));
-    names.filter(|(name, vendor)| name.trim_start_matches('_').starts_with(vendor.prefix())).flat_map(
-        |(name, vendor)| {
-            let per_thread: &[&str] = if vendor == Vendor::Cuda { &["_ptsz", "_ptds"] } else { &["_spt"] };
-            let variants: Vec<_> = per_thread.iter().map(|suffix| (format!("{name}{suffix}"), vendor, true)).collect();
-            variants.into_iter().chain([(name, vendor, false)])
-        },
-    )
+/// Calls that are named so neither order work nor touch its memory. `name` lacks its prefix.
+pub(crate) fn only_asks(name: &str) -> bool {
+    let words =
+        ["Get", "Occupancy", "Attribute", "CanAccess", "Config", "ChannelDesc", "Choose", "Module", "Ctx", "TotalMem"];
+    words.iter().any(|word| name.contains(word)) && !["Graph", "Ipc", "Launch"].iter().any(|word| name.contains(word))
+}
+
+/// Each name, its vendor, and whether it is the form for a per-thread default stream.
+fn spellings(patterns: &str) -> Vec<(String, Vendor, bool)> {
+    let mut names = Vec::new();
+    for pattern in patterns.split_whitespace() {
+        let vendors: &[_] = match pattern.trim_start_matches('_') {
+            both if both.starts_with('*') => &[Vendor::Cuda, Vendor::Hip],
+            hip if hip.starts_with("hip") => &[Vendor::Hip],
+            _ => &[Vendor::Cuda],
+        };
+        let is_driver = pattern.starts_with("cu") && !pattern.starts_with("cuda");
+        let versions: &[_] = if is_driver { &["", "_v2"] } else { &[""] };
+        for &vendor in vendors {
+            let suffixes: &[_] = if vendor == Vendor::Cuda { &["", "_ptsz", "_ptds"] } else { &["", "_spt"] };
+            for (version, suffix) in versions.iter().flat_map(|version| suffixes.iter().map(move |it| (version, it))) {
+                names.push((pattern.replace('*', vendor.prefix()) + version + suffix, vendor, !suffix.is_empty()));
+            }
+        }
+    }
+    names
 }
 
 pub(crate) fn all() -> impl Iterator<Item = (String, Effect)> {
     let operations = OPERATIONS.iter().flat_map(|&(patterns, operation)| {
-        spellings(patterns)
-            .map(move |(name, vendor, per_thread)| (name, Effect::Gpu(GpuCall { vendor, per_thread, operation })))
+        let describe = move |(name, vendor, per_thread)| (name, Effect::Gpu(GpuCall { vendor, per_thread, operation }));
+        spellings(patterns).into_iter().map(describe)
     });
-    let getters = spellings(GETTERS).map(|(name, ..)| (name, GETS));
-    operations.chain(getters).chain(spellings(INERT).map(|(name, ..)| (name, Effect::Inert)))
+    operations.chain(spellings(INERT).into_iter().map(|(name, ..)| (name, Effect::Inert)))
 }

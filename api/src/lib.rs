@@ -35,10 +35,33 @@ pub const NON_BLOCKING_FLAG: u32 = 1;
 
 /// The vendor's functions that the runtime itself calls, less their prefix. The plugin passes their addresses in
 /// this order, because a statically linked vendor library exports nothing.
-pub const RUNTIME_IMPORTS: [&str; 1] = ["GetSymbolAddress"];
+pub const RUNTIME_IMPORTS: [&str; 8] = [
+    "GetSymbolAddress",
+    "Malloc",
+    "HostRegister",
+    "HostGetDevicePointer",
+    "MemsetAsync",
+    "MemcpyAsync",
+    "LaunchKernel",
+    "StreamAddCallback",
+];
 
 pub fn describe(name: &str) -> Option<&'static Effect> {
     static CALLS: LazyLock<HashMap<String, Effect>> =
         LazyLock::new(|| gpu_calls::all().chain(libc_calls::all()).collect());
     CALLS.get(name)
+}
+
+/// The calls that the runtime defines too, so as to see them in code that was not instrumented.
+pub fn interposed() -> impl Iterator<Item = String> {
+    let orders =
+        |effect: &Effect| matches!(effect, Effect::Gpu(call) if !matches!(call.operation, Operation::Nothing { .. }));
+    gpu_calls::all().filter(move |(name, effect)| orders(effect) && !name.starts_with("__")).map(|(name, _)| name)
+}
+
+/// Whether this looks like a GPU call that may order work or touch memory, and has no description.
+pub fn is_unmodelled(name: &str) -> bool {
+    let rest = ["cuda", "hip", "cu"].iter().find_map(|prefix| name.strip_prefix(prefix));
+    rest.is_some_and(|rest| rest.starts_with(char::is_uppercase) && !gpu_calls::only_asks(rest))
+        && describe(name).is_none()
 }

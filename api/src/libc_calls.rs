@@ -3,11 +3,11 @@
 use crate::Extent::{self, Bytes, Items, Result, Text, TextIfReturned};
 use crate::{Arg, Effect, Touch};
 
-const fn reads(pointer: i8, extent: Extent) -> Touch {
+const fn reads(pointer: usize, extent: Extent) -> Touch {
     Touch { writes: false, pointer: Arg(pointer), extent }
 }
 
-const fn writes(pointer: i8, extent: Extent) -> Touch {
+const fn writes(pointer: usize, extent: Extent) -> Touch {
     Touch { writes: true, pointer: Arg(pointer), extent }
 }
 

@@ -16,7 +16,7 @@ pub(crate) enum Command {
     /// Compile a program, run it, and report its races
     #[command(override_usage = "scabbard run [OPTIONS] SOURCE... [COMPILER FLAGS] [-- ARGS]")]
     Run {
-        /// Where kernels run [default: cpu]
+        /// Where kernels run [default: a GPU if there is one]
         #[arg(long)]
         device: Option<Device>,
         #[command(flatten)]

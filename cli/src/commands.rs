@@ -27,8 +27,11 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             conclude(&report, stream, compiler_words, || run(device, compiler_words, arguments, output))
         }
         Command::Instr { device, command } => {
-            require_cpu(device)?;
-            compile::build(&Compiler::named(command[0].as_ref())?, &Invocation::parse(&command[1..])?)?;
+            let (compiler, words) = match compile::translate(&command[0], &command[1..]) {
+                Some(translated) => (Compiler::find()?, translated?),
+                None => (Compiler::named(command[0].as_ref())?, command[1..].to_vec()),
+            };
+            compile::build(device, &compiler, &Invocation::parse(&words)?)?;
             Ok(CLEAN)
         }
         Command::Trace { trace_file, command } => {
@@ -42,11 +45,6 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             Ok(CLEAN)
         }
     }
-}
-
-fn require_cpu(device: Device) -> Result<()> {
-    ensure!(device == Device::Cpu, "this release traces kernels only on the CPU device: pass `--device cpu`");
-    Ok(())
 }
 
 fn conclude(
@@ -77,13 +75,15 @@ fn conclude(
 }
 
 fn run(device: Option<Device>, compiler_words: &[OsString], arguments: &[OsString], output: Output) -> Result<Report> {
-    device.into_iter().try_for_each(require_cpu)?;
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let mut invocation = Invocation::parse(compiler_words)?;
     let program = invocation.prepare_to_run(folder.path())?;
-    compile::build(&Compiler::find()?, &invocation)?;
+    let has_gpu = invocation.vendors().any(compile::has_gpu);
+    let needs_a_gpu = device == Some(Device::Gpu) && invocation.vendors().next().is_some();
+    ensure!(has_gpu || !needs_a_gpu, "this machine has no GPU for this program: use `--device cpu`");
+    compile::build(device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }), &Compiler::find()?, &invocation)?;
     if device.is_none() {
-        eprintln!("scabbard: running on the CPU device");
+        eprintln!("scabbard: running on {}", if has_gpu { "the GPU" } else { "the CPU device, since there is no GPU" });
     }
     let trace = program.with_added_extension("trace");
     let status = program::trace(&[&[program.into()], arguments].concat(), &trace, output)?;

@@ -37,6 +37,13 @@ impl Builder {
         }
     }
 
+    pub fn add_piece(&mut self, piece: &Piece) {
+        match piece {
+            Piece::Run(run) => self.add_run(*run),
+            Piece::Bitmap(_) => piece.ranges().for_each(|bytes| self.add(bytes)),
+        }
+    }
+
     /// The distance to the next access, if the latest ones, of `width` bytes each, look like a sweep.
     pub fn stride(&self, width: u64) -> Option<u64> {
         let open = self.open?;

@@ -25,6 +25,11 @@ impl Piece {
         }
     }
 
+    /// The bytes as disjoint, ascending ranges.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        std::iter::successors(self.next_range(0), |last| self.next_range(last.end))
+    }
+
     /// The first contiguous bytes at or after `from`.
     pub(crate) fn next_range(&self, from: u64) -> Option<Range<u64>> {
         match self {

@@ -62,6 +62,17 @@ impl Run {
         (index < self.count).then(|| start.max(from)..start + self.width)
     }
 
+    /// Widens each element by that of `next`, if `next` runs alongside and starts no earlier.
+    pub fn widen(&mut self, next: &Run) -> bool {
+        let alongside = self.count == next.count && (self.count == 1 || self.stride == next.stride);
+        let touches = (self.start..=self.start + self.width).contains(&next.start);
+        if alongside && touches {
+            let width = self.width.max(next.start - self.start + next.width);
+            *self = Self::new(self.start, width, self.stride, self.count).expect("it ends where one of the two does");
+        }
+        alongside && touches
+    }
+
     /// Grows this run by `next`, if the two together are still one run.
     #[inline]
     pub(crate) fn absorb(&mut self, next: &Run) -> bool {

@@ -11,9 +11,14 @@ pub struct ByteSet {
 }
 
 impl ByteSet {
-    /// `None` unless the pieces ascend, with disjoint spans.
+    /// Whether the pieces ascend, with disjoint spans.
+    pub fn are_in_order(pieces: &[Piece]) -> bool {
+        pieces.is_sorted_by(|earlier, later| earlier.span().end <= later.span().start)
+    }
+
+    /// `None` unless they are in order.
     pub fn from_pieces(pieces: Vec<Piece>) -> Option<Self> {
-        pieces.is_sorted_by(|earlier, later| earlier.span().end <= later.span().start).then_some(Self { pieces })
+        Self::are_in_order(&pieces).then_some(Self { pieces })
     }
 
     pub fn pieces(&self) -> &[Piece] {
@@ -36,9 +41,7 @@ impl ByteSet {
 
     /// The bytes as disjoint, ascending ranges.
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        self.pieces
-            .iter()
-            .flat_map(|piece| std::iter::successors(piece.next_range(0), |last| piece.next_range(last.end)))
+        self.pieces.iter().flat_map(Piece::ranges)
     }
 
     fn pieces_from(&self, from: u64) -> &[Piece] {

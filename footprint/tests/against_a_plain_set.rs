@@ -68,6 +68,15 @@ proptest! {
     }
 
     #[test]
+    fn widening_a_run_gives_the_union(numbers in prop::array::uniform8(1..7u64)) {
+        let [mut first, second] = [0, 4].map(|at| Run::new(numbers[at], numbers[at + 1], 2 * numbers[at + 2], numbers[at + 3] / 3 + 1).unwrap());
+        let bytes = |run| Piece::Run(run).ranges().flatten().collect::<BTreeSet<_>>();
+        let before = bytes(first);
+        let expected = if first.widen(&second) { &before | &bytes(second) } else { before };
+        prop_assert_eq!(bytes(first), expected);
+    }
+
+    #[test]
     fn operations_agree(left in sweeps(), right in sweeps()) {
         let ((left, plain_left), (right, plain_right)) = (build(&left), build(&right));
         prop_assert_eq!(left.first_common(&right), plain_left.intersection(&plain_right).next().copied());

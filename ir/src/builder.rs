@@ -31,15 +31,15 @@ impl Builder {
     pub fn before(instruction: Value) -> Self {
         let builder = Self::at_end(instruction.block());
         llvm!(LLVMPositionBuilderBefore(builder.raw, instruction.0));
-        builder.located(instruction.location())
+        builder.at(instruction.location())
     }
 
     /// `instruction` must not end its block.
     pub fn after(instruction: Value) -> Self {
-        Self::before(instruction.next().expect("a terminator follows")).located(instruction.location())
+        Self::before(instruction.next().expect("a terminator follows")).at(instruction.location())
     }
 
-    fn located(self, location: Option<Location>) -> Self {
+    pub fn at(self, location: Option<Location>) -> Self {
         llvm!(LLVMSetCurrentDebugLocation2(self.raw, location.map_or(std::ptr::null_mut(), |location| location.0)));
         self
     }
@@ -106,6 +106,11 @@ impl Builder {
 
     pub fn is_negative(&self, value: Value) -> Value {
         Value(llvm!(LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntSLT, value.0, value.ty().zero().0, UNNAMED)))
+    }
+
+    /// Unsigned.
+    pub fn is_below(&self, left: Value, right: Value) -> Value {
+        Value(llvm!(LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntULT, left.0, right.0, UNNAMED)))
     }
 
     pub fn sign_extend(&self, value: Value, to: Type) -> Value {

@@ -72,6 +72,42 @@ impl Value {
         llvm!(LLVMDeleteFunction(self.0));
     }
 
+    /// Erases this function, and returns the one that takes its place. Nothing may call it directly.
+    pub fn with_leading_parameters(self, leading: &[Type]) -> Self {
+        llvm!(shim::scabbard_with_leading_parameters(self, leading.as_ptr(), leading.len()))
+    }
+
+    /// Makes a void function return on entry unless the parameter `pointer` is null. Gives that return.
+    pub fn return_at_once_if_set(self, pointer: Self) -> Self {
+        llvm!(shim::scabbard_return_at_once_if_set(self, pointer))
+    }
+
+    pub fn set_text_attribute(self, key: &str, value: &str) {
+        let (key_size, value_size) = (key.len() as u32, value.len() as u32);
+        let attribute = llvm!(LLVMCreateStringAttribute(
+            self.context(),
+            key.as_ptr().cast(),
+            key_size,
+            value.as_ptr().cast(),
+            value_size
+        ));
+        self.attach(AttributeSite::Whole, attribute);
+    }
+
+    pub fn text_attribute_keys(self) -> Vec<String> {
+        let whole = AttributeSite::Whole.index();
+        let mut all = vec![std::ptr::null_mut(); llvm!(LLVMGetAttributeCountAtIndex(self.0, whole)) as usize];
+        llvm!(LLVMGetAttributesAtIndex(self.0, whole, all.as_mut_ptr()));
+        let key = |attribute| {
+            let mut size = 0;
+            llvm!(
+                shim::Text { data: LLVMGetStringAttributeKind(attribute, &mut size).cast(), size: size as usize }
+                    .string()
+            )
+        };
+        all.into_iter().filter(|attribute| llvm!(LLVMIsStringAttribute(*attribute)) != 0).map(key).collect()
+    }
+
     pub fn text_attribute(self, key: &str) -> Option<String> {
         let (whole, mut size) = (AttributeSite::Whole.index(), 0);
         let found = llvm!(LLVMGetStringAttributeAtIndex(self.0, whole, key.as_ptr().cast(), key.len() as u32));

@@ -30,6 +30,10 @@ impl Value {
 
     pub fn internalise(self) {
         self.set_linkage(Linkage::LLVMInternalLinkage);
+        self.leave_comdat();
+    }
+
+    pub fn leave_comdat(self) {
         if self.is_function() || self.is_variable() {
             llvm!(LLVMSetComdat(self.0, std::ptr::null_mut()));
         }

@@ -47,6 +47,10 @@ impl Value {
         llvm!(shim::scabbard_sync_scope(self.0).string())
     }
 
+    pub fn allocated_type(self) -> Type {
+        Type(llvm!(LLVMGetAllocatedType(self.0)))
+    }
+
     pub fn is_exchange(self) -> bool {
         self.opcode() == Some(Opcode::LLVMAtomicRMW)
             && llvm!(LLVMGetAtomicRMWBinOp(self.0)) == crate::AtomicOperation::LLVMAtomicRMWBinOpXchg

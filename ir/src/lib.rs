@@ -16,6 +16,7 @@ mod function;
 mod global;
 mod instruction;
 mod location;
+mod loops;
 mod module;
 mod passes;
 mod shim;
@@ -27,8 +28,9 @@ pub use function::{AttributeSite, Block};
 pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOperation};
 pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};
 pub use location::Location;
+pub use loops::CountedLoop;
 pub use module::Module;
-pub use passes::{PassBuilder, PluginInfo};
+pub use passes::{PassBuilder, Passes, PluginInfo};
 pub use types::Type;
 pub use value::Value;
 

@@ -117,7 +117,17 @@ impl Module {
     }
 
     pub fn add_variable(self, name: &str, initializer: Value) -> Value {
-        let variable = self.declare_variable(name, initializer.ty(), Linkage::LLVMPrivateLinkage);
+        self.add_variable_in(0, name, initializer)
+    }
+
+    pub fn add_variable_in(self, address_space: u32, name: &str, initializer: Value) -> Value {
+        let variable = Value(llvm!(LLVMAddGlobalInAddressSpace(
+            self.0,
+            initializer.ty().0,
+            c_string(name).as_ptr(),
+            address_space
+        )));
+        variable.set_linkage(Linkage::LLVMPrivateLinkage);
         variable.set_initializer(initializer);
         variable
     }

@@ -14,16 +14,22 @@ use crate::{Module, Value, c_string, shim};
 #[repr(transparent)]
 pub struct PassBuilder(*mut c_void);
 
+/// Each returns whether it changed anything.
+#[repr(C)]
+pub struct Passes {
+    /// Before any optimisation.
+    pub at_compile: extern "C" fn(Module) -> bool,
+    /// Before link-time optimisation.
+    pub at_link: extern "C" fn(Module) -> bool,
+    pub between_rounds: extern "C" fn(Value) -> bool,
+    /// Before loops are vectorised or unrolled. Full link-time optimisation has no such point.
+    pub after_inlining: extern "C" fn(Module) -> bool,
+    pub last: extern "C" fn(Module) -> bool,
+}
+
 impl PassBuilder {
-    /// `first` runs before any optimisation, `between` after each round of it, and `last` after all of it.
-    /// Each returns whether it changed anything.
-    pub fn add_passes(
-        self,
-        first: extern "C" fn(Module) -> bool,
-        between: extern "C" fn(Value) -> bool,
-        last: extern "C" fn(Module) -> bool,
-    ) {
-        llvm!(shim::scabbard_add_passes(self.0, first, between, last));
+    pub fn add_passes(self, passes: Passes) {
+        llvm!(shim::scabbard_add_passes(self.0, passes));
     }
 }
 

@@ -2,6 +2,7 @@
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/ReplaceConstant.h>
@@ -40,11 +41,63 @@ using OnFunction = RustPass<Function, LLVMValueRef>;
 
 extern "C" {
 
-void scabbard_add_passes(PassBuilder* builder, bool (*first)(LLVMModuleRef), bool (*between)(LLVMValueRef),
-                         bool (*last)(LLVMModuleRef)) {
-  builder->registerPipelineStartEPCallback([=](ModulePassManager& passes, auto...) { passes.addPass(OnModule(first)); });
-  builder->registerPeepholeEPCallback([=](FunctionPassManager& passes, auto...) { passes.addPass(OnFunction(between)); });
-  builder->registerOptimizerLastEPCallback([=](ModulePassManager& passes, auto...) { passes.addPass(OnModule(last)); });
+struct Passes {
+  bool (*at_compile)(LLVMModuleRef);
+  bool (*at_link)(LLVMModuleRef);
+  bool (*between_rounds)(LLVMValueRef);
+  bool (*after_inlining)(LLVMModuleRef);
+  bool (*last)(LLVMModuleRef);
+};
+
+void scabbard_add_passes(PassBuilder* builder, Passes all) {
+  auto adding = [](auto pass) { return [=](auto& passes, auto...) { passes.addPass(decltype(pass)(pass)); }; };
+  builder->registerPipelineStartEPCallback(adding(OnModule(all.at_compile)));
+  // ThinLTO's first chance. In a plain compile it comes second, and finds nothing left to do.
+  builder->registerPipelineEarlySimplificationEPCallback(adding(OnModule(all.at_link)));
+  builder->registerFullLinkTimeOptimizationEarlyEPCallback(adding(OnModule(all.at_link)));
+  builder->registerPeepholeEPCallback(adding(OnFunction(all.between_rounds)));
+  builder->registerOptimizerEarlyEPCallback(adding(OnModule(all.after_inlining)));
+  builder->registerOptimizerLastEPCallback(adding(OnModule(all.last)));
+  builder->registerFullLinkTimeOptimizationLastEPCallback(adding(OnModule(all.last)));
+}
+
+LLVMValueRef scabbard_with_leading_parameters(LLVMValueRef value, LLVMTypeRef* leading, size_t count) {
+  auto* old = unwrap<Function>(value);
+  SmallVector<Type*> types(ArrayRef(unwrap(leading), count));
+  append_range(types, old->getFunctionType()->params());
+  auto* signature = FunctionType::get(old->getReturnType(), types, old->isVarArg());
+  auto* function = Function::Create(signature, old->getLinkage(), old->getAddressSpace(), "", old->getParent());
+  function->copyAttributesFrom(old);
+  function->setComdat(old->getComdat());
+  function->copyMetadata(old, 0);
+  function->takeName(old);
+  function->splice(function->begin(), old);
+
+  AttributeList attributes = old->getAttributes();
+  SmallVector<AttributeSet> parameters(count);
+  for (Argument& argument : old->args()) {
+    // AMDGPU preloads only a leading run of arguments.
+    parameters.push_back(attributes.getParamAttrs(argument.getArgNo()).removeAttribute(old->getContext(), Attribute::InReg));
+    argument.replaceAllUsesWith(function->getArg(count + argument.getArgNo()));
+  }
+  function->setAttributes(AttributeList::get(old->getContext(), attributes.getFnAttrs(), attributes.getRetAttrs(), parameters));
+  old->replaceAllUsesWith(function);
+  old->eraseFromParent();
+  return wrap(function);
+}
+
+LLVMValueRef scabbard_return_at_once_if_set(LLVMValueRef value, LLVMValueRef pointer) {
+  auto* function = unwrap<Function>(value);
+  BasicBlock* body = &function->getEntryBlock();
+  auto* entry = BasicBlock::Create(function->getContext(), "", function, body);
+  auto* early = BasicBlock::Create(function->getContext(), "", function);
+  for (Instruction& instruction : make_early_inc_range(*body)) {
+    auto* slot = dyn_cast<AllocaInst>(&instruction);
+    if (slot && isa<Constant>(slot->getArraySize())) slot->moveBefore(*entry, entry->end());
+  }
+  IRBuilder<> builder(entry);
+  builder.CreateCondBr(builder.CreateIsNotNull(unwrap(pointer)), early, body);
+  return wrap(IRBuilder<>(early).CreateRetVoid());
 }
 
 void scabbard_report_error(LLVMModuleRef module, Text message) {

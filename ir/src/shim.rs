@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use llvm_sys::prelude::{LLVMMetadataRef, LLVMValueRef};
 
-use crate::{Module, Value};
+use crate::{Module, Passes, Type, Value};
 
 #[repr(C)]
 pub(crate) struct Text {
@@ -30,12 +30,9 @@ impl Text {
 }
 
 unsafe extern "C" {
-    pub(crate) fn scabbard_add_passes(
-        builder: *mut c_void,
-        first: extern "C" fn(Module) -> bool,
-        between: extern "C" fn(Value) -> bool,
-        last: extern "C" fn(Module) -> bool,
-    );
+    pub(crate) fn scabbard_add_passes(builder: *mut c_void, passes: Passes);
+    pub(crate) fn scabbard_with_leading_parameters(function: Value, leading: *const Type, count: usize) -> Value;
+    pub(crate) fn scabbard_return_at_once_if_set(function: Value, pointer: Value) -> Value;
     pub(crate) fn scabbard_report_error(module: Module, message: Text);
     pub(crate) fn scabbard_add_constructor(function: LLVMValueRef, priority: c_int);
     pub(crate) fn scabbard_erase_named_metadata(module: Module);

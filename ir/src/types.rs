@@ -52,6 +52,14 @@ impl Type {
         Value(llvm!(LLVMConstNull(self.0)))
     }
 
+    pub fn undefined(self) -> Value {
+        Value(llvm!(LLVMGetUndef(self.0)))
+    }
+
+    pub fn constant_record(self, fields: &[Value]) -> Value {
+        Value(llvm!(LLVMConstNamedStruct(self.0, fields.as_ptr().cast_mut().cast(), fields.len() as u32)))
+    }
+
     pub fn constant_array(self, items: &[Value]) -> Value {
         Value(llvm!(LLVMConstArray2(self.0, items.as_ptr().cast_mut().cast(), items.len() as u64)))
     }

@@ -95,6 +95,11 @@ impl Value {
         (0..llvm!(LLVMGetNumOperands(self.0)) as usize).map(|index| self.operand(index)).collect()
     }
 
+    pub fn replace_operand(self, old: Self, new: Self) {
+        let positions = self.operands().into_iter().enumerate().filter(|(_, operand)| *operand == old);
+        positions.for_each(|(index, _)| self.set_operand(index, new));
+    }
+
     pub fn set_operand(self, index: usize, value: Self) {
         llvm!(LLVMSetOperand(self.0, index as u32, value.0));
     }

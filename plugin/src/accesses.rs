@@ -2,15 +2,15 @@
 
 use scabbard_abi::{Mark, MarkKind};
 use scabbard_ir::Opcode::*;
-use scabbard_ir::{AttributeSite, Builder, Module, Value};
+use scabbard_ir::{AttributeSite, Builder, Value};
 
 use crate::marks::Access;
 use crate::privacy::Privacy;
 use crate::side::Side;
 use crate::{calls, handoffs, intrinsics};
 
-pub(crate) fn mark_all(module: Module, side: Side) {
-    for function in module.definitions() {
+pub(crate) fn mark_all(functions: &[Value], side: Side) {
+    for &function in functions {
         if calls::is_generated(function) || function.has_attribute(AttributeSite::Whole, "naked") {
             continue;
         }

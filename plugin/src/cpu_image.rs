@@ -1,6 +1,8 @@
 //! For the CPU device, the "fat binary" that clang embeds in host code is the device IR, before any optimisation.
 //! Here it is instrumented, retargeted, and put back as an image of host code.
 
+use scabbard_abi::RELOCATABLE_VARIABLE;
+use scabbard_abi::gpu::KERNEL_SUFFIX;
 use scabbard_ir::{Module, Value};
 use scabbard_retarget::Retargeting;
 
@@ -16,14 +18,28 @@ fn embedded_bitcode(variable: Value) -> Option<(Value, Vec<u8>)> {
     bytes.starts_with(BITCODE_MAGIC).then_some((variable, bytes))
 }
 
+/// The device code of a CPU build may have been instrumented as for a GPU, to test that recorder.
+fn has_the_gpu_recorder(bitcode: &[u8]) -> bool {
+    bitcode.windows(KERNEL_SUFFIX.len()).any(|window| window == KERNEL_SUFFIX.as_bytes())
+}
+
+/// Whether the module's kernels will run on the CPU device with no hidden arguments.
+pub(crate) fn is_plain(host: Module) -> bool {
+    host.variables().into_iter().find_map(embedded_bitcode).is_some_and(|(_, bitcode)| !has_the_gpu_recorder(&bitcode))
+}
+
 pub(crate) fn embed(host: Module) -> Result<(), String> {
     let Some((fat_binary, bitcode)) = host.variables().into_iter().find_map(embedded_bitcode) else { return Ok(()) };
     let device = host.parse_sibling(&bitcode)?;
-    let side = Side::of(device);
-    let retargeting = Retargeting::begin(device, host)?;
-    accesses::mark_all(device, side);
+    let (side, marks_it) = (Side::of(device), !has_the_gpu_recorder(&bitcode));
+    let retargeting = Retargeting::begin(device, host, std::env::var_os(RELOCATABLE_VARIABLE).is_some())?;
+    if marks_it {
+        accesses::mark_all(&device.definitions(), side);
+    }
     retargeting.optimise(|function| marks::prune(function, side))?;
-    lower::lower(device, side);
+    if marks_it {
+        lower::lower(device, side);
+    }
     fat_binary.replace_with(retargeting.link_into_host()?);
     fat_binary.erase_variable();
     Ok(())

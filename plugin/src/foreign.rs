@@ -7,16 +7,24 @@ use scabbard_ir::{Builder, Linkage, Module, Value};
 
 use crate::lower::thread_slot;
 use crate::privacy::is_on_the_stack;
+use crate::stage;
 
-fn marker_name(function: Value) -> String {
-    format!("__scabbard_instrumented.{}", function.name().trim_start_matches('\u{1}'))
+fn marker(function: Value) -> Value {
+    let (module, name) =
+        (function.module(), format!("__scabbard_instrumented.{}", function.name().trim_start_matches('\u{1}')));
+    module
+        .variable(&name)
+        .unwrap_or_else(|| module.declare_variable(&name, module.int(8), Linkage::LLVMExternalWeakLinkage))
 }
 
 pub(crate) fn announce_definitions(module: Module) {
     use Linkage::*;
     for function in module.definitions().into_iter().chain(module.aliases()) {
         if matches!(function.linkage(), LLVMExternalLinkage | LLVMWeakODRLinkage | LLVMWeakAnyLinkage) {
-            module.add_constant(&marker_name(function), module.int(8).zero()).set_linkage(LLVMWeakAnyLinkage);
+            // At the link, an instrumented caller may have declared it already.
+            let marker = marker(function);
+            marker.set_initializer(module.int(8).zero());
+            marker.set_linkage(LLVMWeakAnyLinkage);
         }
     }
 }
@@ -24,7 +32,14 @@ pub(crate) fn announce_definitions(module: Module) {
 pub(crate) fn watch_calls(module: Module) {
     for function in module.functions().into_iter().filter(|function| may_be_foreign(*function)) {
         let mut description = None;
-        for call in function.users().into_iter().filter(|user| user.callee() == Some(function)) {
+        let is_a_new_call =
+            |user: &Value| user.callee() == Some(function) && !stage::is_lowered(user.block().function());
+        for call in function.users().into_iter().filter(is_a_new_call) {
+            if scabbard_api::is_unmodelled(&function.name()) {
+                let ((marker, name), builder) =
+                    (*description.get_or_insert_with(|| describe(function)), Builder::before(call));
+                builder.call_named("__scabbard_unmodelled", module.void(), &[thread_slot(&builder), marker, name]);
+            }
             for (index, argument) in call.arguments().into_iter().enumerate() {
                 if may_be_gpu_memory(argument) && !call.only_reads_argument(index) {
                     let (marker, name) = *description.get_or_insert_with(|| describe(function));
@@ -53,7 +68,5 @@ fn may_be_gpu_memory(argument: Value) -> bool {
 }
 
 fn describe(function: Value) -> (Value, Value) {
-    let (module, name) = (function.module(), marker_name(function));
-    let declare = || module.declare_variable(&name, module.int(8), Linkage::LLVMExternalWeakLinkage);
-    (module.variable(&name).unwrap_or_else(declare), module.add_text(&function.name()))
+    (marker(function), function.module().add_text(&function.name()))
 }

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use scabbard_abi::LIBRARY_PATHS_VARIABLE;
+use scabbard_abi::gpu::FrameText;
 use scabbard_ir::{Location, Module, Value};
 
 const SYSTEM_PATHS: [&str; 5] = ["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/cuda", "/opt/rocm"];
 
-#[derive(Clone, Copy)]
 struct File {
-    name: Value,
+    path: PathBuf,
     library: bool,
 }
 
@@ -18,7 +18,7 @@ pub(crate) struct Frames {
     module: Module,
     library_paths: Vec<PathBuf>,
     files: HashMap<PathBuf, File>,
-    functions: HashMap<String, Value>,
+    texts: HashMap<String, Value>,
     frames: HashMap<Location, Value>,
 }
 
@@ -32,16 +32,16 @@ impl Frames {
         let given = std::env::var_os(LIBRARY_PATHS_VARIABLE).unwrap_or_default();
         let paths = std::env::split_paths(&given).chain(SYSTEM_PATHS.map(PathBuf::from));
         let library_paths = paths.filter(|path| !path.as_os_str().is_empty()).map(|path| resolved(&path)).collect();
-        Self { module, library_paths, files: HashMap::new(), functions: HashMap::new(), frames: HashMap::new() }
+        Self { module, library_paths, files: HashMap::new(), texts: HashMap::new(), frames: HashMap::new() }
     }
 
-    fn file(&mut self, location: Location) -> File {
-        *self.files.entry(location.path()).or_insert_with_key(|path| {
+    fn file(&mut self, location: Location) -> &File {
+        self.files.entry(location.path()).or_insert_with_key(|path| {
             let path = resolved(path);
             // The file being compiled is the user's, wherever it lies.
             let is_the_source = path == resolved(self.module.source_name().as_ref());
             let library = !is_the_source && self.library_paths.iter().any(|root| path.starts_with(root));
-            File { name: self.module.add_text(&path.to_string_lossy()), library }
+            File { path, library }
         })
     }
 
@@ -54,6 +54,21 @@ impl Frames {
         location?.chain().find(|position| !self.is_library(*position))
     }
 
+    fn describe(&mut self, location: Location) -> FrameText {
+        FrameText {
+            file: self.file(location).path.to_string_lossy().into_owned(),
+            function: location.function(),
+            line: location.line(),
+            column: location.column(),
+            library: self.is_library(location),
+        }
+    }
+
+    /// The whole inline chain.
+    pub(crate) fn texts(&mut self, location: Option<Location>) -> Vec<FrameText> {
+        location.into_iter().flat_map(Location::chain).map(|position| self.describe(position)).collect()
+    }
+
     /// A pointer to the frame, or null.
     pub(crate) fn frame(&mut self, location: Option<Location>) -> Value {
         let module = self.module;
@@ -61,14 +76,11 @@ impl Frames {
         if let Some(known) = self.frames.get(&location) {
             return *known;
         }
-        let fields = [
-            self.file(location).name,
-            *self.functions.entry(location.function()).or_insert_with_key(|name| module.add_text(name)),
-            self.frame(location.inlined_at()),
-            module.u32(location.line()),
-            module.u32(location.column()),
-            module.u32(self.is_library(location).into()),
-        ];
+        let FrameText { file, function, line, column, library } = self.describe(location);
+        let [file, function] =
+            [file, function].map(|text| *self.texts.entry(text).or_insert_with_key(|it| module.add_text(it)));
+        let inlined_at = self.frame(location.inlined_at());
+        let fields = [file, function, inlined_at, module.u32(line), module.u32(column), module.u32(library.into())];
         *self.frames.entry(location).or_insert(module.add_constant("scabbard.frame", module.record(&fields)))
     }
 }

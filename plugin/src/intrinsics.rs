@@ -46,7 +46,7 @@ fn copy(call: Value, builder: &Builder) -> Vec<Access> {
     let (to, from, size) = (call.operand(0), call.operand(1), call.operand(2));
     let is_value = size.as_integer().is_some_and(|size| size <= LARGEST_VALUE);
     let mark = Mark::plain(if is_value { MarkKind::CopyValue } else { MarkKind::CopyBytes });
-    let mut accesses = vec![Access { mark, address: to, source: Some(from), size }];
+    let mut accesses = vec![Access { source: Some(from), ..Access::new(mark, to, size) }];
     for (offset, size) in fields_surely_used(call) {
         let field = builder.offset(from, builder.module.u64(offset));
         accesses.push(Access::new(Mark::plain(MarkKind::Load), field, builder.module.u64(size)));

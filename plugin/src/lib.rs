@@ -6,18 +6,22 @@
 mod accesses;
 mod calls;
 mod cpu_image;
+mod device;
 mod foreign;
 mod frames;
 mod handoffs;
+mod hoist;
 mod intrinsics;
+mod kernels;
 mod lower;
 mod marks;
 mod privacy;
 mod registration;
 mod side;
+mod stage;
 mod vectors;
 
-use scabbard_ir::{Module, PassBuilder, PluginInfo, Value};
+use scabbard_ir::{Module, PassBuilder, Passes, PluginInfo, Value};
 
 use crate::side::Side;
 
@@ -27,37 +31,63 @@ pub extern "C" fn plugin_info() -> PluginInfo {
 }
 
 extern "C" fn register(builder: PassBuilder) {
-    builder.add_passes(before_optimising, while_optimising, after_optimising);
+    builder.add_passes(Passes { at_compile, at_link, between_rounds, after_inlining, last });
 }
 
-extern "C" fn before_optimising(module: Module) -> bool {
-    if Side::of(module) != Side::Host {
-        module.report_error("scabbard: device code can only be checked on the CPU device (`--device cpu`)");
+extern "C" fn at_compile(module: Module) -> bool {
+    mark(module, false)
+}
+
+extern "C" fn at_link(module: Module) -> bool {
+    mark(module, true)
+}
+
+fn mark(module: Module, already_optimised: bool) -> bool {
+    let (side, functions) = (Side::of(module), stage::fresh_functions(module));
+    if functions.is_empty() {
         return false;
     }
-    if registration::is_registered(module) {
-        return false;
+    if side == Side::Host {
+        calls::hide_kernel_stubs(&functions);
     }
-    calls::hide_kernel_stubs(module);
-    accesses::mark_all(module, Side::Host);
-    let vendors = calls::wrap_described(module);
-    foreign::announce_definitions(module);
-    registration::register(module, &vendors);
+    accesses::mark_all(&functions, side);
+    if side == Side::Host {
+        let kernels = if cpu_image::is_plain(module) { Vec::new() } else { kernels::rename_on_the_host(module) };
+        let vendors = calls::wrap_described(module);
+        foreign::announce_definitions(module);
+        registration::register(module, &vendors, &kernels, already_optimised);
+    } else {
+        functions.iter().copied().for_each(device::ask_for_inlining);
+    }
+    stage::fresh_functions(module).into_iter().for_each(stage::set_marked);
     true
 }
 
-extern "C" fn while_optimising(function: Value) -> bool {
-    marks::prune(function, Side::Host)
+extern "C" fn between_rounds(function: Value) -> bool {
+    marks::prune(function, Side::of(function.module()))
 }
 
-extern "C" fn after_optimising(module: Module) -> bool {
-    if Side::of(module) != Side::Host {
-        return false;
+/// Device code is lowered before its loops are unrolled, and before its back end infers what it needs.
+extern "C" fn after_inlining(module: Module) -> bool {
+    let side = Side::of(module);
+    if side != Side::Host
+        && let Err(error) = device::lower(module, side)
+    {
+        module.report_error(&format!("scabbard: cannot instrument this device code: {error}"));
+    }
+    side != Side::Host
+}
+
+extern "C" fn last(module: Module) -> bool {
+    if after_inlining(module) {
+        return true;
     }
     foreign::watch_calls(module);
     lower::lower(module, Side::Host);
     if let Err(error) = cpu_image::embed(module) {
         module.report_error(&format!("scabbard: cannot prepare this device code for the CPU device: {error}"));
     }
+    // Including those that the optimiser made.
+    module.definitions().into_iter().for_each(stage::set_lowered);
     true
 }

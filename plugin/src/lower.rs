@@ -8,10 +8,12 @@ use scabbard_ir::{AttributeSite, Builder, Linkage, Module, Value};
 use crate::frames::Frames;
 use crate::marks::{self, Access};
 use crate::side::Side;
+use crate::stage;
 
 const SLOT: &str = "__scabbard_thread_slot";
 /// The runtime's entry points that ask for the calling context.
-const NEED_CONTEXT: [&str; 3] = ["__scabbard_before_call", "__scabbard_foreign", "__scabbard_unsupported"];
+const NEED_CONTEXT: [&str; 4] =
+    ["__scabbard_before_call", "__scabbard_foreign", "__scabbard_unmodelled", "__scabbard_unsupported"];
 
 /// The address of this thread's `scabbard_abi::ThreadSlot`, which is also that of its `caller`.
 pub(crate) fn thread_slot(builder: &Builder) -> Value {
@@ -27,7 +29,7 @@ pub(crate) fn thread_slot(builder: &Builder) -> Value {
 
 pub(crate) fn lower(module: Module, side: Side) {
     let mut frames = Frames::new(module);
-    for function in module.definitions() {
+    for function in stage::functions_to_lower(module) {
         marks::prune(function, side);
         if !function.has_attribute(AttributeSite::Whole, "naked") {
             Lowering { function, frames: &mut frames, slot: None, inherited_caller: None }.run(side);
@@ -47,7 +49,7 @@ impl Lowering<'_> {
         for call in self.function.instructions().into_iter().filter(|instruction| instruction.is_call()) {
             if marks::is_mark(call) {
                 self.lower_mark(call);
-            } else if may_need_context(call, side) {
+            } else if may_need_context(call, side) && !stage::is_lowered(self.function) {
                 self.pass_context(call);
             }
         }
@@ -78,7 +80,7 @@ impl Lowering<'_> {
 
     fn lower_mark(&mut self, call: Value) {
         let (module, access, slot) = (self.function.module(), Access::of_mark(call), self.slot());
-        let fixed_size = access.size.as_integer().and_then(|size| u32::try_from(size).ok()).unwrap_or(0);
+        let fixed_size = access.fixed_size();
         let frame = self.frames.frame(call.location());
         let site = module.record(&[frame, module.u32(0), module.u32(fixed_size), module.u32(access.mark.code())]);
         let site = module.add_variable("scabbard.site", site);

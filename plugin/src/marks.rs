@@ -17,17 +17,25 @@ pub(crate) struct Access {
     /// Only for a copy.
     pub(crate) source: Option<Value>,
     pub(crate) size: Value,
+    /// A stride and a count, if it stands for all of a loop's rounds.
+    pub(crate) repeat: Option<(Value, Value)>,
 }
 
 impl Access {
     pub(crate) fn new(mark: Mark, address: Value, size: Value) -> Self {
-        Self { mark, address, source: None, size }
+        Self { mark, address, source: None, size, repeat: None }
     }
 
     pub(crate) fn of_mark(call: Value) -> Self {
         let mark = Mark::from_code(call.operand(3).as_integer().expect("marks are never merged") as u32);
         let source = mark.kind.source().map(|_| call.operand(1));
-        Self { mark, address: call.operand(0), source, size: call.operand(2) }
+        let repeat = Some((call.operand(4), call.operand(5))).filter(|(_, count)| count.as_integer() != Some(1));
+        Self { mark, address: call.operand(0), source, size: call.operand(2), repeat }
+    }
+
+    /// Zero if it is not a constant.
+    pub(crate) fn fixed_size(self) -> u32 {
+        self.size.as_integer().and_then(|size| u32::try_from(size).ok()).unwrap_or(0)
     }
 
     /// What is left once private memory is taken out.
@@ -44,12 +52,16 @@ impl Access {
     }
 
     pub(crate) fn insert_unless_private(self, builder: &Builder, privacy: &mut Privacy) {
-        let Some(access) = self.shared_part(privacy) else { return };
+        self.shared_part(privacy).into_iter().for_each(|access| access.insert(builder));
+    }
+
+    pub(crate) fn insert(self, builder: &Builder) {
         let module = builder.module;
         let pointer = |value| builder.convert(value, module.pointer());
-        let source = access.source.map_or(module.null(), pointer);
-        let size = builder.convert(access.size, module.int(64));
-        let arguments = [pointer(access.address), source, size, module.u32(access.mark.code())];
+        let source = self.source.map_or(module.null(), pointer);
+        let size = builder.convert(self.size, module.int(64));
+        let (stride, count) = self.repeat.unwrap_or((module.u64(0), module.u64(1)));
+        let arguments = [pointer(self.address), source, size, module.u32(self.mark.code()), stride, count];
         let call = builder.call_named(NAME, module.void(), &arguments);
         call.add_attribute(AttributeSite::Whole, "nomerge");
         call.called().make_an_observer();
@@ -76,6 +88,19 @@ pub(crate) fn prune(function: Value, side: Side) -> bool {
         }
     }
     changed
+}
+
+/// For a recorder that cannot carry unwritten bytes along.
+pub(crate) fn split_copies(function: Value) {
+    for call in function.instructions().into_iter().filter(|instruction| is_mark(*instruction)) {
+        let copy = Access::of_mark(call);
+        if let Some((source, kind)) = copy.source.zip(copy.mark.kind.source()) {
+            for (kind, address) in [(kind, source), (MarkKind::Store, copy.address)] {
+                Access::new(Mark::plain(kind), address, copy.size).insert(&Builder::before(call));
+            }
+            call.erase();
+        }
+    }
 }
 
 /// `atomicExch` with its result dropped is how much device code spells an atomic store.

@@ -3,19 +3,24 @@
 use scabbard_api::{RUNTIME_IMPORTS, Vendor};
 use scabbard_ir::{Builder, Module};
 
+use crate::kernels::Registered;
+
 const CONSTRUCTOR: &str = "scabbard.register";
 /// Before the program's own constructors, and before clang's registration of kernels.
 const PRIORITY: i32 = 1;
 
-pub(crate) fn is_registered(module: Module) -> bool {
-    module.function(CONSTRUCTOR).is_some()
-}
-
-pub(crate) fn register(module: Module, vendors: &[Vendor]) {
+pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered], already_optimised: bool) {
     let constructor = module.add_function(CONSTRUCTOR, module.void().function(&[]));
     let builder = Builder::at_end(constructor.append_block());
     let source = module.add_text(&module.source_name());
-    builder.call_named(scabbard_abi::REGISTER_MODULE, module.void(), &[source]);
+    builder.call_named(scabbard_abi::REGISTER_MODULE, module.void(), &[source, module.u32(already_optimised.into())]);
+    for Registered { handle, name, arguments } in kernels {
+        builder.call_named(
+            "__scabbard_register_kernel",
+            module.void(),
+            &[*handle, module.add_text(name), module.u64(*arguments)],
+        );
+    }
     for vendor in vendors {
         let any_function = module.void().function(&[]);
         let imports = RUNTIME_IMPORTS.map(|name| module.declare(&format!("{}{name}", vendor.prefix()), any_function));

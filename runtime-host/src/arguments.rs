@@ -20,9 +20,26 @@ impl Arguments {
 
     /// Zero for an argument that this version of the call lacks.
     pub(crate) fn get(self, arg: Arg) -> u64 {
-        let index = arg.index(self.count);
         // SAFETY: in bounds, by `new`.
-        if index < self.count { unsafe { *self.words.add(index) } } else { 0 }
+        if arg.0 < self.count { unsafe { *self.words.add(arg.0) } } else { 0 }
+    }
+
+    /// Changes what the call will be given.
+    pub(crate) fn set(self, arg: Arg, word: u64) {
+        assert!(arg.0 < self.count, "the description names an argument that the call lacks");
+        // SAFETY: in bounds, by `new`.
+        unsafe { *self.words.add(arg.0) = word };
+    }
+
+    /// A word of the struct that an argument points to, or zero if it is null.
+    pub(crate) fn field(self, arg: Arg, offset: u64) -> u64 {
+        // SAFETY: the description says that the call reads a struct with this field there.
+        if self.get(arg) == 0 { 0 } else { unsafe { ((self.get(arg) + offset) as *const u64).read_unaligned() } }
+    }
+
+    /// The words that an argument points to. No more may be taken than the call itself reads.
+    pub(crate) fn array(self, arg: Arg) -> impl Iterator<Item = u64> {
+        (0..).map(move |index| self.field(arg, 8 * index))
     }
 
     /// What a call that succeeded left at a pointer argument.

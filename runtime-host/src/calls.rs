@@ -13,6 +13,8 @@ pub(crate) struct Call {
     pub(crate) name: &'static str,
     pub(crate) arguments: Arguments,
     pub(crate) position: Position,
+    /// It was made by code that is not instrumented.
+    pub(crate) prebuilt: bool,
 }
 
 /// Takes the call's result.
@@ -46,8 +48,7 @@ pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
             IN_GPU_CALL.set(true);
             let after = with_state(|state| gpu::before(state, call, description));
             if after.is_none() {
-                process::note_unrecorded_gpu_call();
-                gpu::let_work_run_unobserved();
+                process::refuse_unrecorded_gpu_call();
             }
             Some(Box::new(move |result| {
                 with_state(|state| after.map(|after| after(state, result == 0)));
@@ -69,7 +70,6 @@ fn announce(state: &mut State, call: Call, touch: &Touch) {
 fn record(state: &mut State, call: Call, touch: &Touch, result: i64) {
     let (arguments, start) = (call.arguments, call.arguments.get(touch.pointer));
     let size = match touch.extent {
-        Extent::Fixed(size) => size,
         Extent::Bytes(size) => arguments.get(size),
         Extent::Result => result.max(0) as u64,
         Extent::Items(size) => arguments.get(size).saturating_mul(result as u64),

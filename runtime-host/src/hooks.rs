@@ -15,10 +15,22 @@ use crate::thread::{Thread, with_state};
 use crate::{calls, gpu, log, process};
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_register_module_1(source: *const c_char) {
+unsafe extern "C" fn __scabbard_register_module_1(source: *const c_char, already_optimised: u32) {
     process::start();
+    with_state(|_| {
+        // SAFETY: a constant of the plugin's.
+        log::emit(Event::Module { source: unsafe { copy_text(source) } });
+        if already_optimised != 0 {
+            let what = "the source as written: some code was instrumented only at the link, after the optimiser had moved and merged its accesses";
+            Position::default().report_unchecked(what.into(), false);
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_register_kernel(handle: u64, name: *const c_char, arguments: usize) {
     // SAFETY: a constant of the plugin's.
-    with_state(|_| log::emit(Event::Module { source: unsafe { copy_text(source) } }));
+    gpu::add_instrumented_kernel(handle, unsafe { copy_text(name) }, arguments);
 }
 
 #[unsafe(no_mangle)]
@@ -73,23 +85,36 @@ extern "C" fn __scabbard_handoff(handoff: Handoff, address: u64) {
     crate::host::hand_off(handoff, address);
 }
 
-fn caller(slot: &ThreadSlot) -> Position {
-    // SAFETY: instrumented code stores only the plugin's frames there.
-    unsafe { Position::new(std::ptr::null(), slot.caller.load(Relaxed)) }
-}
-
 /// `marker` is null unless `callee` is instrumented.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_foreign(slot: &ThreadSlot, marker: *const u8, callee: *const c_char, address: u64) {
+unsafe extern "C" fn __scabbard_foreign(
+    slot: &'static ThreadSlot,
+    marker: *const u8,
+    callee: *const c_char,
+    address: u64,
+) {
     if marker.is_null() {
         with_state(|state| {
+            state.fill_slot(slot);
             if state.recorder.is_gpu_memory(address) && allocations::assume_written_from(address) {
                 // SAFETY: a constant of the plugin's.
                 let callee = unsafe { copy_text(callee) };
                 let what = format!("what `{callee}`, which is not instrumented, does to the GPU memory passed to it");
-                caller(slot).report_unchecked(what, false);
+                Position::of_caller(slot).report_unchecked(what, false);
             }
         });
+    }
+}
+
+/// Going on would give false findings, or false silence.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_unmodelled(slot: &ThreadSlot, marker: *const u8, callee: *const c_char) {
+    if marker.is_null() {
+        // SAFETY: a constant of the plugin's.
+        process::give_up(
+            Position::of_caller(slot),
+            &format!("the call `{}` is not supported", unsafe { copy_text(callee) }),
+        );
     }
 }
 
@@ -97,13 +122,13 @@ unsafe extern "C" fn __scabbard_foreign(slot: &ThreadSlot, marker: *const u8, ca
 unsafe extern "C" fn __scabbard_unsupported(slot: &ThreadSlot, intrinsic: *const c_char) {
     // SAFETY: a constant of the plugin's.
     let what = || format!("the memory that the unsupported intrinsic `{}` touches", unsafe { copy_text(intrinsic) });
-    with_state(|_| caller(slot).report_unchecked(what(), true));
+    with_state(|_| Position::of_caller(slot).report_unchecked(what(), true));
 }
 
 /// The result is for `__scabbard_after_call`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __scabbard_before_call(
-    slot: &ThreadSlot,
+    slot: &'static ThreadSlot,
     callee: &Callee,
     words: *mut u64,
     count: usize,
@@ -118,7 +143,12 @@ unsafe extern "C" fn __scabbard_before_call(
     });
     // SAFETY: the wrapper keeps its `count` words alive until after `__scabbard_after_call`.
     let arguments = unsafe { Arguments::new(words, count) };
-    let after = keeping_errno(|| calls::before(calls::Call { name, arguments, position: caller(slot) }, effect));
+    if slot.thread.load(Relaxed).is_null() {
+        with_state(|state| state.fill_slot(slot));
+    }
+    let after = keeping_errno(|| {
+        calls::before(calls::Call { name, arguments, position: Position::of_caller(slot), prebuilt: false }, effect)
+    });
     after.map_or(std::ptr::null_mut(), |after| Box::into_raw(Box::new(after)).cast())
 }
 

@@ -9,6 +9,7 @@ mod hooks;
 mod host;
 mod log;
 mod position;
+mod prebuilt;
 mod process;
 mod record;
 mod thread;

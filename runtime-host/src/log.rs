@@ -47,13 +47,13 @@ thread_local! {
 
 pub(crate) fn open(file: File) -> std::io::Result<()> {
     *lock(&OUTPUT) = Some(Output { writer: Writer::new(file)?, early: Vec::new() });
-    let writer = std::thread::Builder::new().name("scabbard-writer".into()).spawn(|| {
+    let writer = crate::process::spawn("scabbard-writer", || {
         loop {
             std::thread::park_timeout(WRITE_INTERVAL);
             write_out(false);
         }
     })?;
-    WRITER_THREAD.get_or_init(|| writer.thread().clone());
+    WRITER_THREAD.get_or_init(|| writer);
     Ok(())
 }
 

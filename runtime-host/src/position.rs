@@ -1,9 +1,12 @@
 //! Source positions, from the frames that the plugin put in the program.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use scabbard_abi::ThreadSlot;
+use scabbard_abi::gpu::FrameText;
 use scabbard_trace::{Event, Frame, SiteId};
 
 use crate::counters::Fresh;
@@ -29,6 +32,30 @@ impl Position {
         Self { chains: [frame as usize, caller as usize] }
     }
 
+    pub(crate) fn of_caller(slot: &ThreadSlot) -> Self {
+        Self { chains: [0, slot.caller.load(Relaxed) as usize] }
+    }
+
+    /// `identity` stands for the frames, which each stream's arena sends afresh.
+    pub(crate) fn of_device_site(identity: &[u64], frames: Vec<FrameText>) -> Self {
+        static KNOWN: LazyLock<Mutex<FxHashMap<Vec<u64>, Position>>> = LazyLock::new(Mutex::default);
+        *lock(&KNOWN).entry(identity.to_vec()).or_insert_with(|| {
+            let leaked = |text: String| CString::new(text).unwrap_or_default().into_raw().cast_const();
+            let innermost = frames.into_iter().rfold(std::ptr::null(), |inlined_at, frame| {
+                let (file, function, library) = (leaked(frame.file), leaked(frame.function), frame.library.into());
+                Box::leak(Box::new(scabbard_abi::Frame {
+                    file,
+                    function,
+                    inlined_at,
+                    line: frame.line,
+                    column: frame.column,
+                    library,
+                }))
+            });
+            Self { chains: [innermost as usize, 0] }
+        })
+    }
+
     /// Defines the site in the trace the first time.
     pub(crate) fn site(self) -> SiteId {
         static SITES: LazyLock<Mutex<FxHashMap<Position, SiteId>>> = LazyLock::new(Mutex::default);
@@ -42,7 +69,7 @@ impl Position {
     fn frames(self) -> Vec<Frame> {
         let mut frames = Vec::new();
         for mut next in self.chains.map(|address| address as *const scabbard_abi::Frame) {
-            // SAFETY: by `new`, these are the plugin's constants, and so are their names and outer frames.
+            // SAFETY: these are the plugin's constants or were leaked, and so are their names and outer frames.
             while let Some(frame) = unsafe { next.as_ref() } {
                 // SAFETY: as above.
                 let (file, function) = unsafe { (copy_text(frame.file), copy_text(frame.function)) };

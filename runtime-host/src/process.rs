@@ -8,6 +8,7 @@ use std::sync::{Once, OnceLock};
 
 use scabbard_trace::{Event, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, Writer};
 
+use crate::position::Position;
 use crate::{gpu, log, thread};
 
 static RECORDING: AtomicBool = AtomicBool::new(false);
@@ -49,10 +50,13 @@ pub(crate) fn start() {
         let named = std::env::var_os(TRACE_FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let program = || std::env::args_os().next().unwrap_or_default();
         let path = named.unwrap_or_else(|| scabbard_trace::default_trace_path(program().as_ref()));
-        match thread::guarded(|| open(&path)).expect("a constructor is not called from the runtime") {
-            Ok(()) => RECORDING.store(true, Relaxed),
-            Err(error) => complain(format_args!("cannot create {}, so this run is unchecked: {error}", path.display())),
+        // With no file, events are dropped. The runtime still has to give kernels their hidden arguments.
+        if let Some(Err(error)) = thread::guarded(|| open(&path)) {
+            complain(format_args!("cannot create {}, so this run is unchecked: {error}", path.display()));
         }
+        // SAFETY: the handler only stores to atomics.
+        unsafe { libc::pthread_atfork(None, None, Some(stop_in_child)) };
+        RECORDING.store(true, Relaxed);
         thread::with_state(thread::State::id);
     });
 }
@@ -63,12 +67,16 @@ fn open(path: &std::path::Path) -> std::io::Result<()> {
     }
     let absolute = std::path::absolute(path)?;
     let file = scabbard_trace::create_trace(FIRST_TRACE.get_or_init(|| absolute))?;
-    // SAFETY: the handler only stores to atomics.
-    unsafe { libc::pthread_atfork(None, None, Some(stop_in_child)) };
-    without_signals(|| log::open(file))
+    log::open(file)
 }
 
-/// A thread started in `body` will never be picked to run one of the program's signal handlers.
+/// Starts a thread of the runtime's own, which will never be picked to run one of the program's signal handlers.
+pub(crate) fn spawn(name: &str, body: fn()) -> std::io::Result<std::thread::Thread> {
+    let spawned =
+        without_signals(|| std::thread::Builder::new().name(name.into()).spawn(move || thread::guarded(body)));
+    Ok(spawned?.thread().clone())
+}
+
 fn without_signals<Output>(body: impl FnOnce() -> Output) -> Output {
     // SAFETY: a signal set is plain bits, and both sets outlive the calls.
     unsafe {
@@ -87,8 +95,8 @@ extern "C" fn stop_in_child() {
     FORKED.store(true, Relaxed);
 }
 
-/// If a forked child uses the GPU, it leaves a trace that says so, lest the run pass for clean.
-pub(crate) fn note_unrecorded_gpu_call() {
+/// A forked child that uses the GPU leaves a trace that says so, lest the run pass for clean, and stops.
+pub(crate) fn refuse_unrecorded_gpu_call() {
     let Some(first) = FIRST_TRACE.get().filter(|_| FORKED.swap(false, Relaxed)) else { return };
     let what = "GPU calls in a process that forked without `exec`".into();
     let events =
@@ -97,8 +105,28 @@ pub(crate) fn note_unrecorded_gpu_call() {
         events.iter().try_for_each(|event| writer.write(event))?;
         writer.flush()
     });
-    if let Err(error) = written {
-        complain(format_args!("a forked process uses the GPU unchecked: {error}"));
+    written.unwrap_or_else(|error| complain(format_args!("cannot write a forked process's trace: {error}")));
+    stop("a process that forked without `exec` cannot be traced");
+}
+
+/// Ends a run that can no longer be checked, with what it has recorded so far.
+pub(crate) fn give_up(position: Position, why: &str) -> ! {
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| {
+        thread::with_state(thread::State::end_stretch);
+        position.report_unchecked(format!("the rest of the run, since {why}"), true);
+        finish();
+        stop(why);
+    });
+    unreachable!("the first thread to give up ends the process")
+}
+
+fn stop(why: &str) -> ! {
+    complain(format_args!("error: {why}"));
+    // SAFETY: null flushes every stream. The program's exit handlers are skipped, since they might use the GPU.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(2)
     }
 }
 
@@ -116,9 +144,9 @@ extern "C" fn at_exit() {
 }
 
 pub(crate) fn finish() {
-    thread::guarded(|| {
+    let close = || {
         thread::end_all_stretches();
-        RECORDING.store(false, Relaxed);
         log::close();
-    });
+    };
+    thread::guarded(close).unwrap_or_else(close);
 }

@@ -11,6 +11,7 @@ use scabbard_trace::{Actor, Event, Stretch, ThreadId, WorkId};
 
 use crate::counters::{self, Fresh};
 use crate::host::Handoffs;
+use crate::position::Position;
 use crate::record::{Cursor, Recorder};
 use crate::{gpu, host, lock, log, process};
 
@@ -31,8 +32,13 @@ pub(crate) struct State {
     pub(crate) device: u32,
     id: Option<ThreadId>,
     work: Option<WorkId>,
+    /// Before the work began. A vendor's own threads are always inside its calls, but for the work that they run.
+    was_in_gpu_call: bool,
     slots: Vec<&'static ThreadSlot>,
 }
+
+const EXIT_TRIES: u32 = 10_000;
+const EXIT_PAUSE: std::time::Duration = std::time::Duration::from_micros(100);
 
 static ALL: Mutex<Vec<&'static Thread>> = Mutex::new(Vec::new());
 static SPARE: SegQueue<&'static Thread> = SegQueue::new();
@@ -52,6 +58,11 @@ pub(crate) fn guarded<Output>(body: impl FnOnce() -> Output) -> Option<Output> {
     let output = body();
     IN_RUNTIME.set(false);
     Some(output)
+}
+
+/// Whether a GPU call made now would be the runtime's own, or the internals of another.
+pub(crate) fn is_nested() -> bool {
+    IN_RUNTIME.get() || IN_GPU_CALL.get()
 }
 
 /// `None` if nothing is being recorded.
@@ -108,10 +119,20 @@ extern "C" fn detach(_: *mut libc::c_void) {
     }
 }
 
-/// For threads that are still running when the program exits.
+/// For other threads that are still running when the program exits.
 pub(crate) fn end_all_stretches() {
     let threads = lock(&ALL).clone();
-    threads.into_iter().for_each(|thread| lock(&thread.state).end_stretch());
+    // The caller may hold its own lock, and a thread that is giving up too never lets go of its.
+    for thread in threads.into_iter().filter(|thread| !CURRENT.get().is_some_and(|own| std::ptr::eq(own, *thread))) {
+        let state =
+            (0..EXIT_TRIES).find_map(|_| thread.state.try_lock().inspect_err(|_| std::thread::sleep(EXIT_PAUSE)).ok());
+        match state {
+            Some(mut state) => state.end_stretch(),
+            None => {
+                Position::default().report_unchecked("the last accesses of a thread that was busy at exit".into(), true)
+            }
+        }
+    }
 }
 
 impl Thread {
@@ -141,8 +162,12 @@ impl State {
         if let Some(thread) = CURRENT.get().filter(|_| slot.thread.load(Relaxed).is_null()) {
             slot.thread.store(std::ptr::from_ref(thread).cast_mut().cast(), Relaxed);
             self.slots.push(slot);
-            self.actor();
         }
+    }
+
+    /// The line from which the user's code last called something.
+    pub(crate) fn latest_caller(&self) -> Position {
+        self.slots.first().map(|slot| Position::of_caller(slot)).unwrap_or_default()
     }
 
     /// A thread whose creation was not seen starts here, ordered after nothing.
@@ -170,6 +195,7 @@ impl State {
     pub(crate) fn begin_work(&mut self, work: WorkId, private: std::ops::Range<u64>) {
         self.end_stretch();
         self.work = Some(work);
+        self.was_in_gpu_call = IN_GPU_CALL.replace(false);
         self.recorder.set_private(private);
     }
 
@@ -177,6 +203,7 @@ impl State {
         self.end_stretch();
         self.handoffs = Handoffs::default();
         self.recorder.set_private(0..0);
+        IN_GPU_CALL.set(self.was_in_gpu_call);
         self.work.take().into_iter().for_each(|work| log::emit(Event::Retire(Actor::Work(work))));
     }
 }

@@ -120,6 +120,8 @@ pub enum WorkKind {
     /// A copy, a fill or the like, made by the API itself.
     Transfer,
     Callback,
+    /// A kernel that was not instrumented. It has no footprints.
+    PrebuiltKernel,
 }
 
 /// What a thread or a piece of work touched between two of its ordering events.

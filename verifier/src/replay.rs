@@ -24,6 +24,9 @@ pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>) -> Rep
     match (outcome, replay.catalog.unfinished_work()) {
         (Err(why), _) => report.mark_incomplete(why),
         _ if report.checked.modules == 0 => report.mark_incomplete("none of the program's code was instrumented"),
+        _ if report.checked.kernels == 0 && report.checked.prebuilt_kernels > 0 => {
+            report.mark_incomplete("kernels were launched, but none of them was instrumented");
+        }
         (Ok(()), 0) => {}
         (Ok(()), count) => report.mark_incomplete(format!("{count} launches or transfers never completed")),
     }
@@ -63,6 +66,7 @@ impl Replay {
             }
             Event::Enqueue(work) => {
                 checked.kernels += u64::from(work.kind == WorkKind::Kernel);
+                checked.prebuilt_kernels += u64::from(work.kind == WorkKind::PrebuiltKernel);
                 checked.transfers += u64::from(work.kind == WorkKind::Transfer);
                 self.catalog.add_work(&work)?;
                 self.order.enqueue(&work)?;

@@ -16,6 +16,8 @@ pub struct Checked {
     pub threads: u64,
     pub streams: u64,
     pub kernels: u64,
+    /// Seen, but not checked.
+    pub prebuilt_kernels: u64,
     pub transfers: u64,
 }
 
@@ -41,6 +43,7 @@ impl Report {
         self.checked.threads += other.checked.threads;
         self.checked.streams += other.checked.streams;
         self.checked.kernels += other.checked.kernels;
+        self.checked.prebuilt_kernels += other.checked.prebuilt_kernels;
         self.checked.transfers += other.checked.transfers;
         self.unchecked.extend(other.unchecked);
     }

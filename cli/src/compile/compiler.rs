@@ -1,7 +1,9 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use scabbard_api::Vendor;
 
 const LLVM_VERSION: u32 = 22;
 
@@ -37,6 +39,18 @@ impl Compiler {
         let listing = String::from_utf8_lossy(&listing.stderr);
         let search_list = listing.lines().skip_while(|line| !line.starts_with("#include <...>")).skip(1);
         Ok(search_list.map_while(|line| line.strip_prefix(' ')).map(PathBuf::from).collect())
+    }
+
+    /// Those of this machine's GPUs.
+    pub(super) fn native_architectures(&self, vendor: Vendor) -> Result<Vec<String>> {
+        let name = if vendor == Vendor::Cuda { "nvptx-arch" } else { "amdgpu-arch" };
+        let printed =
+            |command: &mut Command| command.output().map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
+        let tool = printed(self.command().arg(format!("-print-prog-name={name}")))?;
+        let names: BTreeSet<_> =
+            printed(&mut Command::new(tool.trim())).unwrap_or_default().lines().map(String::from).collect();
+        ensure!(!names.is_empty(), "{name} cannot tell this machine's GPU: name it with `--offload-arch`");
+        Ok(names.into_iter().collect())
     }
 
     pub(super) fn command(&self) -> Command {

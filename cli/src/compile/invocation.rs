@@ -7,19 +7,23 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use scabbard_api::Vendor;
 
+use super::drivers::DEVICE_LINK;
+use super::response::expand_response_files;
+
 /// Flags whose value is the next word.
 const TAKE_A_VALUE: &str = "-D -U -I -L -B -T -e -u -z -include -imacros -isystem -iquote -idirafter -iprefix -isysroot \
     -iwithprefix -include-pch -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xarch_host -Xarch_device \
     -Xcuda-ptxas -Xcuda-fatbinary -Xoffload-linker -rpath --param --sysroot --config";
 /// These concern only the vendors' own code generation and libraries, for which the CPU device stands in.
 const FOR_REAL_GPUS: &str = "-lcudart -lcudart_static -lcudadevrt -lcuda -lamdhip64 --hip-link --offload-link \
-    --offload-new-driver -foffload-lto -fgpu-rdc -fcuda-rdc";
-const MAX_RESPONSE_DEPTH: usize = 16;
+    --offload-new-driver --no-offload-new-driver -foffload-lto -foffload-lto=full -foffload-lto=thin";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Goal {
     #[default]
     Link,
+    /// nvcc's separate link of device code.
+    DeviceLink,
     /// Stops with this flag, after generating code.
     Generate(&'static str),
     /// Stops with this flag, before.
@@ -33,6 +37,10 @@ pub(super) struct Source {
 }
 
 impl Source {
+    pub(super) fn failure(&self) -> String {
+        format!("{} did not compile", self.path.display())
+    }
+
     pub(super) fn vendor(&self) -> Option<Vendor> {
         [Vendor::Cuda, Vendor::Hip].into_iter().find(|vendor| self.language.as_deref() == Some(vendor.prefix()))
     }
@@ -51,24 +59,9 @@ pub(crate) struct Invocation {
     pub(super) words: Vec<Word>,
     pub(super) goal: Goal,
     pub(super) output: Option<PathBuf>,
+    pub(super) relocatable: bool,
+    pub(super) for_real_gpus: Vec<String>,
     architectures: Vec<String>,
-}
-
-fn expand_response_files(words: Vec<OsString>, depth: usize) -> Result<Vec<OsString>> {
-    let mut expanded = Vec::new();
-    for word in words {
-        let Some(path) = word.as_bytes().strip_prefix(b"@").map(|path| Path::new(OsStr::from_bytes(path))) else {
-            expanded.push(word);
-            continue;
-        };
-        let name = path.display();
-        ensure!(depth < MAX_RESPONSE_DEPTH, "the response file {name} is nested more than {MAX_RESPONSE_DEPTH} deep");
-        let text = crate::read_text(path).with_context(|| format!("cannot read the response file {name}"))?;
-        let inner = shlex::split(&text.lines().collect::<Vec<_>>().join("\n"));
-        let inner = inner.with_context(|| format!("the response file {name} has an unclosed quote"))?;
-        expanded.extend(expand_response_files(inner.into_iter().map(OsString::from).collect(), depth + 1)?);
-    }
-    Ok(expanded)
 }
 
 fn listed(list: &str, word: &str) -> bool {
@@ -90,7 +83,10 @@ impl Invocation {
                 _ if architecture.is_some() => {
                     parsed.architectures.extend(architecture.iter().flat_map(|it| it.split(',')).map(String::from))
                 }
-                _ if listed(FOR_REAL_GPUS, &text) => {}
+                _ if listed(FOR_REAL_GPUS, &text) => parsed.for_real_gpus.push(text.clone()),
+                "-fgpu-rdc" | "-fcuda-rdc" => parsed.relocatable = true,
+                "-fno-gpu-rdc" | "-fno-cuda-rdc" => parsed.relocatable = false,
+                DEVICE_LINK => parsed.goal = Goal::DeviceLink,
                 _ if listed(TAKE_A_VALUE, &text) => parsed.words.extend([word.clone(), next()?].map(Word::Flag)),
                 "-c" if parsed.goal == Goal::Link => parsed.goal = Goal::Generate("-c"),
                 "-c" => {}
@@ -164,10 +160,19 @@ impl Invocation {
         values
     }
 
-    /// The CPU device runs the code of one architecture: the first that the command names.
-    pub(super) fn architecture(&self, vendor: Vendor) -> &str {
-        let (prefix, usual) = if vendor == Vendor::Cuda { ("sm_", "sm_80") } else { ("gfx", "gfx942") };
-        self.architectures.iter().find(|name| name.starts_with(prefix)).map_or(usual, String::as_str)
+    /// Those that the command names for this vendor, each once.
+    pub(super) fn architectures(&self, vendor: Vendor) -> Vec<&str> {
+        let prefix = if vendor == Vendor::Cuda { "sm_" } else { "gfx" };
+        let mut seen = std::collections::HashSet::new();
+        self.architectures
+            .iter()
+            .map(String::as_str)
+            .filter(|name| name.starts_with(prefix) && seen.insert(*name))
+            .collect()
+    }
+
+    pub(crate) fn vendors(&self) -> impl Iterator<Item = Vendor> {
+        self.sources().filter_map(Source::vendor)
     }
 }
 

@@ -1,8 +1,9 @@
-//! Links a program with the runtime and the CPU device.
+//! Links a program with the runtime, and with the CPU device or the vendors' libraries.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::process::Output;
 
 use anyhow::{Result, bail};
@@ -10,29 +11,39 @@ use scabbard_api::Vendor;
 
 use super::source::joined;
 use super::{Build, compiler, own_library};
+use crate::arguments::Device;
 
 const PROPERTIES_SOURCE: &str = include_str!("../../../cpu-device/runtime/properties.c");
 /// What `properties.c` defines, less the vendor's prefix and any version suffix.
 const PROPERTY_CALLS: [&str; 4] =
     ["GetDeviceProperties", "DeviceGetAttribute", "RuntimeGetVersion", "DriverGetVersion"];
 
+pub(super) fn search_at_run_time(folder: &Path) -> [OsString; 2] {
+    ["-Xlinker".into(), joined("-rpath=", folder)]
+}
+
 impl Build<'_> {
     pub(super) fn link(&self, inputs: &[OsString]) -> Result<()> {
         let mut inputs = inputs.to_vec();
         let mut outcome = self.try_link(&inputs)?;
         let missing = undefined_api_calls(&outcome);
-        let asks_about = |vendor: &Vendor| {
-            let names = missing.iter().filter_map(|name| name.strip_prefix(vendor.prefix()));
-            names.into_iter().any(|name| PROPERTY_CALLS.iter().any(|call| name.starts_with(call)))
-        };
-        for vendor in [Vendor::Cuda, Vendor::Hip].into_iter().filter(asks_about) {
-            inputs.push(self.compile_properties(vendor)?);
+        // Objects do not say whose API they use, but the linker does.
+        for vendor in [Vendor::Cuda, Vendor::Hip] {
+            let mut names =
+                missing.iter().filter_map(|name| name.trim_start_matches('_').strip_prefix(vendor.prefix()));
+            match self.device {
+                Device::Gpu if names.next().is_some() => inputs.extend(self.vendor_libraries(vendor)?),
+                Device::Cpu if names.any(|name| PROPERTY_CALLS.iter().any(|call| name.starts_with(call))) => {
+                    inputs.push(self.compile_properties(vendor)?);
+                }
+                _ => continue,
+            }
             outcome = self.try_link(&inputs)?;
         }
         std::io::stdout().write_all(&outcome.stdout)?;
         std::io::stderr().write_all(&outcome.stderr)?;
         let missing: Vec<_> = undefined_api_calls(&outcome).into_iter().map(|name| format!("`{name}`")).collect();
-        match (outcome.status.success(), missing.is_empty()) {
+        match (outcome.status.success(), missing.is_empty() || self.device == Device::Gpu) {
             (true, _) => Ok(()),
             (false, true) => bail!("the program did not link"),
             (false, false) => bail!("the CPU device does not support {}", missing.join(", ")),
@@ -40,11 +51,15 @@ impl Build<'_> {
     }
 
     fn try_link(&self, inputs: &[OsString]) -> Result<Output> {
-        let (runtime, device) = (own_library("runtime")?, own_library("cpu_device")?);
+        let runtime = own_library("runtime")?;
         let mut command = self.compiler.command();
-        // The runtime comes before the C library, whose pthreads it interposes.
-        command.args(["-fuse-ld=lld", "-Wl,--error-limit=0,--push-state,--no-as-needed"]).args([&runtime, &device]);
-        command.arg("-Wl,--pop-state").args(inputs);
+        // The runtime comes before the libraries whose calls it interposes.
+        command.args(["-fuse-ld=lld", "-Wl,--error-limit=0,--push-state,--no-as-needed"]).arg(&runtime);
+        match self.device {
+            Device::Cpu => _ = command.arg(own_library("cpu_device")?),
+            Device::Gpu => self.prepare_gpu_link(&mut command),
+        }
+        command.arg("-Wl,--pop-state").args(inputs).args(search_at_run_time(runtime.parent().expect("it is a file")));
         // The trace names a library's sites long after it might be closed.
         command.args(["-Wl,-z,nodelete", "-lstdc++", "-lm", "-latomic"]);
         command.args(self.invocation.output.iter().map(|output| joined("-o", output)));

@@ -1,10 +1,13 @@
-//! Drives clang. For the CPU device, a CUDA or HIP source is compiled twice: to device IR, and then for the host with
-//! that IR as its "fat binary", where the plugin finds it.
+//! Drives clang.
 
 mod cache;
 mod compiler;
+mod cpu;
+mod drivers;
+mod gpu;
 mod invocation;
 mod link;
+mod response;
 mod source;
 mod toolkit;
 
@@ -13,21 +16,33 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::compiler::Compiler;
+pub(crate) use self::drivers::translate;
+pub(crate) use self::gpu::is_present as has_gpu;
 pub(crate) use self::invocation::Invocation;
 use self::invocation::{Goal, Word};
 pub(crate) use self::toolkit::Toolkit;
 
+use crate::arguments::Device;
+
 struct Build<'a> {
+    device: Device,
     compiler: &'a Compiler,
     invocation: &'a Invocation,
     scratch: &'a Path,
 }
 
-pub(crate) fn build(compiler: &Compiler, invocation: &Invocation) -> Result<()> {
+pub(crate) fn build(device: Device, compiler: &Compiler, invocation: &Invocation) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let build = Build { compiler, invocation, scratch: scratch.path() };
+    let build = Build { device, compiler, invocation, scratch: scratch.path() };
     if !invocation.has_inputs() {
         return compiler::run(compiler.command().args(invocation.flags()), "the compiler failed");
+    }
+    if invocation.goal == Goal::DeviceLink {
+        let output = invocation.output.as_deref().unwrap_or("a_dlink.o".as_ref());
+        return compiler::run(
+            compiler.command().args(["-x", "c", "-c", "/dev/null", "-o"]).arg(output),
+            "the compiler failed",
+        );
     }
     if invocation.goal != Goal::Link {
         ensure!(

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use scabbard_abi::LIBRARY_PATHS_VARIABLE;
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, Source};
-use super::{Build, Toolkit, cache, compiler, own_library};
+use super::{Build, Toolkit, cache, compiler, gpu, own_library};
+use crate::arguments::Device;
 
 pub(super) fn joined(flag: &str, path: &Path) -> OsString {
     [flag.as_ref(), path.as_os_str()].into_iter().collect()
@@ -26,36 +27,30 @@ impl Build<'_> {
     }
 
     pub(super) fn compile(&self, source: &Source, output: Option<&Path>) -> Result<()> {
-        let failure = format!("{} did not compile", source.path.display());
-        let mut host = self.front_end(source)?;
-        host.args(self.invocation.dependency_flags());
-        if source.vendor().is_some() {
-            host.arg("--offload-host-only");
+        let mut command = self.front_end(source)?;
+        command.args(self.invocation.dependency_flags());
+        match (self.invocation.goal, source.vendor(), self.device) {
+            (_, None, _) => {}
+            (Goal::Read(_), Some(_), _) => _ = command.args(["--offload-host-only", "-nogpulib"]),
+            (_, Some(vendor), Device::Gpu) => self.add_code_for_gpus(&mut command, vendor)?,
+            (_, Some(_), Device::Cpu) => self.add_code_for_the_cpu_device(&mut command, source)?,
         }
         match self.invocation.goal {
-            Goal::Read(flag) => host.arg(flag),
-            Goal::Generate(flag) => self.instrument(host.arg(flag), source, &failure)?,
-            Goal::Link => self.instrument(host.arg("-c"), source, &failure)?,
+            Goal::Read(flag) => command.arg(flag),
+            Goal::Generate(flag) => self.instrument(command.arg(flag))?,
+            Goal::Link | Goal::DeviceLink => self.instrument(command.arg("-c"))?,
         };
-        compiler::run(host.args(output.iter().flat_map(|output| ["-o".as_ref(), *output])), &failure)
+        compiler::run(command.args(output.iter().flat_map(|output| ["-o".as_ref(), *output])), &source.failure())
     }
 
-    fn instrument<'a>(&self, host: &'a mut Command, source: &Source, failure: &str) -> Result<&'a mut Command> {
-        if source.vendor().is_some() {
-            let bitcode = self.scratch.join("device.bc");
-            let mut device = self.front_end(source)?;
-            // Unoptimised, but free of what -O0 forbids: the plugin optimises it, once its sites are fixed.
-            device.args(["--offload-device-only", "-O2", "-Xclang", "-disable-llvm-passes", "-gline-tables-only"]);
-            compiler::run(device.args(["-fno-lto", "-w", "-emit-llvm", "-c", "-o"]).arg(&bitcode), failure)?;
-            host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"]).arg(bitcode);
-        }
+    pub(super) fn instrument<'a>(&self, command: &'a mut Command) -> Result<&'a mut Command> {
         let levels = ["-g", "-g0", "-g1", "-g2", "-g3", "-ggdb", "-ggdb0", "-ggdb3"];
         let level =
             self.invocation.flags().filter_map(|flag| flag.to_str()).filter(|flag| levels.contains(flag)).last();
         if level.is_none_or(|level| level.ends_with('0')) {
-            host.arg("-gline-tables-only");
+            command.arg("-gline-tables-only");
         }
-        Ok(host
+        Ok(command
             .arg(joined("-fpass-plugin=", &own_library("plugin")?))
             .env(LIBRARY_PATHS_VARIABLE, self.library_paths()?))
     }
@@ -70,7 +65,7 @@ impl Build<'_> {
         Ok(std::env::join_paths(paths)?)
     }
 
-    fn front_end(&self, source: &Source) -> Result<Command> {
+    pub(super) fn front_end(&self, source: &Source) -> Result<Command> {
         let mut command = self.compiler.command();
         let is_c = source.language.as_deref() == Some("c");
         command.args(self.invocation.flags().filter(|flag| !(is_c && flag.to_string_lossy().contains("-std=c++"))));
@@ -86,8 +81,8 @@ impl Build<'_> {
     }
 
     fn add_gpu_flags(&self, command: &mut Command, vendor: Vendor) -> Result<()> {
-        let (toolkit, architecture) = (self.toolkit(vendor)?, self.invocation.architecture(vendor));
-        command.arg(format!("--offload-arch={architecture}"));
+        let (toolkit, architectures) = (self.toolkit(vendor)?, self.architectures(vendor)?);
+        command.args(architectures.iter().map(|name| format!("--offload-arch={name}")));
         match vendor {
             Vendor::Cuda => {
                 let managed = cache::lasting_file("managed.h", include_bytes!("managed.h"))?;
@@ -96,13 +91,35 @@ impl Build<'_> {
             }
             Vendor::Hip => {
                 // ROCm's headers before version 7 need these macros, which clang has dropped.
-                let is_rdna = architecture.starts_with("gfx1");
-                let lanes =
-                    if is_rdna && !self.invocation.flags().any(|flag| flag == "-mwavefrontsize64") { 32 } else { 64 };
+                let is_narrow = |name: &&String| {
+                    name.starts_with("gfx1") && !self.invocation.flags().any(|it| it == "-mwavefrontsize64")
+                };
+                let lanes = match architectures.iter().filter(is_narrow).count() {
+                    0 => "64",
+                    count if count == architectures.len() => "32",
+                    _ => bail!("one command cannot build for both 32-lane and 64-lane AMD GPUs"),
+                };
                 command.args(["", "__"].map(|suffix| format!("-D__AMDGCN_WAVEFRONT_SIZE{suffix}={lanes}")));
-                command.arg(joined("--rocm-path=", &toolkit.root)).arg("-nogpulib");
+                command.arg(joined("--rocm-path=", &toolkit.root));
             }
         }
+        if self.device == Device::Cpu {
+            command.arg("-DSCABBARD_CPU_DEVICE");
+        }
         Ok(())
+    }
+
+    /// The CPU device runs the code of just one.
+    fn architectures(&self, vendor: Vendor) -> Result<Vec<String>> {
+        let mut names: Vec<_> = self.invocation.architectures(vendor).into_iter().map(String::from).collect();
+        if names.is_empty() {
+            let usual = if vendor == Vendor::Cuda { "sm_80" } else { "gfx942" };
+            names.push(if self.device == Device::Gpu && gpu::is_present(vendor) { "native" } else { usual }.into());
+        }
+        if names == ["native"] {
+            names = self.compiler.native_architectures(vendor)?;
+        }
+        names.truncate(if self.device == Device::Cpu { 1 } else { usize::MAX });
+        Ok(names)
     }
 }

@@ -66,6 +66,17 @@ impl Toolkit {
         })
     }
 
+    /// The folder that holds this library or bitcode file, among those that the vendors and Debian use.
+    pub(super) fn folder_with(&self, file: &str) -> Result<PathBuf> {
+        let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+        let plain =
+            ["lib64", "lib", &multiarch, "amdgcn/bitcode", &format!("{multiarch}/amdgcn/bitcode")].map(String::from);
+        let with_llvm = (17..=22).rev().map(|version| format!("lib/llvm-{version}/lib/clang/{version}/amdgcn/bitcode"));
+        let found =
+            plain.into_iter().chain(with_llvm).map(|folder| self.root.join(folder)).find(|it| it.join(file).exists());
+        found.with_context(|| format!("{} lacks {file}, which a build for a GPU needs", self.root.display()))
+    }
+
     pub(super) fn include(&self) -> PathBuf {
         self.root.join("include")
     }

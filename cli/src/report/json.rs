@@ -17,6 +17,7 @@ pub(super) fn render(report: &Report) -> String {
             "threads": checked.threads,
             "streams": checked.streams,
             "kernels": checked.kernels,
+            "prebuilt_kernels": checked.prebuilt_kernels,
             "transfers": checked.transfers,
         },
         "unchecked": unchecked.collect::<Value>(),

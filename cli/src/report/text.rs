@@ -39,8 +39,12 @@ fn summary(report: &Report) -> String {
         (count, false) => counted(count, "finding", "findings") + " in part of the run",
     };
     let checked = report.checked;
+    let prebuilt = match checked.prebuilt_kernels {
+        0 => String::new(),
+        count => format!("; not checked: {}", counted(count, "prebuilt kernel launch", "prebuilt kernel launches")),
+    };
     format!(
-        "scabbard: {verdict}; checked {} and {} on {}, with {}, in {}\n",
+        "scabbard: {verdict}; checked {} and {} on {}, with {}, in {}{prebuilt}\n",
         counted(checked.kernels, "kernel launch", "kernel launches"),
         counted(checked.transfers, "transfer", "transfers"),
         counted(checked.streams, "stream", "streams"),

@@ -18,7 +18,9 @@ pub(super) fn title(finding: &Finding) -> String {
     let access = |participant: &Participant| {
         let actor = match &participant.who {
             Who::Thread(_) => "the host's".into(),
-            Who::Work { kind: WorkKind::Kernel, name, .. } => format!("kernel `{}`'s", demangled(name)),
+            Who::Work { kind: WorkKind::Kernel | WorkKind::PrebuiltKernel, name, .. } => {
+                format!("kernel `{}`'s", demangled(name))
+            }
             Who::Work { kind: WorkKind::Transfer, name, .. } => format!("`{name}`'s"),
             Who::Work { kind: WorkKind::Callback, .. } => "a callback's".into(),
         };
@@ -49,7 +51,7 @@ pub(super) fn who(who: &Who) -> String {
     match who {
         Who::Thread(id) => thread(*id),
         Who::Work { kind, name, stream: on, .. } => match kind {
-            WorkKind::Kernel => format!("kernel `{}` on {}", demangled(name), stream(on)),
+            WorkKind::Kernel | WorkKind::PrebuiltKernel => format!("kernel `{}` on {}", demangled(name), stream(on)),
             WorkKind::Transfer => format!("`{name}` on {}", stream(on)),
             WorkKind::Callback => format!("a callback on {}", stream(on)),
         },

@@ -5,15 +5,17 @@
 
 #include "builtin.h"
 
-// These two mirror `abi/src/cpu.rs`.
+// These three mirror `abi/src/cpu.rs`.
 struct Block {
   uint32_t grid_size[3], size[3], index[3], warp_size;
-  char* shared;
+  char *shared, *dynamic_shared;
   const uint64_t* exchanged;
   uint32_t next_thread;
 };
 enum Pause { BARRIER, MASKED_EXCHANGE, LOCKSTEP_EXCHANGE, CONVERGE, POLL, TRAP, UNSUPPORTED };
+enum Space { GLOBAL, SHARED, PRIVATE };
 
+enum Space __scabbard_cpu_space_of(const void* pointer);
 uint64_t __scabbard_cpu_pause(enum Pause why, uint32_t point, uint32_t thread, uint64_t mask, uint64_t value);
 int __scabbard_cpu_print_packed(const char* format, const void* arguments);
 uint64_t __scabbard_cpu_print_begin(bool to_stderr);
@@ -49,6 +51,13 @@ BUILTIN(void, run_threads)(struct Block* block, const char* arguments, void (*ke
 }
 
 BUILTIN(char*, shared_memory)(void) { return running.block.shared; }
+
+BUILTIN(char*, dynamic_shared_memory)(void) { return running.block.dynamic_shared; }
+BUILTIN(bool, llvm_nvvm_isspacep_shared)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == SHARED; }
+BUILTIN(bool, llvm_nvvm_isspacep_local)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == PRIVATE; }
+BUILTIN(bool, llvm_nvvm_isspacep_global)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == GLOBAL; }
+ALIAS(llvm_amdgcn_is_shared, llvm_nvvm_isspacep_shared)
+ALIAS(llvm_amdgcn_is_private, llvm_nvvm_isspacep_local)
 
 // Most such loops soon end by themselves, and then need no fiber of their own.
 BUILTIN(void, poll)(void) {
@@ -202,7 +211,7 @@ BUILTIN(uint64_t, llvm_amdgcn_icmp_i64_i32)(uint32_t x, uint32_t y, uint32_t pre
 }
 ALIAS(llvm_amdgcn_ballot_i32, llvm_amdgcn_ballot_i64)
 ALIAS(llvm_amdgcn_readfirstlane_i32, llvm_amdgcn_readfirstlane_i64)
-ALIAS(llvm_amdgcn_wave_barrier, llvm_nvvm_activemask)
+BUILTIN(void, llvm_amdgcn_wave_barrier)(void) { exchange_in_lockstep(0); }
 
 // Time, in nanoseconds: the CPU device reports a clock of 1 GHz.
 

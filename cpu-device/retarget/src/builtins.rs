@@ -15,12 +15,13 @@ pub(crate) struct Runtime {
     pub(crate) poll: Value,
     pub(crate) run_threads: Value,
     pub(crate) shared_memory: Value,
+    pub(crate) dynamic_shared_memory: Value,
     pub(crate) unsupported: Value,
 }
 
 impl Runtime {
-    fn functions(&self) -> [Value; 5] {
-        [self.pause, self.poll, self.run_threads, self.shared_memory, self.unsupported]
+    fn functions(&self) -> [Value; 6] {
+        [self.pause, self.poll, self.run_threads, self.shared_memory, self.dynamic_shared_memory, self.unsupported]
     }
 
     /// Lets the optimiser drop those that are not called.
@@ -37,6 +38,7 @@ pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
         poll: find("poll"),
         run_threads: find("run_threads"),
         shared_memory: find("shared_memory"),
+        dynamic_shared_memory: find("dynamic_shared_memory"),
         unsupported: find("unsupported"),
     };
     runtime.functions().into_iter().for_each(|function| function.set_linkage(Linkage::LLVMExternalLinkage));

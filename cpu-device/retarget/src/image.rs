@@ -4,6 +4,7 @@ use scabbard_abi::cpu::Image;
 use scabbard_ir::{AttributeSite, Builder, Linkage, Module, Value};
 
 use crate::builtins::Runtime;
+use crate::shared::Layout;
 
 const IMAGE: &str = "scabbard.image";
 const GLOBAL_AND_CONSTANT_SPACES: [u32; 2] = [1, 4];
@@ -14,11 +15,13 @@ const MANAGED_SECTION: &str = "scabbard_managed";
 pub(crate) struct Exports {
     kernels: Vec<(String, Value)>,
     variables: Vec<(String, Value)>,
+    /// Those of the variables that other modules can name.
+    public: Vec<String>,
     warp_size: u32,
 }
 
 impl Exports {
-    pub(crate) fn of(device: Module) -> Self {
+    pub(crate) fn of(device: Module, relocatable: bool) -> Self {
         let named = |global: Value| (global.name(), global);
         let kernels: Vec<_> = device.definitions().into_iter().filter(|it| it.is_kernel()).map(named).collect();
         let in_device_memory =
@@ -29,7 +32,9 @@ impl Exports {
             kernel.text_attribute("target-features").is_some_and(|features| features.contains("+wavefrontsize64"))
         };
         let warp_size = if kernels.iter().any(|(_, kernel)| has_64_lanes(*kernel)) { 64 } else { 32 };
-        Self { variables: variables.map(named).collect(), kernels, warp_size }
+        let variables: Vec<_> = variables.filter(|it| !it.is_declaration()).map(named).collect();
+        let public = variables.iter().filter(|(_, it)| relocatable && it.linkage() == Linkage::LLVMExternalLinkage);
+        Self { public: public.map(|(name, _)| name.clone()).collect(), variables, kernels, warp_size }
     }
 
     fn globals(&self) -> impl Iterator<Item = Value> {
@@ -46,7 +51,7 @@ impl Exports {
         self.kernels.iter().any(|(_, kernel)| *kernel == function)
     }
 
-    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared_bytes: u32) {
+    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: Layout) {
         let kernels: Vec<_> = self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime)).collect();
         let variables = self.variables.iter().map(|(name, variable)| {
             let size = device.u64(device.allocated_size(variable.value_type()));
@@ -54,9 +59,17 @@ impl Exports {
         });
         let variables: Vec<_> = variables.collect();
         let counts =
-            [kernels.len() as u32, variables.len() as u32, self.warp_size, shared_bytes].map(|it| device.u32(it));
-        let fields =
-            [&[device.u64(Image::MAGIC), table(device, &kernels), table(device, &variables)][..], &counts].concat();
+            [kernels.len() as u32, variables.len() as u32, self.warp_size, shared.bytes].map(|it| device.u32(it));
+        let fields = [
+            &[
+                device.u64(Image::MAGIC),
+                table(device, &kernels),
+                table(device, &variables),
+                shared.start.unwrap_or(device.null()),
+            ][..],
+            &counts,
+        ]
+        .concat();
         device.add_constant(IMAGE, device.record(&fields)).set_linkage(Linkage::LLVMExternalLinkage);
         self.kernels.iter().for_each(|(_, kernel)| kernel.internalise());
     }
@@ -66,7 +79,11 @@ impl Exports {
         for (name, _) in &self.variables {
             let variable = host.variable(&format!("{}{name}", crate::target::DEVICE_PREFIX));
             let variable = variable.expect("exported variables are kept");
-            variable.internalise();
+            if self.public.contains(name) {
+                host.variable(name).into_iter().for_each(|shadow| shadow.set_linkage(Linkage::LLVMExternalLinkage));
+            } else {
+                variable.internalise();
+            }
             // One address for both sides is what makes a variable managed.
             if let Some(shadow) = host.variable(name).filter(|it| it.section().as_deref() == Some(MANAGED_SECTION)) {
                 shadow.replace_with(variable.constant_pointer_cast(shadow.ty()));

@@ -11,7 +11,7 @@ mod shared;
 mod target;
 mod unsupported;
 
-use scabbard_ir::{AttributeSite, Module, Value};
+use scabbard_ir::{AttributeSite, Linkage, Module, Value};
 
 use crate::image::Exports;
 
@@ -19,17 +19,19 @@ pub struct Retargeting {
     device: Module,
     host: Module,
     exports: Exports,
+    relocatable: bool,
 }
 
 impl Retargeting {
     /// Gives `device` the host's layout and math. What it does to memory is still as written, ready to be marked.
-    pub fn begin(device: Module, host: Module) -> Result<Self, String> {
-        let exports = Exports::of(device);
-        target::adopt(device, host);
+    /// If `relocatable`, its device functions and variables link with those of other such modules.
+    pub fn begin(device: Module, host: Module, relocatable: bool) -> Result<Self, String> {
+        let exports = Exports::of(device, relocatable);
+        target::adopt(device, host, relocatable);
         exports.keep_alive();
         builtins::substitute(device, builtins::MATH)?;
         builtins::substitute(device, builtins::NUMERIC)?;
-        Ok(Self { device, host, exports })
+        Ok(Self { device, host, exports, relocatable })
     }
 
     /// `prune` is called on each function once inlining has shown what its pointers are.
@@ -51,10 +53,15 @@ impl Retargeting {
         device.definitions().into_iter().for_each(|function| _ = prune(function));
 
         pauses::place(device, &runtime);
-        unsupported::replace(device, &runtime);
-        let shared_bytes = shared::lay_out(device, &runtime)?;
-        self.exports.emit_image(device, &runtime, shared_bytes);
+        unsupported::replace(device, &runtime, self.relocatable);
+        let shared = shared::lay_out(device, &runtime, self.relocatable)?;
+        self.exports.emit_image(device, &runtime, shared);
         runtime.release();
+        // The running thread's indices must be the same for every module that it calls into.
+        if let Some(running) = device.variable("running").filter(|_| self.relocatable) {
+            running.set_name("__scabbard_cpu_running");
+            running.set_linkage(Linkage::LLVMWeakAnyLinkage);
+        }
         device.verify()?;
         device.run_passes("default<O2>")
     }

@@ -1,8 +1,8 @@
 //! Removes what ties a module to a GPU.
 
-use scabbard_ir::{AttributeSite, Module, Value};
+use scabbard_ir::{AttributeSite, Linkage, Module, Value};
 
-pub(crate) fn adopt(device: Module, host: Module) {
+pub(crate) fn adopt(device: Module, host: Module, relocatable: bool) {
     device.take_target_of(host);
     for variable in device.variables() {
         if variable.name().starts_with("llvm.") {
@@ -13,9 +13,13 @@ pub(crate) fn adopt(device: Module, host: Module) {
         let name = global.name();
         if global.is_variable() && global.is_declaration() && is_index_variable(&name) {
             global.set_initializer(global.value_type().zero());
-        }
-        if !global.is_declaration() {
             global.internalise();
+        }
+        let links = relocatable && (global.linkage() == Linkage::LLVMExternalLinkage || global.is_variable());
+        if !global.is_declaration() && (!links || name.starts_with("__hip_cuid")) {
+            global.internalise();
+        } else if !global.is_declaration() {
+            global.leave_comdat();
         }
         if !name.starts_with("llvm.") {
             global.set_name(&format!("{DEVICE_PREFIX}{name}"));

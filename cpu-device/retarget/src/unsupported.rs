@@ -6,7 +6,7 @@ use scabbard_ir::{Builder, Module, Value};
 use crate::builtins::Runtime;
 use crate::target::DEVICE_PREFIX;
 
-pub(crate) fn replace(device: Module, runtime: &Runtime) {
+pub(crate) fn replace(device: Module, runtime: &Runtime, relocatable: bool) {
     for call in device.definitions().into_iter().flat_map(Value::instructions).filter(|it| it.is_call()) {
         let assembly = call.called().as_inline_assembly();
         // Empty assembly only holds the optimiser back. With one result, it is that result's identity.
@@ -23,9 +23,9 @@ pub(crate) fn replace(device: Module, runtime: &Runtime) {
                 format!("the inline assembly `{}`", text.split_whitespace().collect::<Vec<_>>().join(" "))
             }
             (None, Some(callee)) if is_gpu_intrinsic(callee) => format!("the intrinsic `{}`", callee.name()),
-            (None, Some(callee)) if is_undefined(callee) => {
+            (None, Some(callee)) if is_undefined(callee) && !relocatable => {
                 format!(
-                    "the device function `{}`, which this file does not define",
+                    "the device function `{}`, which this file does not define (another file's needs -fgpu-rdc)",
                     &callee.name()[DEVICE_PREFIX.len()..]
                 )
             }

@@ -100,7 +100,7 @@ impl Streams {
 }
 
 pub(crate) fn enqueue(stream: &Arc<Stream>, task: Task) -> Point {
-    push(stream, Operation { after: Vec::new(), task, observation: Some(Observation::take()) })
+    push(stream, Operation { after: Vec::new(), task, observation: Observation::take() })
 }
 
 /// For a task that touches none of the program's memory.

@@ -44,6 +44,7 @@ errors! {
     InvalidDevice = 101, c"cudaErrorInvalidDevice", c"hipErrorInvalidDevice", c"invalid device ordinal";
     InvalidHandle = 400, c"cudaErrorInvalidResourceHandle", c"hipErrorInvalidHandle", c"invalid resource handle";
     NotReady = 600, c"cudaErrorNotReady", c"hipErrorNotReady", c"device not ready";
+    AlreadyRegistered = 712, c"cudaErrorHostMemoryAlreadyRegistered", c"hipErrorHostMemoryAlreadyRegistered", c"the memory is already registered";
 }
 
 thread_local! {

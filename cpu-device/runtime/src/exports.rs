@@ -76,6 +76,7 @@ calls! {
     both Free(address: u64) |caller| memory::free(address, |kind| kind != Memory::Pinned || caller.vendor == Vendor::Hip);
     both FreeHost(address: u64) |_| memory::free(address, |kind| kind == Memory::Pinned);
     hip HostFree(address: u64) |_| memory::free(address, |kind| kind == Memory::Pinned);
+    both HostRegister(address: u64, size: u64) |_| memory::register(address, size);
     both HostGetDevicePointer(out: Out<u64>, address: u64) |_|
         give(out, || (memory::classify(address, 1)? == Memory::Pinned).then_some(address).ok_or(Error::InvalidValue));
     both MemGetInfo(available: Out<u64>, total: Out<u64>) |_|

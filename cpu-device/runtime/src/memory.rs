@@ -15,8 +15,16 @@ struct Allocation {
     memory: Memory,
     size: u64,
     device: usize,
-    /// `None` for a device variable, which lies in the program's own data.
-    mapping: Option<MmapMut>,
+    backing: Backing,
+}
+
+enum Backing {
+    Mapped {
+        _mapping: MmapMut,
+    },
+    /// It lies in the program's own data.
+    Variable,
+    Registered,
 }
 
 static ALLOCATIONS: Mutex<BTreeMap<u64, Allocation>> = Mutex::new(BTreeMap::new());
@@ -37,7 +45,10 @@ pub(crate) fn allocate(memory: Memory, size: u64) -> Result<u64> {
     let mapping =
         (size <= total()).then(|| MmapMut::map_anon(size as usize).ok()).flatten().ok_or(Error::OutOfMemory)?;
     let address = mapping.as_ptr() as u64;
-    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device: device::current(), mapping: Some(mapping) });
+    lock(&ALLOCATIONS).insert(
+        address,
+        Allocation { memory, size, device: device::current(), backing: Backing::Mapped { _mapping: mapping } },
+    );
     Ok(address)
 }
 
@@ -46,15 +57,30 @@ pub(crate) fn pitch_for(width: u64) -> Result<u64> {
 }
 
 pub(crate) fn add_variable(memory: Memory, address: u64, size: u64) {
-    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device: 0, mapping: None });
+    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device: 0, backing: Backing::Variable });
+}
+
+pub(crate) fn register(address: u64, size: u64) -> Result {
+    let end = address.checked_add(size).filter(|_| address != 0 && size != 0).ok_or(Error::InvalidValue)?;
+    let mut allocations = lock(&ALLOCATIONS);
+    if allocations.range(..end).next_back().is_some_and(|(start, below)| start + below.size > address) {
+        return Err(Error::AlreadyRegistered);
+    }
+    allocations.insert(
+        address,
+        Allocation { memory: Memory::Pinned, size, device: device::current(), backing: Backing::Registered },
+    );
+    Ok(())
 }
 
 pub(crate) fn free(address: u64, may_free: impl Fn(Memory) -> bool) -> Result {
     if address == 0 {
         return Ok(());
     }
-    let owner =
-        lock(&ALLOCATIONS).get(&address).filter(|it| it.mapping.is_some() && may_free(it.memory)).map(|it| it.device);
+    let owner = lock(&ALLOCATIONS)
+        .get(&address)
+        .filter(|it| matches!(it.backing, Backing::Mapped { .. }) && may_free(it.memory))
+        .map(|it| it.device);
     device::wait_for_device(owner.ok_or(Error::InvalidValue)?);
     lock(&ALLOCATIONS).remove(&address);
     Ok(())
@@ -62,7 +88,8 @@ pub(crate) fn free(address: u64, may_free: impl Fn(Memory) -> bool) -> Result {
 
 pub(crate) fn free_all_of(device: usize) {
     device::wait_for_device(device);
-    lock(&ALLOCATIONS).retain(|_, allocation| allocation.mapping.is_none() || allocation.device != device);
+    lock(&ALLOCATIONS)
+        .retain(|_, allocation| matches!(allocation.backing, Backing::Variable) || allocation.device != device);
 }
 
 /// Fails if the bytes start in an allocation and run past its end.

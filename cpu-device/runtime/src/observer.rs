@@ -38,10 +38,8 @@ pub(crate) enum Failure {
 pub(crate) struct Observation(Observer);
 
 impl Observation {
-    /// Work that the tracing layer did not announce would go unchecked, so it ends the run.
-    pub(crate) fn take() -> Self {
-        let why = "GPU work was enqueued by code that is not instrumented; compile it with `scabbard instr` too";
-        Self(NEXT.take().unwrap_or_else(|| abort(None, why)))
+    pub(crate) fn take() -> Option<Self> {
+        NEXT.take().map(Self)
     }
 
     pub(crate) fn begin(&self, private: Range<u64>) {

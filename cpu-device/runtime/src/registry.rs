@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::cpu::{Image, KernelEntry, Parameter, Variable};
 use scabbard_api::Memory;
@@ -27,7 +29,16 @@ pub(crate) struct Kernel {
     pub(crate) entry: KernelEntry,
     pub(crate) parameters: &'static [Parameter],
     pub(crate) warp_size: u32,
-    pub(crate) static_shared_bytes: u32,
+    /// `None` for relocatable code, which may use that of every such module.
+    own_shared_bytes: Option<u32>,
+}
+
+static RELOCATABLE_SHARED_BYTES: AtomicU64 = AtomicU64::new(0);
+
+impl Kernel {
+    pub(crate) fn static_shared_bytes(self) -> usize {
+        self.own_shared_bytes.map_or(RELOCATABLE_SHARED_BYTES.load(Relaxed), u64::from) as usize
+    }
 }
 
 static KERNELS: Mutex<BTreeMap<u64, Kernel>> = Mutex::new(BTreeMap::new());
@@ -50,14 +61,19 @@ impl Module {
             let why = "some of the program's device code was not compiled by `scabbard instr --device cpu`";
             observer::abort(None, why);
         }
+        // SAFETY: a variable of the image's, which none of its kernels reads before this.
+        if let Some(start) = unsafe { wrapper.image.shared_start.as_mut() } {
+            *start = RELOCATABLE_SHARED_BYTES.fetch_add(wrapper.image.static_shared_bytes.into(), Relaxed);
+        }
         Self(wrapper.image)
     }
 
     pub(crate) fn add_kernel(self, handle: u64, name: &CStr) {
-        let Image { kernels, kernel_count, warp_size, static_shared_bytes, .. } = *self.0;
+        let Image { kernels, kernel_count, warp_size, static_shared_bytes, shared_start, .. } = *self.0;
+        let own_shared_bytes = shared_start.is_null().then_some(static_shared_bytes);
         if let Some(row) = table(kernels, kernel_count).iter().find(|row| is_named(row.name, name)) {
             let parameters = table(row.parameters, row.parameter_count);
-            lock(&KERNELS).insert(handle, Kernel { entry: row.entry, parameters, warp_size, static_shared_bytes });
+            lock(&KERNELS).insert(handle, Kernel { entry: row.entry, parameters, warp_size, own_shared_bytes });
         }
     }
 

@@ -106,7 +106,7 @@ impl Stream {
                     launch.run(arena)
                 }),
                 Task::Host(function) => {
-                    begin(own_stack());
+                    begin(0..0);
                     function();
                     Ok(())
                 }
@@ -116,20 +116,4 @@ impl Stream {
             self.work_completed.notify_all();
         }
     }
-}
-
-/// A callback's local variables are its own, though a later stream's thread may get the same stack.
-fn own_stack() -> std::ops::Range<u64> {
-    thread_local! {
-        // SAFETY: the attributes are initialised by the first call, read by the second, and destroyed by the third.
-        static STACK: std::ops::Range<u64> = unsafe {
-            let (mut attributes, mut start, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
-            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-                libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
-                libc::pthread_attr_destroy(&mut attributes);
-            }
-            start as u64..start as u64 + size as u64
-        };
-    }
-    STACK.with(Clone::clone)
 }

@@ -1,8 +1,13 @@
 //! Turns CUDA's and HIP's calls into neutral events, following their descriptions in `api/`.
 
+mod callbacks;
+mod cpu;
+mod device;
+mod prebuilt;
 mod streams;
 mod symbols;
 mod transfers;
+mod vendor;
 mod waits;
 mod work;
 
@@ -10,11 +15,13 @@ use scabbard_abi::{Mark, MarkKind};
 use scabbard_api::{Arg, Awaited, GpuCall, Memory, NON_BLOCKING_FLAG, Operation, Vendor};
 use scabbard_trace::{QueueId, WorkKind};
 
+pub(crate) use self::cpu::is_in_use as is_on_the_cpu_device;
 pub(crate) use self::streams::thread_ends;
 use self::streams::{Handle, Streams};
-pub(crate) use self::symbols::{Imports, register_imports};
+pub(crate) use self::symbols::add_instrumented_kernel;
+pub(crate) use self::vendor::{Imports, register_imports};
 use self::waits::{Target, Wait};
-pub(crate) use self::work::{finish_work_in_flight, let_work_run_unobserved};
+pub(crate) use self::work::finish_work_in_flight;
 use crate::calls::Call;
 use crate::record::allocations::{self, Source};
 use crate::thread::State;
@@ -30,7 +37,7 @@ pub(crate) type After = Box<dyn FnOnce(&mut State, bool)>;
 
 /// A call, with what the calling thread makes of its arguments.
 #[derive(Clone, Copy)]
-struct Context {
+pub(crate) struct Context {
     call: Call,
     device: DeviceId,
     per_thread: bool,
@@ -52,13 +59,13 @@ impl Context {
         self.call.arguments.output(arg)
     }
 
-    fn queue(self, state: &mut State, stream: Option<Arg>) -> QueueId {
-        let handle = Handle::new(stream.map_or(0, |arg| self.get(arg)), self.per_thread, self.device, state.id());
-        Streams::get().find(handle, self.device, self.call.position)
+    fn queue(self, state: &mut State, stream: Arg) -> QueueId {
+        self.destination(state, self.get(stream)).queue
     }
 
     fn allocate(self, memory: Memory, address: u64, size: u64) {
-        allocations::add(memory, self.device, address, size, Source::Call(self.call.position.site()));
+        let source = if self.call.prebuilt { Source::PrebuiltCall } else { Source::Call };
+        allocations::add(memory, self.device, address, size, source(self.call.position.site()));
     }
 }
 
@@ -75,6 +82,8 @@ pub(crate) fn before(state: &mut State, call: Call, description: GpuCall) -> Aft
     let device = DeviceId { vendor: description.vendor, number: state.device };
     let it = Context { call, device, per_thread: description.per_thread };
     match description.operation {
+        Operation::Nothing { out: None } => Box::new(|_, _| {}),
+        Operation::Nothing { out: Some(out) } => on_success(move |state| _ = it.output(state, out)),
         Operation::RegisterKernel { handle, name } => {
             Box::new(move |_, _| symbols::add_kernel(it.get(handle), it.text(name)))
         }
@@ -98,7 +107,14 @@ pub(crate) fn before(state: &mut State, call: Call, description: GpuCall) -> Aft
             }
             Err(_) => on_success(|_| {}),
         },
-        Operation::ResetDevice => Wait::begin(Target::Device(device)).then(move || allocations::remove_all_of(device)),
+        Operation::ResetDevice => {
+            // A reset need not wait for work, so the runtime does.
+            device::finish_work_in_flight();
+            Wait::begin(Target::Device(device)).then(move || {
+                allocations::remove_all_of(device);
+                device::forget_device(device);
+            })
+        }
         Operation::CreateStream { out, flags } => on_success(move |state| {
             let non_blocking = flags.is_some_and(|flags| it.get(flags) as u32 & NON_BLOCKING_FLAG != 0);
             let handle = Handle::Created(it.output(state, out));
@@ -114,32 +130,38 @@ pub(crate) fn before(state: &mut State, call: Call, description: GpuCall) -> Aft
             on_success(|_| {})
         }
         Operation::RecordEvent { event, stream } => on_success(move |state| {
-            let queue = it.queue(state, Some(stream));
+            let queue = it.queue(state, stream);
             Streams::get().record_event(state.id(), queue, it.get(event));
         }),
         Operation::StreamWaitsForEvent { stream, event } => on_success(move |state| {
-            let queue = it.queue(state, Some(stream));
+            let queue = it.queue(state, stream);
             Streams::get().wait_for_event(queue, it.get(event));
         }),
         Operation::Wait(awaited) => {
             let target = match awaited {
                 Awaited::Device => Target::Device(device),
-                Awaited::Stream(stream) => Target::Queue(it.queue(state, Some(stream))),
+                Awaited::Stream(stream) => Target::Queue(it.queue(state, stream)),
                 Awaited::Event(event) => Target::Event(it.get(event)),
             };
             Wait::begin(target).then(|| {})
         }
-        Operation::Launch { kernel, stream } => {
-            let (queue, name) = (it.queue(state, Some(stream)), symbols::kernel_name(it.get(kernel)));
-            work::enqueue(state, it, queue, WorkKind::Kernel, name, None)
+        Operation::Launch { kernel, arguments, configuration } => {
+            work::launch(state, it, kernel, arguments, configuration)
         }
-        Operation::Callback { stream } => {
-            let queue = it.queue(state, Some(stream));
-            work::enqueue(state, it, queue, WorkKind::Callback, symbols::name(call.name), None)
+        Operation::LaunchPrebuilt { kernel, arguments, extra, configuration } => {
+            let to = it.launch_destination(state, configuration);
+            prebuilt::launch(state, it, to, prebuilt::argument_words(it, kernel, arguments, extra))
+        }
+        Operation::Callback { stream, function, data, takes_status } => {
+            let to = it.destination(state, it.get(stream));
+            let issued = it.enqueue(state, to, WorkKind::Callback, symbols::name(call.name));
+            callbacks::redirect(it, issued, function, data, takes_status)
         }
         Operation::Copy { to, from, width, rows, issue } => {
-            transfers::before(state, it, to, Some(from), (width, rows), issue)
+            transfers::before(state, it, to, Some(from), (it.get(width), rows), issue)
         }
-        Operation::Fill { to, width, rows, issue } => transfers::before(state, it, to, None, (width, rows), issue),
+        Operation::Fill { to, width, unit, rows, issue } => {
+            transfers::before(state, it, to, None, (it.get(width).saturating_mul(unit), rows), issue)
+        }
     }
 }

@@ -90,10 +90,7 @@ impl Streams {
     pub(super) fn find(&mut self, handle: Handle, device: DeviceId, position: Position) -> QueueId {
         self.handles.get(&handle).copied().unwrap_or_else(|| {
             if matches!(handle, Handle::Created(_)) {
-                position.report_unchecked(
-                    "a stream that instrumented code did not create, taken as blocking".into(),
-                    false,
-                );
+                position.report_unchecked("a stream whose creation was not seen, taken as blocking".into(), false);
             }
             self.create(handle, device, false, None)
         })
@@ -125,7 +122,12 @@ impl Streams {
         let Some(queue) = self.handles.remove(&handle) else { return };
         self.publish(self.streams[&queue].device);
         self.streams.remove(&queue);
+        super::device::stream_ends(queue);
         log::emit(Event::Retire(Actor::Queue(queue)));
+    }
+
+    pub(super) fn device_of(&self, queue: QueueId) -> Option<DeviceId> {
+        self.streams.get(&queue).map(|stream| stream.device)
     }
 
     fn publish(&mut self, id: DeviceId) {

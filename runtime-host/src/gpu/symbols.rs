@@ -1,26 +1,23 @@
 //! The names of kernels, and the addresses of device variables.
 
-use std::ffi::c_int;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::AtomicU64;
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use rustc_hash::FxHashMap;
 use scabbard_api::{Memory, Vendor};
 use scabbard_trace::NameId;
 
-use super::DeviceId;
+use super::{DeviceId, vendor};
 use crate::record::allocations::{self, Source};
 use crate::{lock, log};
 
-/// In the order of `scabbard_api::RUNTIME_IMPORTS`.
-#[repr(C)]
-pub(crate) struct Imports {
-    get_symbol_address: extern "C" fn(&mut u64, u64) -> c_int,
-}
-
-static IMPORTS: [OnceLock<&Imports>; 2] = [const { OnceLock::new() }; 2];
-
-pub(crate) fn register_imports(vendor: Vendor, imports: &'static Imports) {
-    IMPORTS[vendor as usize].get_or_init(|| imports);
+/// A kernel that has the GPU's recorder, and so takes hidden arguments.
+pub(crate) struct Instrumented {
+    pub(super) handle: u64,
+    /// How many pointers of a launch's array may be read.
+    pub(super) arguments: usize,
+    /// The most ring words that one launch has needed. Zero until one has been drained.
+    pub(super) most_sent: AtomicU64,
 }
 
 struct Variable {
@@ -35,6 +32,7 @@ struct Symbols {
     names: FxHashMap<&'static str, NameId>,
     /// A kernel's name enters the trace at its first launch.
     kernels: FxHashMap<u64, (String, Option<NameId>)>,
+    instrumented: FxHashMap<u64, &'static Instrumented>,
     variables: Vec<Variable>,
     /// How many of `variables` have been found on each device.
     located: FxHashMap<DeviceId, usize>,
@@ -50,7 +48,20 @@ pub(super) fn name(text: &'static str) -> NameId {
 }
 
 pub(super) fn add_kernel(handle: u64, name: String) {
-    symbols().kernels.insert(handle, (name, None));
+    symbols().kernels.entry(handle).or_insert((name, None));
+}
+
+pub(crate) fn add_instrumented_kernel(handle: u64, name: String, arguments: usize) {
+    add_kernel(handle, name);
+    symbols().instrumented.insert(handle, Box::leak(Box::new(Instrumented { handle, arguments, most_sent: 0.into() })));
+}
+
+pub(super) fn instrumented(handle: u64) -> Option<&'static Instrumented> {
+    symbols().instrumented.get(&handle).copied()
+}
+
+pub(super) fn has_instrumented_kernels() -> bool {
+    !symbols().instrumented.is_empty()
 }
 
 pub(super) fn kernel_name(handle: u64) -> NameId {
@@ -63,8 +74,7 @@ pub(super) fn add_variable(vendor: Vendor, symbol: u64, name: String, size: u64)
 }
 
 pub(super) fn address_of(vendor: Vendor, symbol: u64) -> Option<u64> {
-    let mut address = 0;
-    ((IMPORTS[vendor as usize].get()?.get_symbol_address)(&mut address, symbol) == 0).then_some(address)
+    vendor::imports(vendor)?.symbol_address(symbol)
 }
 
 /// Variables become allocations at the device's first work, since asking for an address starts the device up.

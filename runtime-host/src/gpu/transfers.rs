@@ -7,7 +7,8 @@ use scabbard_trace::WorkKind;
 use super::waits::{Target, Wait};
 use super::{After, Context, on_success, symbols, work};
 use crate::position::Position;
-use crate::record::{Recorder, allocations};
+use crate::record::Recorder;
+use crate::record::allocations::{self, Doubt};
 use crate::thread::State;
 
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ struct Rows {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Transfer {
+pub(crate) struct Transfer {
     position: Position,
     to: Option<Rows>,
     from: Option<Rows>,
@@ -40,6 +41,14 @@ impl Transfer {
         }
     }
 
+    pub(super) fn record_without_carrying(self, recorder: &mut Recorder) {
+        [Self { to: None, ..self }, Self { from: None, ..self }].into_iter().for_each(|side| side.record(recorder));
+    }
+
+    pub(super) fn doubt(self) -> Option<Doubt> {
+        Doubt::of_copy(self.to?.address, self.from?.address)
+    }
+
     fn only(self, wanted: impl Fn(&Rows) -> bool) -> Self {
         Self { to: self.to.filter(&wanted), from: self.from.filter(&wanted), ..self }
     }
@@ -53,7 +62,9 @@ fn locate(it: Context, buffer: Buffer) -> Option<Rows> {
             (symbols::address_of(it.device.vendor, it.get(symbol))?.wrapping_add(it.get(offset)), 0)
         }
     };
-    Some(Rows { address, pitch, memory: allocations::memory_at(address) })
+    // Clang's new offload driver registers variables out of the plugin's sight.
+    let unknown = if matches!(buffer, Buffer::Symbol { .. }) { Memory::Device } else { Memory::Pageable };
+    Some(Rows { address, pitch, memory: allocations::find(address).map_or(unknown, |allocation| allocation.memory) })
 }
 
 pub(super) fn before(
@@ -61,11 +72,13 @@ pub(super) fn before(
     it: Context,
     to: Buffer,
     from: Option<Buffer>,
-    (width, rows): (Arg, Option<Arg>),
+    (width, rows): (u64, Option<Arg>),
     issue: Issue,
 ) -> After {
-    symbols::locate_variables(it.device);
-    let (width, rows) = (it.get(width), rows.map_or(1, |rows| it.get(rows)));
+    if !it.call.prebuilt {
+        symbols::locate_variables(it.device);
+    }
+    let rows = rows.map_or(1, |rows| it.get(rows));
     // An empty transfer neither waits nor orders, and one that names no variable fails.
     let Some(target) = locate(it, to).filter(|_| width != 0 && rows != 0) else { return on_success(|_| {}) };
     let transfer = Transfer {
@@ -82,10 +95,12 @@ pub(super) fn before(
 
     // A blocking call is done with pageable memory when it returns, so that side is the calling thread's own access.
     let is_the_threads = move |side: &Rows| blocking != Blocking::No && side.memory == Memory::Pageable;
-    let (queue, name) = (it.queue(state, issue.stream), symbols::name(it.call.name));
+    let destination = it.destination(state, issue.stream.map_or(0, |stream| it.get(stream)));
+    let queue = destination.queue;
     let staged = (blocking == Blocking::UntilStaged).then(|| Wait::begin_now(Target::Queue(queue)));
+    let issued = it.enqueue(state, destination, WorkKind::Transfer, symbols::name(it.call.name));
     let enqueued =
-        work::enqueue(state, it, queue, WorkKind::Transfer, name, Some(transfer.only(|side| !is_the_threads(side))));
+        work::follow_transfer(it, issued, transfer.only(|side| !is_the_threads(side)), blocking == Blocking::UntilDone);
     let wait = staged.or_else(|| (blocking == Blocking::UntilDone).then(|| Wait::begin(Target::Queue(queue))));
     Box::new(move |state, succeeded| {
         enqueued(state, succeeded);

@@ -36,6 +36,8 @@ impl Wait {
     pub(super) fn end(self, state: &mut State, succeeded: bool) {
         if succeeded {
             state.end_stretch();
+            // What the work wrote must be known before this thread reads it.
+            super::device::drain();
             match self.snapshot {
                 Some(snapshot) => log::order(snapshot, state.actor()),
                 None => {

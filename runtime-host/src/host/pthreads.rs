@@ -5,32 +5,19 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
 
 use libc::{clockid_t, pthread_t, timespec};
 use scabbard_abi::Handoff::{Acquire, Release};
 use scabbard_trace::{Actor, Event, ThreadId};
 
 use super::handoffs::{forget, hand_off, release};
-use crate::thread::{IN_GPU_CALL, start_thread, with_state};
+use crate::prebuilt::next_definition;
+use crate::thread::{IN_GPU_CALL, is_nested, start_thread, with_state};
 use crate::{lock, log};
 
 type Object = *mut c_void;
 type Deadline = *const timespec;
 type Routine = unsafe extern "C-unwind" fn(Object) -> Object;
-
-fn next_definition(name: &CStr, cache: &AtomicPtr<c_void>) -> *mut c_void {
-    if cache.load(Relaxed).is_null() {
-        // SAFETY: the names are terminated. Older glibc's `dlsym` gives the condition variables of before 2.3.2.
-        let found = unsafe {
-            let current = libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr());
-            if current.is_null() { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) } else { current }
-        };
-        assert!(!found.is_null(), "the C library lacks {name:?}");
-        cache.store(found, Relaxed);
-    }
-    cache.load(Relaxed)
-}
 
 /// Defines each function, in whose body `$real` is the C library's. They unwind when a thread is cancelled.
 macro_rules! interpose {
@@ -134,14 +121,14 @@ interpose! {
     };
 
     pthread_create(out: *mut pthread_t, attributes: Object, routine: Routine, argument: Object) |real| {
-        let Some(id) = announce_child() else { return real(out, attributes, routine, argument) };
-        let child = Box::into_raw(Box::new(Child { id, routine, argument }));
-        let status = real(out, attributes, run_child, child.cast());
-        with_state(|_| match status {
+        let is_internal = is_nested();
+        let id = (!is_internal).then(announce_child).flatten();
+        let status = real(out, attributes, run_child, Box::into_raw(Box::new(Child { id, is_internal, routine, argument })).cast());
+        id.map(|id| with_state(|_| match status {
             // SAFETY: the call has just written the handle there.
             0 => _ = lock(&CHILDREN).insert(unsafe { *out }, id),
             _ => log::emit(Event::Retire(Actor::Thread(id))),
-        });
+        }));
         status
     };
     pthread_join(thread: pthread_t, result: Object) |real| join(thread, || real(thread, result));
@@ -166,15 +153,14 @@ unsafe extern "C-unwind" fn run_once() {
 static CHILDREN: Mutex<BTreeMap<pthread_t, ThreadId>> = Mutex::new(BTreeMap::new());
 
 struct Child {
-    id: ThreadId,
+    id: Option<ThreadId>,
+    /// A thread of the vendor's, or of the runtime's own.
+    is_internal: bool,
     routine: Routine,
     argument: Object,
 }
 
 fn announce_child() -> Option<ThreadId> {
-    if IN_GPU_CALL.get() {
-        return None;
-    }
     with_state(|state| {
         state.end_stretch();
         let (parent, child) = (state.actor(), start_thread());
@@ -185,8 +171,9 @@ fn announce_child() -> Option<ThreadId> {
 
 unsafe extern "C-unwind" fn run_child(child: Object) -> Object {
     // SAFETY: `pthread_create` above boxed it for this thread alone.
-    let Child { id, routine, argument } = *unsafe { Box::from_raw(child.cast::<Child>()) };
-    with_state(|state| state.become_thread(id));
+    let Child { id, is_internal, routine, argument } = *unsafe { Box::from_raw(child.cast::<Child>()) };
+    IN_GPU_CALL.set(is_internal);
+    id.map(|id| with_state(|state| state.become_thread(id)));
     // SAFETY: the program's own routine and argument.
     unsafe { routine(argument) }
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, RwLock};
 
+use scabbard_abi::gpu::{WATCHED_RANGES, Watched};
 use scabbard_api::Memory;
 use scabbard_footprint::ADDRESS_LIMIT;
 use scabbard_trace::{AllocationId, Event, MemoryKind, SiteId};
@@ -24,6 +25,10 @@ pub(crate) struct Allocation {
     pub(super) shadow: Shadow,
     /// Everything from this address on has been taken for written.
     assumed_from: AtomicU64,
+    /// No byte before this offset is unwritten.
+    pub(super) written_up_to: AtomicU64,
+    /// How many unfinished copies may leave unwritten bytes here.
+    doubts: AtomicU64,
 }
 
 /// Footprints that are still being built hold on to their allocation, so none can follow this event.
@@ -35,7 +40,8 @@ impl Drop for Allocation {
 
 pub(crate) enum Source<'a> {
     Call(SiteId),
-    /// Starts out written.
+    /// These two start out written.
+    PrebuiltCall(SiteId),
     Variable(&'a str),
 }
 
@@ -63,6 +69,7 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
     }
     let (site, name, shadow) = match source {
         Source::Call(site) => (Some(site), None, Shadow::unwritten(size)),
+        Source::PrebuiltCall(site) => (Some(site), None, Shadow::default()),
         Source::Variable(name) => (None, Some(log::name(name)), Shadow::default()),
     };
     let (id, addresses) = (AllocationId::fresh(), address..address + size);
@@ -75,8 +82,10 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
             table.remove(&start);
         }
         let (is_variable, assumed_from) = (name.is_some(), addresses.end.into());
-        table
-            .insert(address, Arc::new(Allocation { id, memory, device, addresses, is_variable, shadow, assumed_from }));
+        let (written_up_to, doubts) = Default::default();
+        let allocation =
+            Allocation { id, memory, device, addresses, is_variable, shadow, assumed_from, written_up_to, doubts };
+        table.insert(address, Arc::new(allocation));
     });
 }
 
@@ -104,10 +113,6 @@ pub(crate) fn find(address: u64) -> Result<Arc<Allocation>, Range<u64>> {
     }
 }
 
-pub(crate) fn memory_at(address: u64) -> Memory {
-    find(address).map_or(Memory::Pageable, |allocation| allocation.memory)
-}
-
 /// Takes everything from `address` to the end of its allocation for written. False if it is in none.
 pub(crate) fn assume_written_from(address: u64) -> bool {
     let Ok(allocation) = find(address) else { return false };
@@ -116,4 +121,50 @@ pub(crate) fn assume_written_from(address: u64) -> bool {
         allocation.shadow.mark_written(address - start..end - start);
     }
     true
+}
+
+impl Allocation {
+    /// Addresses that hold all that may be unwritten by the time that work enqueued now runs.
+    fn maybe_unwritten(&self) -> Option<Range<u64>> {
+        let (Range { start, end }, known) = (self.addresses.clone(), self.written_up_to.load(Relaxed));
+        let first = self.shadow.first_unwritten(known..end - start).unwrap_or(end - start);
+        // It fails if a copy has lowered it meanwhile.
+        let _ = self.written_up_to.compare_exchange(known, first, Relaxed, Relaxed);
+        let is_doubted = self.doubts.load(Acquire) > 0 && !self.shadow.is_empty();
+        (is_doubted || start + first < end).then_some(start..end)
+    }
+}
+
+/// Held while a copy from memory that may be unwritten has not been recorded.
+pub(crate) struct Doubt(Arc<Allocation>);
+
+impl Doubt {
+    pub(crate) fn of_copy(to: u64, from: u64) -> Option<Self> {
+        find(from).ok()?.maybe_unwritten()?;
+        let target = find(to).ok()?;
+        target.doubts.fetch_add(1, Release);
+        Some(Self(target))
+    }
+}
+
+impl Drop for Doubt {
+    fn drop(&mut self) {
+        self.0.doubts.fetch_sub(1, Release);
+    }
+}
+
+/// Where a kernel must note which of its reads come before its writes. Ranges are joined across the smallest gaps,
+/// which costs only time.
+pub(crate) fn watched() -> Watched {
+    let ranges: Vec<_> = TABLE.read().expect("a panic aborts").values().filter_map(|it| it.maybe_unwritten()).collect();
+    let mut breaks: Vec<_> = (1..ranges.len()).collect();
+    breaks.sort_unstable_by_key(|index| std::cmp::Reverse(ranges[*index].start - ranges[index - 1].end));
+    breaks.truncate(WATCHED_RANGES - 1);
+    breaks.extend([0, ranges.len()]);
+    breaks.sort_unstable();
+    let mut watched = Watched::default();
+    for (range, group) in watched.iter_mut().zip(breaks.windows(2).filter(|group| group[0] < group[1])) {
+        *range = [ranges[group[0]].start, ranges[group[1] - 1].end];
+    }
+    watched
 }

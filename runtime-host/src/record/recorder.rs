@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use scabbard_abi::{Atomicity, Mark, MarkKind};
-use scabbard_footprint::{Builder, Run};
+use scabbard_footprint::{Builder, Piece, Run};
 use scabbard_trace::{Access, AccessKind, AllocationId, Footprint, Scope, SiteId, Stamp};
 
 use super::Cursor;
@@ -82,6 +82,19 @@ impl Draft {
         }
         if self.access.writes() {
             shadow.mark_written(bytes);
+        }
+    }
+
+    fn add_piece(&mut self, piece: &Piece) {
+        let shadow_is_settled = |allocation: &Arc<Allocation>| {
+            !self.access.writes() || allocation.written_up_to.load(Relaxed) >= piece.span().end - self.base
+        };
+        match piece {
+            Piece::Run(run) if self.allocation.as_ref().is_none_or(shadow_is_settled) => {
+                let shifted = Run::new(run.start() - self.base, run.width(), run.stride(), run.count());
+                self.bytes.add_run(shifted.expect("it only moves down"));
+            }
+            _ => piece.ranges().for_each(|addresses| self.add(MarkKind::LoadToMove, addresses)),
         }
     }
 
@@ -203,6 +216,27 @@ impl Recorder {
         self.for_each_part(position, mark, addresses, |draft, part| draft.add(mark.kind, part));
     }
 
+    /// For bytes that a GPU has merged already. Their unmatched reads are for [`Self::record_early`].
+    pub(crate) fn record_piece(&mut self, position: Position, mark: Mark, piece: &Piece) {
+        let span = piece.span();
+        match self.draft_at(position, access_of(mark), span.start) {
+            (region, None) if span.end <= region.end => {}
+            (region, Some(draft)) if span.end <= region.end => self.drafts[draft].add_piece(piece),
+            _ => piece.ranges().for_each(|addresses| {
+                self.for_each_part(position, mark, addresses, |draft, part| draft.add(MarkKind::LoadToMove, part));
+            }),
+        }
+    }
+
+    /// For reads that came before any write of the same launch. Unwritten stretches shorter than `least` do not count.
+    pub(crate) fn record_early(&mut self, position: Position, mark: Mark, addresses: Range<u64>, least: u64) {
+        self.for_each_part(position, mark, addresses, |draft, part| {
+            let Some(allocation) = &draft.allocation else { return };
+            let gaps = allocation.shadow.gaps(part.start - draft.base..part.end - draft.base);
+            gaps.filter(|gap| gap.end - gap.start >= least).for_each(|gap| draft.unwritten.add(gap));
+        });
+    }
+
     /// Fixes the time of a first touch whose bytes will be recorded later.
     pub(crate) fn stamp(&mut self, position: Position, mark: Mark, address: u64) {
         self.for_each_part(position, mark, address..address.saturating_add(1), |_, _| {});
@@ -235,6 +269,7 @@ impl Recorder {
                 if let Some(allocation) = &draft.allocation {
                     let bytes = part.start - draft.base..part.end - draft.base;
                     allocation.shadow.mark_unwritten(bytes.clone());
+                    allocation.written_up_to.fetch_min(bytes.start, Relaxed);
                     draft.unwritten.add(bytes);
                 }
             });

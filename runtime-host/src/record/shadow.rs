@@ -57,6 +57,10 @@ impl Shadow {
         self.find(bytes, u64::MAX)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn gaps(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         std::iter::successors(self.first_gap(bytes.clone()), move |last| self.first_gap(last.end..bytes.end))
     }

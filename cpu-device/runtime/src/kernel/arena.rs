@@ -1,6 +1,9 @@
 //! One range of addresses for all that is private to a running kernel, so that the recorder can ignore it at a glance.
 
+use std::cell::Cell;
 use std::ops::Range;
+
+use scabbard_abi::cpu::Space;
 
 use crate::observer::Failure;
 
@@ -20,6 +23,19 @@ pub(crate) struct Arena {
     usable: usize,
     stacks_made: usize,
     spare_stacks: Vec<usize>,
+}
+
+thread_local! {
+    static RUNNING_BASE: Cell<usize> = const { Cell::new(0) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_cpu_space_of(address: usize) -> Space {
+    match address.wrapping_sub(RUNNING_BASE.get()) {
+        ARGUMENT_BYTES..STACKS_START => Space::Shared,
+        ..SIZE => Space::Private,
+        _ => Space::Global,
+    }
 }
 
 fn no_memory() -> Failure {
@@ -69,6 +85,7 @@ impl Arena {
         if arguments.len() > ARGUMENT_BYTES {
             return Err(Failure::Fatal("a kernel has more than 1 MiB of arguments".into()));
         }
+        RUNNING_BASE.set(self.base as usize);
         self.stacks_made = 0;
         self.spare_stacks.clear();
         // SAFETY: it fits in the usable start of the mapping.

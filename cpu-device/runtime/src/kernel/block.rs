@@ -34,8 +34,17 @@ impl Resident {
             (launch.configuration.grid.0, launch.configuration.block.0, launch.kernel.warp_size);
         let threads = size.iter().product::<u32>() as usize;
         let exchanged: Box<[_]> = vec![Cell::new(0); threads].into();
-        let block =
-            Block { grid_size, size, index, warp_size, shared, exchanged: exchanged.as_ptr().cast(), next_thread: 0 };
+        let dynamic_shared = shared.wrapping_add(launch.kernel.static_shared_bytes());
+        let block = Block {
+            grid_size,
+            size,
+            index,
+            warp_size,
+            shared,
+            dynamic_shared,
+            exchanged: exchanged.as_ptr().cast(),
+            next_thread: 0,
+        };
         Self {
             runnable: Vec::new(),
             fibers: Vec::new(),

@@ -38,7 +38,7 @@ impl Launch {
         let mut indices = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
         let arguments = arena.place_arguments(&self.arguments)?;
         let threads = self.configuration.block.0.iter().product::<u32>() as usize;
-        let shared_bytes = self.kernel.static_shared_bytes as usize + self.configuration.shared_bytes as usize;
+        let shared_bytes = self.kernel.static_shared_bytes() + self.configuration.shared_bytes as usize;
         let mut shared_memories = arena.shared_memories(shared_bytes)?.take(arena::MAX_STACKS / threads);
 
         let mut residents = Vec::new();

@@ -1,0 +1,126 @@
+//! What the device-side recorder shares with the plugin and the host. `runtime-device/c/arena.h` mirrors it.
+//! Addresses here are the device's.
+
+use crate::{Mark, MarkKind};
+
+/// Ends the name of each instrumented kernel, on both sides. So if only one side was instrumented the launch fails,
+/// rather than passing the wrong arguments.
+pub const KERNEL_SUFFIX: &str = "__scabbard";
+/// They come first: the arena, then a receipt and a shape. With a receipt, the kernel only compacts the arena. That way
+/// the compaction kernel needs no registration, and exists for whatever GPU the program was built for.
+pub const HIDDEN_ARGUMENTS: usize = 3;
+
+pub const SHARDS: u64 = 64;
+pub const WATCHED_RANGES: usize = 8;
+pub const PAGE_BYTES: u64 = 4096;
+pub const MAX_SITE_SLOTS: u64 = 1 << 16;
+pub const DESCRIPTOR_BYTES: u64 = 40;
+pub const EARLY: u64 = 1;
+
+/// Ascending ranges that hold all that is not yet fully written. The unused ones are zeros.
+pub type Watched = [[u64; 2]; WATCHED_RANGES];
+
+/// The start of a stream's arena. Counters follow it, which start as zeros.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Arena {
+    pub watched: Watched,
+    pub site_keys: u64,
+    pub new_sites: u64,
+    pub page_keys: u64,
+    pub used_pages: u64,
+    pub pages: u64,
+    pub descriptors: u64,
+    /// These two are in pinned memory.
+    pub ring: u64,
+    pub ring_consumed: u64,
+    pub site_slots: u32,
+    /// A multiple of [`SHARDS`].
+    pub page_slots: u32,
+    pub descriptors_per_shard: u32,
+    /// A power of two.
+    pub ring_words: u32,
+}
+
+/// Room for an [`Arena`] and its counters.
+pub const ARENA_HEADER_BYTES: u64 = 1024;
+
+/// The bits of a receipt's notices. A receipt is two words: `done` in the low half of the first and the notices in
+/// its high half, and then the ring's end.
+pub mod notice {
+    pub const ARENA_FULL: u32 = 1;
+    pub const RING_FULL: u32 = 2;
+    /// The kernel released or acquired at system scope.
+    pub const HANDED_OFF: u32 = 4;
+    pub const UNSUPPORTED: u32 = 8;
+    /// The descriptors ran out, and bitmaps took over. Nothing is lost.
+    pub const SPILLED: u32 = 16;
+}
+
+/// The kinds of record in the ring. Each starts with a word of `kind | channel << 8 | further words << 32`.
+pub mod record {
+    /// A [`super::SiteText`], less its length.
+    pub const SITE: u64 = 0;
+    /// Start, width, stride and count.
+    pub const RUN: u64 = 1;
+    /// An address, a bit for each of the page's words that is not zero, and those words.
+    pub const PAGE: u64 = 2;
+    /// An address.
+    pub const FULL_PAGE: u64 = 3;
+}
+
+/// Bit 0: the access can be an unmatched read. Bit 1: it writes.
+pub fn behaviour(kind: MarkKind) -> u32 {
+    match kind {
+        MarkKind::LoadToMove => 0,
+        MarkKind::Load | MarkKind::LoadValue => 1,
+        MarkKind::Store | MarkKind::CopyValue | MarkKind::CopyBytes => 2,
+        MarkKind::Update => 3,
+    }
+}
+
+/// A device site. It travels in the device's code, and reaches the host through the ring.
+pub struct SiteText {
+    pub mark: Mark,
+    pub size: u32,
+    pub frames: Vec<FrameText>,
+}
+
+pub struct FrameText {
+    pub file: String,
+    pub function: String,
+    pub line: u32,
+    pub column: u32,
+    pub library: bool,
+}
+
+impl SiteText {
+    /// The number of further words, and then NUL-terminated fields.
+    pub fn to_words(&self) -> Vec<u64> {
+        let mut text = format!("{}\0{}\0{}\0", self.mark.code(), self.size, self.frames.len());
+        for FrameText { file, function, line, column, library } in &self.frames {
+            text += &format!("{file}\0{function}\0{line}\0{column}\0{library}\0");
+        }
+        let words =
+            text.as_bytes().chunks(8).map(|bytes| bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte)));
+        [words.len() as u64].into_iter().chain(words).collect()
+    }
+
+    /// `words` lacks the first.
+    pub fn from_words(words: &[u64]) -> Option<Self> {
+        let text = String::from_utf8(words.iter().flat_map(|word| word.to_le_bytes()).collect()).ok()?;
+        let mut fields = text.split('\0');
+        let mut number = || fields.next()?.parse::<u32>().ok();
+        let (mark, size, count) = (Mark::from_code(number()?), number()?, number()?);
+        let mut frame = || {
+            Some(FrameText {
+                file: fields.next()?.into(),
+                function: fields.next()?.into(),
+                line: fields.next()?.parse().ok()?,
+                column: fields.next()?.parse().ok()?,
+                library: fields.next()?.parse().ok()?,
+            })
+        };
+        Some(Self { mark, size, frames: (0..count).map(|_| frame()).collect::<Option<_>>()? })
+    }
+}

@@ -1,0 +1,64 @@
+//! Follows work on the CPU device, which says when each piece begins and ends on the thread that runs it.
+
+use std::ffi::c_char;
+use std::sync::LazyLock;
+
+use scabbard_abi::cpu::{HOOKS_SYMBOL, Hooks, Observer, Outcome};
+
+use super::After;
+use super::transfers::Transfer;
+use super::work::Issued;
+use crate::position::copy_text;
+use crate::process;
+use crate::thread::with_state;
+
+static HOOKS: LazyLock<Option<&Hooks>> = LazyLock::new(|| {
+    // SAFETY: the CPU device, which is never unloaded, exports a `Hooks` under this name.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, HOOKS_SYMBOL.as_ptr()).cast::<Hooks>().as_ref() }
+});
+
+pub(crate) fn is_in_use() -> bool {
+    HOOKS.is_some()
+}
+
+type Observed = (Issued, Option<Transfer>);
+
+pub(super) fn observe(issued: Issued, transfer: Option<Transfer>) -> After {
+    let hooks = HOOKS.expect("the CPU device is in use");
+    let observed: *mut Observed = Box::into_raw(Box::new((issued, transfer)));
+    (hooks.observe)(Observer { context: observed as usize, begin, end });
+    Box::new(move |_, _| {
+        if (hooks.withdraw)() {
+            // SAFETY: no work took the observer, so `end` will never free it.
+            drop(unsafe { Box::from_raw(observed) });
+            issued.abandon();
+        }
+    })
+}
+
+extern "C" fn begin(context: usize, private_start: u64, private_end: u64) {
+    // SAFETY: `observe` boxed it, and only `end` frees it.
+    let (issued, transfer) = unsafe { &*(context as *const Observed) };
+    with_state(|state| {
+        state.begin_work(issued.id, private_start..private_end);
+        transfer.iter().for_each(|transfer| transfer.record(&mut state.recorder));
+    });
+}
+
+unsafe extern "C" fn end(context: usize, outcome: Outcome, why: *const c_char) {
+    // SAFETY: `observe` boxed it, and the device calls this once, with terminated text.
+    let ((issued, _), why) = unsafe { (*Box::from_raw(context as *mut Observed), copy_text(why)) };
+    with_state(|state| {
+        state.end_work();
+        if outcome != Outcome::Completed {
+            issued.position.report_unchecked(why, true);
+        }
+    });
+    if outcome == Outcome::Fatal {
+        process::finish();
+    }
+}
+
+pub(super) fn drain() {
+    HOOKS.iter().for_each(|hooks| (hooks.drain)());
+}

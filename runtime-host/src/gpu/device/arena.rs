@@ -1,0 +1,139 @@
+//! A stream's arena in device memory, and its ring in pinned memory.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use rustc_hash::FxHashMap;
+use scabbard_abi::gpu::{self, ARENA_HEADER_BYTES, DESCRIPTOR_BYTES, MAX_SITE_SLOTS, PAGE_BYTES, SHARDS, Watched};
+use scabbard_trace::QueueId;
+
+use super::pinned::{self, Pinned, Receipt};
+use super::records::Ring;
+use crate::gpu::DeviceId;
+use crate::gpu::vendor::{Imports, Result};
+use crate::lock;
+
+pub(super) const SIZE_VARIABLE: &str = "SCABBARD_ARENA_KB";
+const SIZES_KB: std::ops::RangeInclusive<u64> = 64..=64 << 20;
+const DEFAULT_KB: u64 = 128 << 10;
+
+pub(super) fn size_kb() -> Result<u64> {
+    let Some(text) = std::env::var_os(SIZE_VARIABLE) else { return Ok(DEFAULT_KB) };
+    let size = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|size| SIZES_KB.contains(size));
+    size.ok_or_else(|| {
+        format!("{SIZE_VARIABLE} is `{}`, not a number from {} to {}", text.display(), SIZES_KB.start(), SIZES_KB.end())
+    })
+}
+
+pub(super) struct Arena {
+    pub(super) address: u64,
+    pub(super) ring: Arc<Ring>,
+    /// The ring words that launches have been promised since the stream last waited for a drain.
+    pub(super) promised: u64,
+    watched: Watched,
+    device: DeviceId,
+}
+
+impl Arena {
+    fn new(imports: &Imports, receipt: &Receipt, stream: u64, watched: Watched) -> Result<Self> {
+        let size = size_kb()? << 10;
+        let site_slots = (size / 256).min(MAX_SITE_SLOTS);
+        let descriptors_per_shard = size / 16 / DESCRIPTOR_BYTES / SHARDS;
+        let page_slots = (size * 7 / 8 / (PAGE_BYTES / 8 + 12) / SHARDS) * SHARDS;
+        let ring_words = (size / 8 / 4).next_power_of_two();
+        let pinned = Pinned::new(imports, ring_words as usize + 1)?;
+
+        let descriptor_bytes = descriptors_per_shard * SHARDS * DESCRIPTOR_BYTES;
+        let sizes = [
+            8 * site_slots,
+            4 * site_slots,
+            8 * page_slots,
+            4 * page_slots,
+            page_slots * PAGE_BYTES / 8,
+            descriptor_bytes,
+        ];
+        let mut total = ARENA_HEADER_BYTES;
+        let offsets = sizes.map(|size| {
+            let start = total;
+            total += size.next_multiple_of(256);
+            start
+        });
+        let address = imports.allocate(total)?;
+        let [site_keys, new_sites, page_keys, used_pages, pages, descriptors] = offsets.map(|offset| address + offset);
+        let header = gpu::Arena {
+            watched,
+            site_keys,
+            new_sites,
+            page_keys,
+            used_pages,
+            pages,
+            descriptors,
+            ring: pinned.device_address,
+            ring_consumed: pinned.device_address + 8 * ring_words,
+            site_slots: site_slots as u32,
+            page_slots: page_slots as u32,
+            descriptors_per_shard: descriptors_per_shard as u32,
+            ring_words: ring_words as u32,
+        };
+        // SAFETY: the header is integers, with no padding.
+        let words = unsafe { std::mem::transmute::<gpu::Arena, [u64; size_of::<gpu::Arena>() / 8]>(header) };
+        imports.fill(address, 0, total, stream)?;
+        imports.upload(address, receipt.stage(&words), size_of_val(&words) as u64, stream)?;
+        let ring = Arc::new(Ring::new(pinned.part(0, ring_words as usize).words, &pinned.words[ring_words as usize]));
+        Ok(Self { address, ring, promised: 0, watched, device: receipt.device() })
+    }
+}
+
+/// Locked from before a launch until its compaction is enqueued, so that no other launch comes between them.
+pub(super) type Slot = Mutex<Option<Arena>>;
+
+#[derive(Default)]
+struct Arenas {
+    /// Slots are leaked and reused, since a lock must be held across the program's own call.
+    by_queue: FxHashMap<QueueId, &'static Slot>,
+    spare: Vec<&'static Slot>,
+}
+
+static ARENAS: LazyLock<Mutex<Arenas>> = LazyLock::new(Mutex::default);
+
+pub(super) fn slot_of(queue: QueueId, device: DeviceId) -> &'static Slot {
+    let Arenas { by_queue, spare } = &mut *lock(&ARENAS);
+    by_queue.entry(queue).or_insert_with(|| {
+        let is_idle = |arena: &Arena| arena.device == device && AtomicU64::load(&arena.ring.promised, Relaxed) == 0;
+        let idle = spare.iter().position(|slot| slot.try_lock().is_ok_and(|arena| arena.as_ref().is_none_or(is_idle)));
+        idle.map_or_else(|| &*Box::leak(Box::default()), |index| spare.swap_remove(index))
+    })
+}
+
+/// Makes the arena ready for a launch that `receipt` will stand for.
+pub(super) fn prepare<'a>(
+    slot: &'a mut Option<Arena>,
+    imports: &Imports,
+    receipt: &Receipt,
+    stream: u64,
+    watched: Watched,
+) -> Result<&'a mut Arena> {
+    let Some(arena) = slot else { return Ok(slot.insert(Arena::new(imports, receipt, stream, watched)?)) };
+    if std::mem::replace(&mut arena.watched, watched) != watched {
+        imports.upload(arena.address, receipt.stage(watched.as_flattened()), size_of::<Watched>() as u64, stream)?;
+    }
+    Ok(slot.as_mut().expect("it was just matched"))
+}
+
+/// Its arena goes to a later stream, once its work has been drained.
+pub(crate) fn stream_ends(queue: QueueId) {
+    let Arenas { by_queue, spare } = &mut *lock(&ARENAS);
+    spare.extend(by_queue.remove(&queue));
+}
+
+/// A reset frees the device's memory, and unpins the host's.
+pub(crate) fn forget_device(device: DeviceId) {
+    pinned::forget_device(device);
+    let arenas = lock(&ARENAS);
+    arenas
+        .by_queue
+        .values()
+        .chain(&arenas.spare)
+        .for_each(|slot| _ = lock(slot).take_if(|arena| arena.device == device));
+}

@@ -1,0 +1,15 @@
+//! Follows work on a real GPU, through the recorder in `runtime-device/`.
+//!
+//! Each launch or transfer is followed on its stream by something that signs a receipt in pinned memory: for a kernel,
+//! the compaction that also moves its records to the stream's ring. The host drains signed work after each wait, and
+//! on a thread of its own. The device never waits for it.
+
+mod arena;
+mod drain;
+mod launch;
+mod pinned;
+mod records;
+
+pub(super) use arena::{forget_device, stream_ends};
+pub(super) use drain::{drain, finish_work_in_flight, follow_transfer};
+pub(super) use launch::launch;
