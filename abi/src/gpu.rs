@@ -53,8 +53,6 @@ pub mod notice {
     /// The kernel released or acquired at system scope.
     pub const HANDED_OFF: u32 = 4;
     pub const UNSUPPORTED: u32 = 8;
-    /// The descriptors ran out, and bitmaps took over. Nothing is lost.
-    pub const SPILLED: u32 = 16;
 }
 
 /// The kinds of record in the ring. Each starts with a word of `kind | channel << 8 | further words << 32`.

@@ -5,7 +5,7 @@ mod support;
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use support::{Folder, findings, root};
+use support::{Folder, Outcome, findings, footprints, root};
 
 #[derive(Clone)]
 struct Case {
@@ -41,14 +41,52 @@ impl Case {
         labels.map(|text| label(text.split_once('(').unwrap())).collect()
     }
 
-    fn check(&self, extension: &str, flags: &str, fixed: bool) -> Result<(), Failed> {
+    /// A folder with the source, its name there, and the flags that every build of it needs.
+    fn laid_out(&self, extension: &str) -> (Folder, String, String) {
         let file = self.path.with_extension(extension).file_name().unwrap().to_str().unwrap().to_owned();
-        let include = shlex::try_quote(root().join("tests/cases").to_str().unwrap())?.into_owned();
-        let (own_flags, build) = (self.values("flags").join(" "), if fixed { "-DFIXED" } else { "" });
-        let line = format!("run --device cpu --format json {file} -I{include} {own_flags} {flags} {build}");
-        let outcome = Folder::with(&file, &self.text).scabbard(&line);
-        let report = outcome.json();
+        (Folder::with(&file, &self.text), file, format!("-I{}", root().join("tests/cases").display()))
+    }
 
+    fn check(&self, extension: &str, flags: &str, fixed: bool) -> Result<(), Failed> {
+        let (folder, file, include) = self.laid_out(extension);
+        let (own_flags, build) = (self.values("flags").join(" "), if fixed { "-DFIXED" } else { "" });
+        let include = shlex::try_quote(&include)?;
+        self.judge(
+            &folder.scabbard(&format!("run --device cpu --format json {file} {include} {own_flags} {flags} {build}")),
+            fixed,
+        )
+    }
+
+    fn build_for_gpus(&self, extension: &str) -> Result<(), Failed> {
+        let (folder, file, include) = self.laid_out(extension);
+        let architectures = if extension == "cu" { "sm_80,sm_90" } else { "gfx90a,gfx942" };
+        folder
+            .scabbard(&format!(
+                "instr clang -O2 -w --offload-arch={architectures} {} {file}",
+                shlex::try_quote(&include)?
+            ))
+            .exits(0);
+        Ok(())
+    }
+
+    /// In a race, timing decides which reads come early, so only the other cases compare those.
+    fn compare_recorders(&self, extension: &str) -> Result<(), Failed> {
+        let (folder, file, include) = self.laid_out(extension);
+        let [expected, found] = ["cpu", "gpu"].map(|recorder| {
+            footprints::build(&folder, recorder, &[&file, &include]);
+            footprints::trace(&folder, recorder, 256);
+            let mut all = footprints::footprints(&folder);
+            if self.labels().iter().any(|(kind, _)| kind != "unmatched-read") {
+                all.values_mut().for_each(|[_, early]| early.clear());
+            }
+            all
+        });
+        footprints::assert_same(&expected, &found);
+        self.judge(&folder.scabbard("verif --format json out"), false)
+    }
+
+    fn judge(&self, outcome: &Outcome, fixed: bool) -> Result<(), Failed> {
+        let report = outcome.json();
         let mut missed = if fixed { Vec::new() } else { self.labels() };
         let mut unexpected = findings(&report);
         unexpected.retain(|(kind, lines)| {
@@ -70,17 +108,33 @@ impl Case {
         let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let lacking = self.values("needs").contains(&"avx2") && !processor.contains(" avx2");
         let mut trials = Vec::new();
-        for language in self.value_or("as", "cuda hip").split(' ') {
+        let mut add = |extension, what: &str, run: Box<dyn FnOnce(Case) -> Result<(), Failed> + Send>| {
+            let (case, name) =
+                (self.clone(), format!("{group}/{}.{extension} {what}", self.path.file_stem().unwrap().display()));
+            trials.push(Trial::test(name, move || run(case)).with_ignored_flag(lacking));
+        };
+        for (number, language) in self.value_or("as", "cuda hip").split(' ').enumerate() {
             let extension = if language == "cuda" { "cu" } else { "hip" };
-            for flags in self.value_or("each", if group == "core" { "-O0 | -O2 | -O3" } else { "-O2" }).split('|') {
+            let each = self
+                .value_or("each", if group == "core" { "-O0 | -O2 | -O3" } else { "-O2" })
+                .split('|')
+                .map(str::trim);
+            // The level reaches only host code, which is the same in both languages.
+            for flags in
+                each.filter(|flags| if number == 0 { !flags.contains("gfx") } else { !["-O0", "-O3"].contains(flags) })
+            {
                 for build in self.value_or("builds", "buggy fixed").split(' ') {
-                    let (case, flags, fixed) = (self.clone(), flags.trim().to_owned(), build == "fixed");
-                    let name =
-                        format!("{group}/{}.{extension} {build} {flags}", self.path.file_stem().unwrap().display());
-                    trials.push(
-                        Trial::test(name, move || case.check(extension, &flags, fixed)).with_ignored_flag(lacking),
+                    let (owned, fixed) = (flags.to_owned(), build == "fixed");
+                    add(
+                        extension,
+                        &format!("{build} {flags}"),
+                        Box::new(move |case| case.check(extension, &owned, fixed)),
                     );
                 }
+            }
+            if group == "core" {
+                add(extension, "builds for GPUs", Box::new(move |case| case.build_for_gpus(extension)));
+                add(extension, "under the GPU's recorder", Box::new(move |case| case.compare_recorders(extension)));
             }
         }
         trials

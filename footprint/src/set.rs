@@ -39,9 +39,16 @@ impl ByteSet {
         Some(self.pieces.first()?.span().start..self.pieces.last()?.span().end)
     }
 
-    /// The bytes as disjoint, ascending ranges.
+    /// The bytes as ascending ranges, with a gap between each and the next.
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        self.pieces.iter().flat_map(Piece::ranges)
+        let mut parts = self.pieces.iter().flat_map(Piece::ranges).peekable();
+        std::iter::from_fn(move || {
+            let mut whole = parts.next()?;
+            while let Some(more) = parts.next_if(|part| part.start == whole.end) {
+                whole.end = more.end;
+            }
+            Some(whole)
+        })
     }
 
     fn pieces_from(&self, from: u64) -> &[Piece] {

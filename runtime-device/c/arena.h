@@ -4,7 +4,7 @@
 
 enum { SHARDS = 64, WATCHED_RANGES = 8, PAGE_WORDS = 64, PAGE_BYTES = 64 * PAGE_WORDS };
 enum Behaviour { CHECKS = 1, WRITES = 2 };
-enum Notice { ARENA_FULL = 1, RING_FULL = 2, HANDED_OFF = 4, UNSUPPORTED = 8, SPILLED = 16 };
+enum Notice { ARENA_FULL = 1, RING_FULL = 2, HANDED_OFF = 4, UNSUPPORTED = 8 };
 enum Record { SITE, RUN, PAGE, FULL_PAGE };
 
 // A channel is a site's slot, doubled. The odd one after it is for the site's reads of what this launch has not written.

@@ -60,7 +60,7 @@ static inline bool describe(struct Arena* arena, struct Descriptor run) {
   uint32_t shard = (block_x() + 17 * block_y() + 5 * (thread_x() / 32 + thread_y())) % SHARDS, index = NO_SLOT;
   uint32_t* count = &arena->descriptor_counts[shard];
   if (LOAD(count) < arena->descriptors_per_shard) index = FETCH_ADD(count, 1);
-  if (index >= arena->descriptors_per_shard) return give_notice(arena, SPILLED), false;
+  if (index >= arena->descriptors_per_shard) return false;
   arena->descriptors[index * SHARDS + shard] = run;
   return true;
 }

@@ -61,7 +61,7 @@ impl Build<'_> {
         }
         command.arg("-Wl,--pop-state").args(inputs).args(search_at_run_time(runtime.parent().expect("it is a file")));
         // The trace names a library's sites long after it might be closed.
-        command.args(["-Wl,-z,nodelete", "-lstdc++", "-lm", "-latomic"]);
+        command.args(["-Wl,-z,nodelete", "-Wl,--as-needed", "-lstdc++", "-lm", "-latomic"]);
         command.args(self.invocation.output.iter().map(|output| joined("-o", output)));
         Ok(command.output()?)
     }

@@ -88,6 +88,13 @@ impl Build<'_> {
                 let managed = cache::lasting_file("managed.h", include_bytes!("managed.h"))?;
                 command.arg(joined("--cuda-path=", &toolkit.root)).arg("-Wno-unknown-cuda-version");
                 command.arg(joined("-isystem", &toolkit.include().join("cccl"))).arg("-include").arg(managed);
+                // Clang's driver passes the flag on only for HIP, and `<<<...>>>` takes no notice of the macro.
+                let asks = |flag: &str| {
+                    flag == "-fgpu-default-stream=per-thread" || flag.contains("CUDA_API_PER_THREAD_DEFAULT_STREAM")
+                };
+                if self.invocation.flags().filter_map(|flag| flag.to_str()).any(asks) {
+                    command.args(["-Xclang", "-fgpu-default-stream=per-thread"]);
+                }
             }
             Vendor::Hip => {
                 // ROCm's headers before version 7 need these macros, which clang has dropped.

@@ -1,6 +1,8 @@
 //! Runs the `scabbard` command in a folder of its own.
 #![allow(dead_code, reason = "each test program uses a part of this")]
 
+pub mod footprints;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 

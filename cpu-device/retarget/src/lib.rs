@@ -41,7 +41,9 @@ impl Retargeting {
         let runtime = builtins::substitute_threads(device)?;
         for function in device.definitions() {
             target::make_ordinary(function);
-            if function != runtime.pause && !self.exports.is_kernel(function) {
+            // Code that the plugin has already lowered for a GPU has had all the inlining that it needs.
+            let is_settled = function.text_attribute("scabbard").is_some();
+            if function != runtime.pause && !is_settled && !self.exports.is_kernel(function) {
                 function.remove_attribute(AttributeSite::Whole, "noinline");
                 function.add_attribute(AttributeSite::Whole, "alwaysinline");
             }
@@ -52,7 +54,7 @@ impl Retargeting {
         device.run_passes("function(sroa<preserve-cfg>,dce)")?;
         device.definitions().into_iter().for_each(|function| _ = prune(function));
 
-        pauses::place(device, &runtime);
+        pauses::place(device, &runtime, |function| self.exports.is_kernel(function));
         unsupported::replace(device, &runtime, self.relocatable);
         let shared = shared::lay_out(device, &runtime, self.relocatable)?;
         self.exports.emit_image(device, &runtime, shared);

@@ -12,9 +12,11 @@ use scabbard_ir::{Builder, Module, Value};
 use crate::builtins::Runtime;
 use crate::shared::SHARED_SPACE;
 
-pub(crate) fn place(device: Module, runtime: &Runtime) {
-    let mut points = 0;
-    for function in device.definitions().into_iter().filter(|function| *function != runtime.run_threads) {
+pub(crate) fn place(device: Module, runtime: &Runtime, is_kernel: impl Fn(Value) -> bool) {
+    let (mut points, mut functions) = (0, device.definitions());
+    // Lanes inside a call are behind those that skipped it.
+    functions.sort_by_key(|function| is_kernel(*function));
+    for function in functions.into_iter().filter(|function| *function != runtime.run_threads) {
         // Code from before `__syncwarp` relies on a warp moving in step through volatile shared memory.
         function.instructions().into_iter().filter(|it| is_volatile_shared(*it)).for_each(|access| {
             converge(access, runtime);

@@ -228,12 +228,22 @@ impl Recorder {
         }
     }
 
-    /// For reads that came before any write of the same launch. Unwritten stretches shorter than `least` do not count.
-    pub(crate) fn record_early(&mut self, position: Position, mark: Mark, addresses: Range<u64>, least: u64) {
+    /// For reads that came before any write of the same launch. Only whole elements count, of `size` bytes from `origin`.
+    pub(crate) fn record_early(
+        &mut self,
+        position: Position,
+        mark: Mark,
+        addresses: Range<u64>,
+        (origin, size): (u64, u64),
+    ) {
         self.for_each_part(position, mark, addresses, |draft, part| {
             let Some(allocation) = &draft.allocation else { return };
-            let gaps = allocation.shadow.gaps(part.start - draft.base..part.end - draft.base);
-            gaps.filter(|gap| gap.end - gap.start >= least).for_each(|gap| draft.unwritten.add(gap));
+            for gap in allocation.shadow.gaps(part.start - draft.base..part.end - draft.base) {
+                let [start, end] = [gap.start, gap.end].map(|offset| draft.base + offset - origin);
+                draft
+                    .unwritten
+                    .add(gap.start + (start.next_multiple_of(size) - start)..gap.end.saturating_sub(end % size));
+            }
         });
     }
 

@@ -1,6 +1,5 @@
 //! Reads a launch's records from its stream's ring.
 
-use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -30,11 +29,8 @@ pub(super) struct Ring {
     sites: Mutex<FxHashMap<u64, Site>>,
 }
 
-/// What one launch touched, by address.
-pub(super) struct Touched {
-    sites: Vec<(Site, ByteSet)>,
-    early: Vec<(Site, ByteSet)>,
-}
+/// What one launch touched, by address: for each site, its bytes, and those read before the launch wrote them.
+pub(super) struct Touched(Vec<(Site, ByteSet, ByteSet)>);
 
 impl Ring {
     pub(super) fn new(words: &'static [AtomicU64], consumed: &'static AtomicU64) -> Self {
@@ -76,12 +72,15 @@ impl Ring {
             };
             channels.entry(channel).or_default().push(piece);
         }
-        let mut touched = Touched { sites: Vec::new(), early: Vec::new() };
-        for (channel, pieces) in channels {
-            let list = if channel & EARLY == 0 { &mut touched.sites } else { &mut touched.early };
-            list.push((*sites.get(&(channel & !EARLY))?, merged(pieces)));
-        }
-        Some(touched)
+        let mut early: FxHashMap<_, _> = channels.extract_if(|channel, _| channel & EARLY != 0).collect();
+        let each = |(channel, pieces)| {
+            Some((
+                *sites.get(&channel)?,
+                merged(pieces),
+                early.remove(&(channel | EARLY)).map(merged).unwrap_or_default(),
+            ))
+        };
+        channels.into_iter().map(each).collect::<Option<_>>().map(Touched)
     }
 }
 
@@ -109,19 +108,22 @@ fn merged(mut pieces: Vec<Piece>) -> ByteSet {
 
 impl Touched {
     pub(super) fn has_system_atomics(&self) -> bool {
-        self.sites.iter().any(|(site, _)| site.mark.atomicity == Atomicity::System)
+        self.0.iter().any(|(site, ..)| site.mark.atomicity == Atomicity::System)
     }
 
     /// Early reads go first, while the shadow still shows what was written before the launch.
     pub(super) fn record(&self, recorder: &mut Recorder) {
-        for (site, bytes) in &self.early {
-            // The bounds of each struct are lost by now, but padding is never as long as a whole one.
-            let least = if site.mark.kind == MarkKind::LoadValue { site.size } else { 1 };
-            bytes
-                .ranges()
-                .for_each(|addresses: Range<u64>| recorder.record_early(site.position, site.mark, addresses, least));
+        for (site, bytes, early) in &self.0 {
+            // A struct counts only if all of it is unwritten. Each run of reads starts with a whole one.
+            let size = if site.mark.kind == MarkKind::LoadValue { site.size.max(1) } else { 1 };
+            let mut early = early.ranges().peekable();
+            for read in bytes.ranges().take(if early.peek().is_some() { usize::MAX } else { 0 }) {
+                while let Some(addresses) = early.next_if(|addresses| addresses.start < read.end) {
+                    recorder.record_early(site.position, site.mark, addresses, (read.start, size));
+                }
+            }
         }
-        for (site, bytes) in &self.sites {
+        for (site, bytes, _) in &self.0 {
             bytes.pieces().iter().for_each(|piece| recorder.record_piece(site.position, site.mark, piece));
         }
     }
