@@ -3,6 +3,8 @@
 
 use std::ffi::{c_char, c_void};
 
+pub const MAX_DEVICES: usize = 4;
+
 /// One translation unit's device code. It takes the place of the fat binary.
 #[repr(C)]
 pub struct Image {
@@ -44,7 +46,8 @@ pub struct Parameter {
 #[repr(C)]
 pub struct Variable {
     pub name: *const c_char,
-    pub address: *mut c_void,
+    /// One for each device. They are all the same for a managed variable.
+    pub addresses: [*mut c_void; MAX_DEVICES],
     pub size: u64,
 }
 
@@ -59,6 +62,7 @@ pub struct Block {
     /// What each thread gave to its latest warp operation.
     pub exchanged: *const u64,
     pub next_thread: u32,
+    pub device: u32,
 }
 
 #[repr(u32)]

@@ -26,11 +26,21 @@ pub enum Atomicity {
     Block,
     Device,
     System,
+    /// A volatile load, which may poll a flag.
+    Volatile,
+    /// A volatile store or a system-scope atomic write, in code that has a system fence. After one, it sets a flag.
+    VolatileOrFlag,
+    SystemOrFlag,
 }
 
 impl Mark {
     pub const fn plain(kind: MarkKind) -> Self {
         Self { kind, atomicity: Atomicity::None }
+    }
+
+    /// What it is then depends on whether a fence has come before it.
+    pub fn may_set_a_flag(self) -> bool {
+        matches!(self.atomicity, Atomicity::VolatileOrFlag | Atomicity::SystemOrFlag)
     }
 
     pub fn code(self) -> u32 {
@@ -42,7 +52,8 @@ impl Mark {
     pub fn from_code(code: u32) -> Self {
         use MarkKind::*;
         let kinds = [Load, Store, Update, LoadValue, LoadToMove, CopyValue, CopyBytes];
-        let atomicities = [Atomicity::None, Atomicity::Block, Atomicity::Device, Atomicity::System];
+        use Atomicity::*;
+        let atomicities = [None, Block, Device, System, Volatile, VolatileOrFlag, SystemOrFlag];
         Self { kind: kinds[code as usize & 15], atomicity: atomicities[code as usize >> 4] }
     }
 }
@@ -68,6 +79,8 @@ pub enum Handoff {
     RelaxedWrite,
     /// Acquires at the next acquire fence.
     RelaxedRead,
+    /// Acquires, as programs that poll a volatile flag take it to.
+    VolatileRead,
     ReleaseFence,
     AcquireFence,
 }

@@ -20,9 +20,11 @@ pub enum Blocking {
     UntilDone,
 }
 
-pub fn copy_blocking(vendor: Vendor, asynchronous: bool, to: Memory, from: Memory) -> Blocking {
+/// `crosses` says that the two sides are on different devices.
+pub fn copy_blocking(vendor: Vendor, asynchronous: bool, to: Memory, from: Memory, crosses: bool) -> Blocking {
     use Memory::*;
     match (vendor, asynchronous, to, from) {
+        (Vendor::Hip, false, Device, Device) if crosses => Blocking::UntilDone,
         (_, _, Device, Device) => Blocking::No,
         (Vendor::Cuda, false, Device, Pageable) => Blocking::UntilStaged,
         (_, false, ..)

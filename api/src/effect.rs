@@ -1,6 +1,6 @@
 //! The vocabulary of the descriptions.
 
-use crate::{Memory, Vendor};
+use crate::{BoxLayout, GraphCall, Memory, Operand, Queueing, Vendor};
 
 /// An argument's position, in machine words: a `dim3` fills two.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,13 @@ pub enum Effect {
     Release(Arg),
     /// Acquires from it, after the call.
     Acquire(Arg),
+    /// Returns a block of the heap, whose size is the product of these.
+    AllocateHeap(&'static [Arg]),
+    /// Ends a block's life, which counts as writing all of it. With no size given, the C library is asked.
+    FreeHeap {
+        pointer: Arg,
+        size: Option<Arg>,
+    },
     /// The C library copies memory.
     Copy {
         to: Arg,
@@ -39,10 +46,6 @@ pub enum Operation {
     /// It orders nothing, and neither do the calls that it makes itself. It may fill one word at `out`.
     Nothing {
         out: Option<Arg>,
-    },
-    RegisterKernel {
-        handle: Arg,
-        name: Arg,
     },
     RegisterVariable {
         symbol: Arg,
@@ -67,6 +70,60 @@ pub enum Operation {
         out: Arg,
         pitch_out: Arg,
         rows: Arg,
+    },
+    /// Fills a `cudaPitchedPtr`, from a pointer to a `cudaExtent`.
+    AllocateBox {
+        out: Arg,
+        extent: Arg,
+    },
+    AllocateOnStream {
+        out: Arg,
+        size: Arg,
+        stream: Arg,
+    },
+    FreeOnStream {
+        pointer: Arg,
+        stream: Arg,
+    },
+    Register {
+        pointer: Arg,
+        size: Arg,
+    },
+    Unregister {
+        pointer: Arg,
+        waits: bool,
+    },
+    /// A driver context stands for its device.
+    CreateContext {
+        out: Arg,
+        device: Arg,
+        becomes_current: bool,
+    },
+    SetContext {
+        context: Arg,
+    },
+    CopyBox {
+        parameters: Arg,
+        layout: BoxLayout,
+        issue: Issue,
+    },
+    /// Takes pointers to a `cudaPitchedPtr` and a `cudaExtent`, with the value between them.
+    FillBox {
+        issue: Issue,
+    },
+    Graph(GraphCall),
+    /// Leaves a library's handle in its first argument, bound to the default stream.
+    CreateHandle,
+    /// Binds the handle in its first argument to the stream in its second.
+    BindStream,
+    /// Creates a handle for transforms, whose sizes follow it.
+    PlanTransform {
+        dimensions: usize,
+        batch: Option<Arg>,
+    },
+    Routine {
+        queueing: Queueing,
+        operands: &'static [Operand],
     },
     /// Waits for the device too. CUDA does not promise that, but does it, and correct programs rely on it.
     Free {
@@ -106,6 +163,7 @@ pub enum Operation {
         to: Buffer,
         width: Arg,
         unit: u64,
+        value: Arg,
         rows: Option<Arg>,
         issue: Issue,
     },
@@ -132,7 +190,7 @@ pub enum Operation {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Configuration {
-    /// `block` is a `dim3` only for [`Operation::Launch`].
+    /// For [`Operation::Launch`], `block` is a `dim3`, the grid comes before it, and the shared bytes before the stream.
     Arguments { block: Arg, stream: Arg },
     /// A pointer to a `cudaLaunchConfig_t` or a `CUlaunchConfig`, which agree on these offsets.
     Struct(Arg),
@@ -140,6 +198,7 @@ pub enum Configuration {
 
 impl Configuration {
     pub const BLOCK_OFFSET: u64 = 12;
+    pub const SHARED_BYTES_OFFSET: u64 = 24;
     pub const STREAM_OFFSET: u64 = 32;
 }
 
@@ -148,6 +207,8 @@ pub enum Awaited {
     Device,
     Stream(Arg),
     Event(Arg),
+    /// The program says that the stream is idle. What tracing itself put there may not be, yet.
+    Claim(Arg),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -176,6 +237,8 @@ pub struct Touch {
 #[derive(Clone, Copy, Debug)]
 pub enum Extent {
     Bytes(Arg),
+    /// The product of two arguments.
+    Product(Arg, Arg),
     /// The result, unless that is negative.
     Result,
     /// The result, times this.

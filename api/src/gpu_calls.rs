@@ -1,7 +1,7 @@
 //! The CUDA and HIP runtime APIs, and CUDA's driver API. In a name, `*` stands for either runtime's prefix.
 
 use crate::Operation::*;
-use crate::{Arg, Awaited, Buffer, Configuration, Effect, GpuCall, Issue, Memory, Operation, Vendor};
+use crate::{Arg, Awaited, BoxLayout, Buffer, Configuration, Effect, GpuCall, Issue, Memory, Operation, Vendor};
 
 const BLOCKING: Issue = Issue { stream: None, asynchronous: false };
 const FIRST: Buffer = Buffer::Pointer(Arg(0));
@@ -27,11 +27,19 @@ const fn copy_rows(issue: Issue) -> Operation {
 }
 
 const fn fill(unit: u64, issue: Issue) -> Operation {
-    Fill { to: FIRST, width: Arg(2), unit, rows: None, issue }
+    Fill { to: FIRST, width: Arg(2), unit, value: Arg(1), rows: None, issue }
 }
 
 const fn fill_rows(issue: Issue) -> Operation {
-    Fill { to: FIRST_ROWS, width: Arg(3), unit: 1, rows: Some(Arg(4)), issue }
+    Fill { to: FIRST_ROWS, width: Arg(3), unit: 1, value: Arg(2), rows: Some(Arg(4)), issue }
+}
+
+const fn copy_box(layout: BoxLayout, issue: Issue) -> Operation {
+    CopyBox { parameters: Arg(0), layout, issue }
+}
+
+const fn copy_to_peer(issue: Issue) -> Operation {
+    Copy { to: FIRST, from: Buffer::Pointer(Arg(2)), width: Arg(4), rows: None, issue }
 }
 
 const fn symbol(position: usize) -> Buffer {
@@ -48,7 +56,6 @@ const fn callback(takes_status: bool) -> Operation {
 }
 
 const OPERATIONS: &[(&str, Operation)] = &[
-    ("__*RegisterFunction", RegisterKernel { handle: Arg(1), name: Arg(3) }),
     ("__*RegisterVar", RegisterVariable { symbol: Arg(1), name: Arg(3), size: Arg(5) }),
     ("__hipRegisterManagedVar", RegisterManagedVariable { out: Arg(1), name: Arg(3), size: Arg(4) }),
     ("*SetDevice", SetDevice { device: Arg(0) }),
@@ -58,6 +65,27 @@ const OPERATIONS: &[(&str, Operation)] = &[
     ("*MallocHost *HostAlloc hipHostMalloc cuMemAllocHost cuMemHostAlloc", allocate(Memory::Pinned)),
     ("*MallocPitch cuMemAllocPitch", AllocateRows { out: Arg(0), pitch_out: Arg(1), rows: Arg(3) }),
     ("*Free *FreeHost hipHostFree cuMemFree cuMemFreeHost", Free { pointer: Arg(0) }),
+    ("*Malloc3D", AllocateBox { out: Arg(0), extent: Arg(1) }),
+    ("*MallocAsync cuMemAllocAsync", AllocateOnStream { out: Arg(0), size: Arg(1), stream: Arg(2) }),
+    ("*MallocFromPoolAsync cuMemAllocFromPoolAsync", AllocateOnStream { out: Arg(0), size: Arg(1), stream: Arg(3) }),
+    ("*FreeAsync cuMemFreeAsync", FreeOnStream { pointer: Arg(0), stream: Arg(1) }),
+    ("*HostRegister cuMemHostRegister", Register { pointer: Arg(0), size: Arg(1) }),
+    ("cudaHostUnregister cuMemHostUnregister", Unregister { pointer: Arg(0), waits: false }),
+    ("hipHostUnregister", Unregister { pointer: Arg(0), waits: true }),
+    ("cuDevicePrimaryCtxRetain", CreateContext { out: Arg(0), device: Arg(1), becomes_current: false }),
+    ("cuCtxCreate_v2", CreateContext { out: Arg(0), device: Arg(2), becomes_current: true }),
+    ("cuCtxCreate_v4", CreateContext { out: Arg(0), device: Arg(3), becomes_current: true }),
+    ("cuCtxSetCurrent", SetContext { context: Arg(0) }),
+    ("*MemcpyPeer cuMemcpyPeer", copy_to_peer(BLOCKING)),
+    ("*MemcpyPeerAsync cuMemcpyPeerAsync", copy_to_peer(on(5))),
+    ("*Memcpy3D", copy_box(BoxLayout::Runtime, BLOCKING)),
+    ("*Memcpy3DAsync", copy_box(BoxLayout::Runtime, on(1))),
+    ("cuMemcpy2D cuMemcpy2DUnaligned", copy_box(BoxLayout::Driver2D, BLOCKING)),
+    ("cuMemcpy2DAsync", copy_box(BoxLayout::Driver2D, on(1))),
+    ("cuMemcpy3D", copy_box(BoxLayout::Driver3D, BLOCKING)),
+    ("cuMemcpy3DAsync", copy_box(BoxLayout::Driver3D, on(1))),
+    ("*Memset3D", FillBox { issue: BLOCKING }),
+    ("*Memset3DAsync", FillBox { issue: on(3) }),
     ("*StreamCreate", CreateStream { out: Arg(0), flags: None }),
     (
         "*StreamCreateWithFlags *StreamCreateWithPriority cuStreamCreate cuStreamCreateWithPriority",
@@ -124,20 +152,24 @@ const OPERATIONS: &[(&str, Operation)] = &[
         "*GetDevice *GetDeviceCount *GetDeviceProperties cudaGetDeviceProperties_v2 hipGetDevicePropertiesR0600 \
          *DeviceGetAttribute *SetDeviceFlags *RuntimeGetVersion *DriverGetVersion *MemGetInfo *MemAdvise *MemPrefetchAsync \
          *DeviceGetStreamPriorityRange *EventElapsedTime *FuncSetAttribute *FuncSetCacheConfig *DeviceSetCacheConfig \
-         *DeviceSetLimit *ProfilerStart *ProfilerStop *DeviceEnablePeerAccess *DeviceDisablePeerAccess cuInit",
+         *DeviceSetLimit *ProfilerStart *ProfilerStop *DeviceEnablePeerAccess *DeviceDisablePeerAccess \
+         *MemPoolSetAttribute *MemPoolTrimTo *StreamAttachMemAsync cuInit cuEventElapsedTime",
         Nothing { out: None },
     ),
 ];
 
 /// These stay inside the runtime library.
-const INERT: &str = "__*RegisterFatBinary __cudaRegisterFatBinaryEnd __*UnregisterFatBinary __*PushCallConfiguration \
+const INERT: &str = "__*RegisterFunction __*RegisterFatBinary __cudaRegisterFatBinaryEnd __*UnregisterFatBinary __*PushCallConfiguration \
     __*PopCallConfiguration *GetLastError *PeekAtLastError *GetErrorString *GetErrorName";
 
 /// Calls that are named so neither order work nor touch its memory. `name` lacks its prefix.
 pub(crate) fn only_asks(name: &str) -> bool {
     let words =
         ["Get", "Occupancy", "Attribute", "CanAccess", "Config", "ChannelDesc", "Choose", "Module", "Ctx", "TotalMem"];
-    words.iter().any(|word| name.contains(word)) && !["Graph", "Ipc", "Launch"].iter().any(|word| name.contains(word))
+    words.iter().any(|word| name.contains(word))
+        && !["Graph", "Capture", "Ipc", "Launch", "FuncBySymbol", "GetKernel", "EntryPoint", "CtxRecord", "CtxWait"]
+            .iter()
+            .any(|word| name.contains(word))
 }
 
 /// Each name, its vendor, and whether it is the form for a per-thread default stream.
@@ -162,7 +194,7 @@ fn spellings(patterns: &str) -> Vec<(String, Vendor, bool)> {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = (String, Effect)> {
-    let operations = OPERATIONS.iter().flat_map(|&(patterns, operation)| {
+    let operations = OPERATIONS.iter().copied().chain(crate::graphs::rows()).flat_map(|(patterns, operation)| {
         let describe = move |(name, vendor, per_thread)| (name, Effect::Gpu(GpuCall { vendor, per_thread, operation }));
         spellings(patterns).into_iter().map(describe)
     });

@@ -3,15 +3,21 @@
 #![forbid(unsafe_code)]
 
 mod blocking;
+mod boxes;
 mod effect;
 mod gpu_calls;
+mod graphs;
 mod libc_calls;
+mod libraries;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 pub use blocking::{Blocking, Memory, copy_blocking, fill_blocking};
+pub use boxes::{BoxLayout, Shape, Strides};
 pub use effect::*;
+pub use graphs::{GraphCall, NodeKind};
+pub use libraries::{Layout, Operand, Queueing, transposes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vendor {
@@ -35,7 +41,7 @@ pub const NON_BLOCKING_FLAG: u32 = 1;
 
 /// The vendor's functions that the runtime itself calls, less their prefix. The plugin passes their addresses in
 /// this order, because a statically linked vendor library exports nothing.
-pub const RUNTIME_IMPORTS: [&str; 8] = [
+pub const RUNTIME_IMPORTS: [&str; 8 + REPLAY_IMPORTS] = [
     "GetSymbolAddress",
     "Malloc",
     "HostRegister",
@@ -44,19 +50,38 @@ pub const RUNTIME_IMPORTS: [&str; 8] = [
     "MemcpyAsync",
     "LaunchKernel",
     "StreamAddCallback",
+    "StreamCreateWithFlags",
+    "StreamDestroy",
+    "StreamSynchronize",
+    "StreamWaitEvent",
+    "EventCreateWithFlags",
+    "EventDestroy",
+    "EventRecord",
+    "LaunchCooperativeKernel",
+    "LaunchHostFunc",
+    "Memcpy2DAsync",
+    "Memset2DAsync",
+    "FreeAsync",
+    "SetDevice",
+    "GetSymbolSize",
 ];
+/// How many of them, at the end, are only called by name.
+pub const REPLAY_IMPORTS: usize = 14;
 
 pub fn describe(name: &str) -> Option<&'static Effect> {
     static CALLS: LazyLock<HashMap<String, Effect>> =
-        LazyLock::new(|| gpu_calls::all().chain(libc_calls::all()).collect());
+        LazyLock::new(|| gpu_calls::all().chain(libraries::all()).chain(libc_calls::all()).collect());
     CALLS.get(name)
 }
 
 /// The calls that the runtime defines too, so as to see them in code that was not instrumented.
 pub fn interposed() -> impl Iterator<Item = String> {
-    let orders =
-        |effect: &Effect| matches!(effect, Effect::Gpu(call) if !matches!(call.operation, Operation::Nothing { .. }));
-    gpu_calls::all().filter(move |(name, effect)| orders(effect) && !name.starts_with("__")).map(|(name, _)| name)
+    // A struct passed by value is not where a word would be, so those calls are left out.
+    let orders = |operation| {
+        !matches!(operation, Operation::Nothing { .. } | Operation::FillBox { .. } | Operation::AllocateBox { .. })
+    };
+    let is_wanted = move |effect: &Effect| matches!(effect, Effect::Gpu(call) if orders(call.operation));
+    gpu_calls::all().filter(move |(name, effect)| is_wanted(effect) && !name.starts_with("__")).map(|(name, _)| name)
 }
 
 /// Whether this looks like a GPU call that may order work or touch memory, and has no description.

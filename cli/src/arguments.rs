@@ -66,6 +66,9 @@ pub(crate) struct ReportOptions {
     /// Write the report to a file
     #[arg(long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
+    /// Leave out races on the pageable side of CUDA's asynchronous copies
+    #[arg(long)]
+    pub(crate) ignore_pageable_copies: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -87,7 +90,7 @@ fn own_options_first(words: Vec<OsString>) -> Vec<OsString> {
         let text = word.to_string_lossy().into_owned();
         match text.split_once('=').map_or(&*text, |(name, _)| name) {
             "--" => rest.extend([word].into_iter().chain(words.by_ref())),
-            "-h" | "--help" => own.push(word),
+            "-h" | "--help" | "--ignore-pageable-copies" => own.push(word),
             "--device" | "--format" | "--output" => {
                 own.extend([word].into_iter().chain(words.by_ref().take(usize::from(!text.contains('=')))));
             }

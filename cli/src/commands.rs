@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use scabbard_api::Vendor;
-use scabbard_verifier::Report;
+use scabbard_verifier::{Options, Report};
 
 use crate::arguments::{Command, Device, Format, ReportOptions};
 use crate::compile::{self, Compiler, Invocation, Toolkit};
@@ -21,10 +21,10 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             let (compiler_words, arguments) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
             // A JSON report on standard output has that stream to itself.
             let (stream, output) = match report {
-                ReportOptions { format: Format::Json, output: None } => (Stream::Stdout, Output::ToStderr),
+                ReportOptions { format: Format::Json, output: None, .. } => (Stream::Stdout, Output::ToStderr),
                 _ => (Stream::Stderr, Output::Unchanged),
             };
-            conclude(&report, stream, compiler_words, || run(device, compiler_words, arguments, output))
+            conclude(&report, stream, compiler_words, || run(device, compiler_words, arguments, output, &report))
         }
         Command::Instr { device, command } => {
             let (compiler, words) = match compile::translate(&command[0], &command[1..]) {
@@ -38,7 +38,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             let trace = trace_file.unwrap_or_else(|| scabbard_trace::default_trace_path(command[0].as_ref()));
             Ok(program::exit_code(program::trace(&command, &trace, Output::Unchanged)?))
         }
-        Command::Verif { report, traces } => conclude(&report, Stream::Stdout, &traces, || verify(&traces)),
+        Command::Verif { report, traces } => conclude(&report, Stream::Stdout, &traces, || verify(&traces, &report)),
         Command::Locate { toolkit } => {
             let vendor = if toolkit == Vendor::Cuda.prefix() { Vendor::Cuda } else { Vendor::Hip };
             println!("{}", Toolkit::find(vendor, None)?.root.display());
@@ -74,7 +74,13 @@ fn conclude(
     })
 }
 
-fn run(device: Option<Device>, compiler_words: &[OsString], arguments: &[OsString], output: Output) -> Result<Report> {
+fn run(
+    device: Option<Device>,
+    compiler_words: &[OsString],
+    arguments: &[OsString],
+    output: Output,
+    options: &ReportOptions,
+) -> Result<Report> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let mut invocation = Invocation::parse(compiler_words)?;
     let program = invocation.prepare_to_run(folder.path())?;
@@ -90,16 +96,18 @@ fn run(device: Option<Device>, compiler_words: &[OsString], arguments: &[OsStrin
     if !status.success() {
         eprintln!("scabbard: the program ended with {status}");
     }
-    verify(&[trace])
+    verify(&[trace], options)
 }
 
-fn verify(traces: &[PathBuf]) -> Result<Report> {
+fn verify(traces: &[PathBuf], options: &ReportOptions) -> Result<Report> {
+    let options = Options { ignore_pageable_copies: options.ignore_pageable_copies };
     let later = traces.iter().flat_map(|first| scabbard_trace::traces_of_run(first).into_iter().skip(1));
     let (mut report, mut seen) = (Report::default(), HashSet::new());
     for trace in traces.iter().cloned().chain(later) {
         if seen.insert(trace.canonicalize().unwrap_or_else(|_| trace.clone())) {
             report.merge(
-                scabbard_verifier::verify_file(&trace).with_context(|| format!("cannot read {}", trace.display()))?,
+                scabbard_verifier::verify_file(&trace, options)
+                    .with_context(|| format!("cannot read {}", trace.display()))?,
             );
         }
     }

@@ -2,6 +2,7 @@
 
 mod support;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -11,6 +12,30 @@ use support::{Folder, Outcome, findings, footprints, root};
 struct Case {
     path: PathBuf,
     text: String,
+}
+
+/// The lines that each mark is on.
+fn marks(text: &str) -> BTreeMap<&str, Vec<u64>> {
+    let mut marks = BTreeMap::<_, Vec<_>>::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        line.split("//@").skip(1).for_each(|name| marks.entry(name.trim()).or_default().push(number));
+    }
+    marks
+}
+
+/// Each rule's row in the manual ends with the mark of its race.
+fn every_rule_has_a_case() -> Result<(), Failed> {
+    let cases: String =
+        entries(&root().join("tests/cases/rules")).iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();
+    let (manual, marks) = (std::fs::read_to_string(root().join("docs/ordering.md"))?, marks(&cases));
+    let rows =
+        manual.lines().filter(|line| line.starts_with("| ") && !line.ends_with("| Test |") && !line.contains("---"));
+    let named: BTreeSet<_> = rows
+        .flat_map(|row| row.rsplit('|').nth(1).unwrap().split(','))
+        .map(|name| name.trim_matches([' ', '`']))
+        .collect();
+    assert_eq!(named, marks.into_keys().collect());
+    Ok(())
 }
 
 impl Case {
@@ -26,15 +51,13 @@ impl Case {
         self.values(key).pop().unwrap_or(default)
     }
 
-    fn line_of(&self, mark: &str) -> u64 {
-        let is_marked = |line: &str| line.split("//@").skip(1).any(|name| name.trim() == mark);
-        self.text.lines().position(is_marked).unwrap_or_else(|| panic!("no line is marked {mark}")) as u64 + 1
-    }
-
     fn labels(&self) -> Vec<(String, Vec<u64>)> {
+        if self.values("expect") == ["pairs"] {
+            return marks(&self.text).into_values().map(|lines| ("race".into(), lines)).collect();
+        }
         let labels = self.values("expect").into_iter().flat_map(|line| line.split_terminator(')'));
-        let label = |(kind, marks): (&str, &str)| {
-            let mut lines: Vec<_> = marks.split(", ").map(|mark| self.line_of(mark)).collect();
+        let label = |(kind, names): (&str, &str)| {
+            let mut lines: Vec<_> = names.split(", ").map(|name| marks(&self.text)[name][0]).collect();
             lines.sort();
             (kind.trim().to_owned(), lines)
         };
@@ -148,7 +171,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn main() -> std::process::ExitCode {
-    let mut trials = Vec::new();
+    let mut trials = vec![Trial::test("rules/every rule has a case", every_rule_has_a_case)];
     for group in entries(&root().join("tests/cases")) {
         for path in entries(&group) {
             let case = Case { text: std::fs::read_to_string(&path).unwrap(), path };

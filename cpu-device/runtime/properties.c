@@ -52,6 +52,7 @@ API(Error_t) API(GetDeviceProperties)(Properties* out, int device) {
       .canMapHostMemory = 1,
       .concurrentKernels = 1,
       .managedMemory = 1,
+      .cooperativeLaunch = 1,
       .concurrentManagedAccess = 1,
       .pageableMemoryAccess = 1,
 #if defined(SCABBARD_HIP) || CUDART_VERSION < 13000
@@ -117,8 +118,8 @@ API(Error_t) API(DeviceGetAttribute)(int* out, Attribute attribute, int device) 
     SAME(ComputeMode, 0)
     SAME(Integrated, 0)
     SAME(KernelExecTimeout, 0)
-    SAME(CooperativeLaunch, 0)
-    SAME(MemoryPoolsSupported, 0)
+    SAME(CooperativeLaunch, 1)
+    SAME(MemoryPoolsSupported, 1)
     default:
       scabbard_cpu_unsupported_attribute(attribute);
   }

@@ -45,8 +45,12 @@ impl Builder {
     }
 
     pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
+        self.call_pointer(function.value_type(), function, arguments)
+    }
+
+    pub fn call_pointer(&self, signature: Type, function: Value, arguments: &[Value]) -> Value {
         let (list, count) = (arguments.as_ptr().cast_mut().cast(), arguments.len() as u32);
-        Value(llvm!(LLVMBuildCall2(self.raw, function.value_type().0, function.0, list, count, UNNAMED)))
+        Value(llvm!(LLVMBuildCall2(self.raw, signature.0, function.0, list, count, UNNAMED)))
     }
 
     /// Calls a function by name, declaring it from the arguments' types.

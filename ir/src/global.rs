@@ -80,6 +80,10 @@ impl Value {
         llvm!(LLVMSetThreadLocal(self.0, 1));
     }
 
+    pub fn make_a_declaration(self) {
+        llvm!(LLVMSetInitializer(self.0, std::ptr::null_mut()));
+    }
+
     pub fn erase_variable(self) {
         llvm!(LLVMDeleteGlobal(self.0));
     }

@@ -8,6 +8,7 @@
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
+#include <llvm/Transforms/Utils/ValueMapper.h>
 
 using namespace llvm;
 
@@ -117,6 +118,12 @@ void scabbard_erase_named_metadata(LLVMModuleRef module) {
 
 void scabbard_expand_constant_users(LLVMValueRef value) {
   convertUsersOfConstantsToInstructions({unwrap<Constant>(value)});
+}
+
+LLVMValueRef scabbard_remapped(LLVMValueRef constant, LLVMValueRef* pairs, size_t count) {
+  ValueToValueMapTy map;
+  for (size_t i = 0; i < count; i++) map[unwrap(pairs[2 * i])] = unwrap(pairs[2 * i + 1]);
+  return wrap(MapValue(unwrap<Constant>(constant), map));
 }
 
 void scabbard_strip_debug_info(LLVMValueRef function) { stripDebugInfo(*unwrap<Function>(function)); }

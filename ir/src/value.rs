@@ -111,6 +111,11 @@ impl Value {
         Self(llvm!(LLVMConstPointerCast(self.0, to.0)))
     }
 
+    /// The same constant, with the second global of each pair in the place of the first.
+    pub fn remapped(self, pairs: &[[Self; 2]]) -> Self {
+        llvm!(shim::scabbard_remapped(self, pairs.as_ptr(), pairs.len()))
+    }
+
     /// Turns the constant expressions that use this into instructions, wherever an instruction uses them.
     pub fn expand_constant_users(self) {
         llvm!(shim::scabbard_expand_constant_users(self.0));

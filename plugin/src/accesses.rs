@@ -10,6 +10,7 @@ use crate::side::Side;
 use crate::{calls, handoffs, intrinsics};
 
 pub(crate) fn mark_all(functions: &[Value], side: Side) {
+    let has_fences = functions.iter().flat_map(|it| it.instructions()).any(|it| handoffs::is_release_fence(it, side));
     for &function in functions {
         if calls::is_generated(function) || function.has_attribute(AttributeSite::Whole, "naked") {
             continue;
@@ -23,10 +24,15 @@ pub(crate) fn mark_all(functions: &[Value], side: Side) {
                 continue;
             }
             let builder = Builder::before(instruction);
-            for access in accesses(instruction, side, &builder) {
+            let mut is_shared = false;
+            for mut access in accesses(instruction, side, &builder) {
+                access.mark = handoffs::as_a_flag(access.mark, instruction, has_fences);
+                is_shared |= !privacy.is_private(access.address);
                 access.insert_unless_private(&builder, &mut privacy);
             }
-            handoffs::instrument(instruction, side);
+            if is_shared || !instruction.is_volatile_access() {
+                handoffs::instrument(instruction, side, has_fences);
+            }
         }
     }
 }

@@ -67,21 +67,28 @@ fn write_wrapper(wrapper: Value, function: Value) {
     for parameter in &parameters {
         starts.push(starts[starts.len() - 1] + module.allocated_size(parameter.ty()).div_ceil(8));
     }
-    let words = builder.stack_slot(long.array(starts[parameters.len()]));
+    let words = builder.stack_slot(long.array(starts[parameters.len()] + 1));
     let word = |index: usize| builder.offset(words, module.u64(8 * starts[index]));
     for (index, parameter) in parameters.iter().enumerate() {
         builder.store(if is_word(*parameter) { builder.convert(*parameter, long) } else { *parameter }, word(index));
     }
 
+    // The word after the arguments is the function to call.
+    builder.store(function, word(parameters.len()));
     let callee = module.add_variable("scabbard.callee", module.record(&[module.add_text(&name), module.null()]));
     let count = module.u64(starts[parameters.len()]);
     let slot = lower::thread_slot(&builder);
     let pending = builder.call_named("__scabbard_before_call", module.pointer(), &[slot, callee, words, count]);
-    // The runtime may have changed an argument.
+    // The runtime may have changed an argument, or the function.
     let reload = |(index, parameter): (usize, &Value)| {
         if is_word(*parameter) { builder.convert(builder.load(long, word(index)), parameter.ty()) } else { *parameter }
     };
-    let call = builder.call(function, &parameters.iter().enumerate().map(reload).collect::<Vec<_>>());
+    let target = builder.load(module.pointer(), word(parameters.len()));
+    let call = builder.call_pointer(
+        function.value_type(),
+        target,
+        &parameters.iter().enumerate().map(reload).collect::<Vec<_>>(),
+    );
     for site in (0..parameters.len()).map(AttributeSite::Parameter).chain([AttributeSite::Result]) {
         for attribute in ["byval", "align", "zeroext", "signext"] {
             wrapper.copy_attribute(function, site, attribute);

@@ -115,7 +115,7 @@ fn lower_in(function: Value, frames: &mut Frames) {
             lower_mark(call, arena(), &builder, frames);
         } else if name == "__scabbard_unsupported" {
             give(notice::UNSUPPORTED);
-        } else if ![Handoff::RelaxedRead, Handoff::RelaxedWrite]
+        } else if ![Handoff::RelaxedRead, Handoff::RelaxedWrite, Handoff::VolatileRead]
             .iter()
             .any(|it| call.operand(0) == module.u32(*it as u32))
         {

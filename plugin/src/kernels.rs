@@ -47,16 +47,19 @@ fn limit_registers(kernel: Value) {
 pub(crate) struct Registered {
     pub(crate) handle: Value,
     pub(crate) name: String,
-    /// How many of a launch's argument pointers may be read.
-    pub(crate) arguments: u64,
+    /// One for each of a launch's argument pointers that may be read. Zero if the stub does not show the size.
+    pub(crate) argument_sizes: Vec<u64>,
+    pub(crate) has_hidden_arguments: bool,
 }
 
-/// Gives each kernel that the host registers the name that the device side will have.
-pub(crate) fn rename_on_the_host(module: Module) -> Vec<Registered> {
-    let rename = |handle: Value, name: Value| {
-        let name = String::from_utf8(name.initializer()?.as_bytes()?).ok()?.trim_end_matches('\0').to_owned();
-        let arguments = argument_count(handle).filter(|_| !name.ends_with(KERNEL_SUFFIX))?;
-        Some((module.add_text(&format!("{name}{KERNEL_SUFFIX}")), Registered { handle, name, arguments }))
+/// Finds the kernels that the host registers. If they get hidden arguments, also gives them the names that the device
+/// side will have.
+pub(crate) fn find_on_the_host(module: Module, has_hidden_arguments: bool) -> Vec<Registered> {
+    let rename = |handle: Value, old: Value| {
+        let name = String::from_utf8(old.initializer()?.as_bytes()?).ok()?.trim_end_matches('\0').to_owned();
+        let argument_sizes = argument_sizes(handle).filter(|_| !name.ends_with(KERNEL_SUFFIX))?;
+        let new = if has_hidden_arguments { module.add_text(&format!("{name}{KERNEL_SUFFIX}")) } else { old };
+        Some((new, Registered { handle, name, argument_sizes, has_hidden_arguments }))
     };
     let mut kernels = Vec::new();
     let functions =
@@ -80,11 +83,23 @@ pub(crate) fn rename_on_the_host(module: Module) -> Vec<Registered> {
 }
 
 /// From the array that the kernel's stub fills. `None` if `handle` is not a kernel's.
-fn argument_count(handle: Value) -> Option<u64> {
+fn argument_sizes(handle: Value) -> Option<Vec<u64>> {
     // CUDA's handle is the stub, and HIP's points to it.
     let stub = if handle.is_variable() { handle.initializer()? } else { handle };
     let is_launch = |it: &Value| it.callee().is_some_and(|callee| callee.name().contains("LaunchKernel"));
     let launch = stub.is_function().then(|| stub.instructions())?.into_iter().find(is_launch)?;
     let array = launch.arguments().into_iter().rev().nth(2).filter(|it| it.opcode() == Some(Opcode::LLVMAlloca))?;
-    Some(stub.module().allocated_size(array.allocated_type()) * array.operand(0).as_integer()? / 8)
+    let module = stub.module();
+    let count = module.allocated_size(array.allocated_type()) * array.operand(0).as_integer()? / 8;
+    let fills_it = |it: &Value| it.opcode() == Some(Opcode::LLVMStore) && it.operand(1).origins() == [array];
+    let size = |store: Value| match store.operand(0) {
+        slot if slot.opcode() == Some(Opcode::LLVMAlloca) => Some(slot.allocated_type()),
+        other => other.is_argument().then(|| other.passed_type()).flatten(),
+    };
+    let sizes = stub
+        .instructions()
+        .into_iter()
+        .filter(fills_it)
+        .map(|store| size(store).map_or(0, |ty| module.allocated_size(ty)));
+    Some(Some(sizes.collect::<Vec<_>>()).filter(|sizes| sizes.len() as u64 == count).unwrap_or(vec![0; count as usize]))
 }

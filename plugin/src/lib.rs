@@ -52,7 +52,7 @@ fn mark(module: Module, already_optimised: bool) -> bool {
     }
     accesses::mark_all(&functions, side);
     if side == Side::Host {
-        let kernels = if cpu_image::is_plain(module) { Vec::new() } else { kernels::rename_on_the_host(module) };
+        let kernels = kernels::find_on_the_host(module, !cpu_image::is_plain(module));
         let vendors = calls::wrap_described(module);
         foreign::announce_definitions(module);
         registration::register(module, &vendors, &kernels, already_optimised);

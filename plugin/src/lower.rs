@@ -91,7 +91,9 @@ impl Lowering<'_> {
         let (address, size) = (access.address, access.size);
         let (hook, arguments): (_, &[_]) = match access.source {
             Some(source) => ("__scabbard_copy", &[site, caller, address, source, size]),
-            None if fixed_size != 0 && caller.is_null() => ("__scabbard_access", &[slot, site, address]),
+            None if fixed_size != 0 && caller.is_null() && !access.mark.may_set_a_flag() => {
+                ("__scabbard_access", &[slot, site, address])
+            }
             None => ("__scabbard_access_range", &[site, caller, address, size]),
         };
         Builder::before(call).call_named(hook, module.void(), arguments);

@@ -14,12 +14,13 @@ pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered
     let builder = Builder::at_end(constructor.append_block());
     let source = module.add_text(&module.source_name());
     builder.call_named(scabbard_abi::REGISTER_MODULE, module.void(), &[source, module.u32(already_optimised.into())]);
-    for Registered { handle, name, arguments } in kernels {
-        builder.call_named(
-            "__scabbard_register_kernel",
-            module.void(),
-            &[*handle, module.add_text(name), module.u64(*arguments)],
-        );
+    for Registered { handle, name, argument_sizes, has_hidden_arguments } in kernels {
+        let sizes: Vec<_> = argument_sizes.iter().map(|size| module.u64(*size)).collect();
+        let (table, count) =
+            (module.add_constant("scabbard.sizes", module.int(64).constant_array(&sizes)), sizes.len() as u64);
+        let arguments =
+            [*handle, module.add_text(name), table, module.u64(count), module.u32((*has_hidden_arguments).into())];
+        builder.call_named("__scabbard_register_kernel", module.void(), &arguments);
     }
     for vendor in vendors {
         let any_function = module.void().function(&[]);

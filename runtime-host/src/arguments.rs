@@ -1,5 +1,6 @@
 //! The arguments of a described call.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 
 use scabbard_api::Arg;
@@ -13,7 +14,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     /// # Safety
-    /// `words` must hold the `count` arguments of a call that `api/` describes, for as long as this is used.
+    /// `words` must hold the `count` arguments of a call that `api/` describes, and then its function, for as long as
+    /// this is used.
     pub(crate) unsafe fn new(words: *mut u64, count: usize) -> Self {
         Self { words, count }
     }
@@ -42,10 +44,36 @@ impl Arguments {
         (0..).map(move |index| self.field(arg, 8 * index))
     }
 
-    /// What a call that succeeded left at a pointer argument.
-    pub(crate) fn output(self, arg: Arg) -> u64 {
-        // SAFETY: the description says that the call has just written a word there.
-        unsafe { (self.get(arg) as *const u64).read_unaligned() }
+    pub(crate) fn last(self) -> u64 {
+        self.get(Arg(self.count - 1))
+    }
+
+    /// The function that will be called.
+    pub(crate) fn function(self) -> u64 {
+        // SAFETY: by `new`, it follows the arguments.
+        unsafe { *self.words.add(self.count) }
+    }
+
+    /// Keeps the call from reaching its function, and makes it return `status`.
+    pub(crate) fn answer(self, status: i32) {
+        thread_local!(static STATUS: Cell<i32> = const { Cell::new(0) });
+        extern "C" fn give_status() -> i32 {
+            STATUS.get()
+        }
+        STATUS.set(status);
+        // SAFETY: as in `function`. A C function may ignore its arguments.
+        unsafe { *self.words.add(self.count) = give_status as *const () as u64 };
+    }
+
+    /// Stores a result of an answered call. `None` if the argument is null.
+    pub(crate) fn give<Value>(self, arg: Arg, value: Value) -> Option<()> {
+        self.give_at(arg, 0, value)
+    }
+
+    pub(crate) fn give_at<Value>(self, arg: Arg, index: u64, value: Value) -> Option<()> {
+        // SAFETY: the description says that the call would store such a value there.
+        (self.get(arg) != 0)
+            .then(|| unsafe { (self.get(arg) as *mut Value).add(index as usize).write_unaligned(value) })
     }
 
     pub(crate) fn text(&self, arg: Arg) -> &CStr {

@@ -4,6 +4,7 @@ use scabbard_abi::{Handoff, Mark, MarkKind};
 use scabbard_api::{Effect, Extent, Touch};
 
 use crate::arguments::Arguments;
+use crate::host::{Key, heap};
 use crate::position::Position;
 use crate::thread::{IN_GPU_CALL, State, with_state};
 use crate::{gpu, host, process};
@@ -13,8 +14,15 @@ pub(crate) struct Call {
     pub(crate) name: &'static str,
     pub(crate) arguments: Arguments,
     pub(crate) position: Position,
-    /// It was made by code that is not instrumented.
-    pub(crate) prebuilt: bool,
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Instrumented,
+    Prebuilt,
+    /// The runtime's replay of a graph.
+    Graph,
 }
 
 /// Takes the call's result.
@@ -40,11 +48,22 @@ pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
             }))
         }
         Effect::Release(object) => {
-            host::hand_off(Handoff::Release, arguments.get(object));
+            host::hand_off(Handoff::Release, Key::Address(arguments.get(object)));
             None
         }
-        Effect::Acquire(object) => Some(Box::new(move |_| host::hand_off(Handoff::Acquire, arguments.get(object)))),
+        Effect::Acquire(object) => {
+            Some(Box::new(move |_| host::hand_off(Handoff::Acquire, Key::Address(arguments.get(object)))))
+        }
+        Effect::AllocateHeap(factors) => heap::before_allocation(call, factors),
+        Effect::FreeHeap { pointer, size } => {
+            heap::before_free(call, pointer, size);
+            None
+        }
         Effect::Gpu(description) => {
+            if let Some(status) = gpu::graphs::intercept(call, description) {
+                arguments.answer(status);
+                return None;
+            }
             IN_GPU_CALL.set(true);
             let after = with_state(|state| gpu::before(state, call, description));
             if after.is_none() {
@@ -71,6 +90,7 @@ fn record(state: &mut State, call: Call, touch: &Touch, result: i64) {
     let (arguments, start) = (call.arguments, call.arguments.get(touch.pointer));
     let size = match touch.extent {
         Extent::Bytes(size) => arguments.get(size),
+        Extent::Product(count, size) => arguments.get(count).saturating_mul(arguments.get(size)),
         Extent::Result => result.max(0) as u64,
         Extent::Items(size) => arguments.get(size).saturating_mul(result as u64),
         Extent::TextIfReturned if result == 0 => 0,

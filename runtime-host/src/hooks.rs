@@ -28,9 +28,16 @@ unsafe extern "C" fn __scabbard_register_module_1(source: *const c_char, already
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_register_kernel(handle: u64, name: *const c_char, arguments: usize) {
-    // SAFETY: a constant of the plugin's.
-    gpu::add_instrumented_kernel(handle, unsafe { copy_text(name) }, arguments);
+unsafe extern "C" fn __scabbard_register_kernel(
+    handle: u64,
+    name: *const c_char,
+    sizes: *const u64,
+    count: usize,
+    hidden: u32,
+) {
+    // SAFETY: constants of the plugin's.
+    let (name, argument_sizes) = unsafe { (copy_text(name), std::slice::from_raw_parts(sizes, count)) };
+    gpu::add_kernel(handle, name, argument_sizes, hidden != 0);
 }
 
 #[unsafe(no_mangle)]
@@ -68,7 +75,8 @@ unsafe extern "C" fn __scabbard_access_range(site: &Site, caller: *const Frame, 
     // SAFETY: the plugin's frames.
     let position = unsafe { Position::new(site.frame, caller) };
     with_state(|state| {
-        state.recorder.record(position, Mark::from_code(site.mark), address..address.saturating_add(size))
+        let mark = state.handoffs.resolve(Mark::from_code(site.mark));
+        state.recorder.record(position, mark, address..address.saturating_add(size));
     });
 }
 
@@ -82,7 +90,7 @@ unsafe extern "C" fn __scabbard_copy(site: &Site, caller: *const Frame, to: u64,
 
 #[unsafe(no_mangle)]
 extern "C" fn __scabbard_handoff(handoff: Handoff, address: u64) {
-    crate::host::hand_off(handoff, address);
+    crate::host::hand_off(handoff, crate::host::Key::Address(address));
 }
 
 /// `marker` is null unless `callee` is instrumented.
@@ -147,7 +155,10 @@ unsafe extern "C" fn __scabbard_before_call(
         with_state(|state| state.fill_slot(slot));
     }
     let after = keeping_errno(|| {
-        calls::before(calls::Call { name, arguments, position: Position::of_caller(slot), prebuilt: false }, effect)
+        calls::before(
+            calls::Call { name, arguments, position: Position::of_caller(slot), origin: calls::Origin::Instrumented },
+            effect,
+        )
     });
     after.map_or(std::ptr::null_mut(), |after| Box::into_raw(Box::new(after)).cast())
 }

@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crossbeam::queue::SegQueue;
 use scabbard_abi::ThreadSlot;
-use scabbard_trace::{Actor, Event, Stretch, ThreadId, WorkId};
+use scabbard_trace::{Actor, Event, ThreadId, WorkId};
 
 use crate::counters::{self, Fresh};
 use crate::host::Handoffs;
@@ -188,7 +188,7 @@ impl State {
         let (work, id) = (self.work, &mut self.id);
         self.recorder.finish(|footprints| {
             let actor = work.map_or_else(|| Actor::Thread(*id.get_or_insert_with(start_thread)), Actor::Work);
-            log::emit(Event::Stretch(Stretch { actor, ended: counters::tick(), footprints }));
+            crate::record::emit_stretch(actor, counters::tick(), footprints);
         });
     }
 
@@ -204,6 +204,6 @@ impl State {
         self.handoffs = Handoffs::default();
         self.recorder.set_private(0..0);
         IN_GPU_CALL.set(self.was_in_gpu_call);
-        self.work.take().into_iter().for_each(|work| log::emit(Event::Retire(Actor::Work(work))));
+        self.work.take().into_iter().for_each(gpu::retire);
     }
 }

@@ -17,7 +17,7 @@ install_packages() {
   fi
   say "installing $*"
   "${as_root[@]}" apt-get -qq update || say "some package lists could not be updated"
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@" >/dev/null 2> >(grep -v ^debconf: >&2) ||
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends --no-remove "$@" >/dev/null 2> >(grep -v ^debconf: >&2) ||
     fail "could not install $*"
 }
 

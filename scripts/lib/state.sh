@@ -11,7 +11,7 @@ is_up_to_date() {
   while IFS= read -r folder; do
     [[ -d $folder ]] || return 1
   done <"$stamp"
-  local sources=("$root"/Cargo.{toml,lock}) manifest
+  local sources=("$root"/Cargo.{toml,lock} "$root/include") manifest
   for manifest in "$root"/*/Cargo.toml "$root"/*/*/Cargo.toml; do
     sources+=("${manifest%/*}")
   done

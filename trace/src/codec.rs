@@ -74,8 +74,8 @@ choices! {
     }
     Actor { 0 => Thread(id), 1 => Queue(id), 2 => Work(id), 3 => Signal(id) }
     MemoryKind { 0 => Device, 1 => Managed, 2 => Pinned }
-    QueueRole { 0 => Default, 1 => PerThread, 2 => Created }
+    QueueRole { 0 => Default, 1 => PerThread, 2 => Created, 3 => Graph }
     WorkKind { 0 => Kernel, 1 => Transfer, 2 => Callback, 3 => PrebuiltKernel }
     AccessKind { 0 => Read, 1 => Write, 2 => Update }
-    Scope { 0 => Block, 1 => Device, 2 => System }
+    Scope { 0 => Block, 1 => Device, 2 => System, 3 => Flag }
 }

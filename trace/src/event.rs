@@ -99,6 +99,8 @@ pub enum QueueRole {
     Default,
     PerThread,
     Created,
+    /// One chain of a graph's nodes.
+    Graph,
 }
 
 /// Work comes after all that its thread has done, and after its queue's earlier work.
@@ -182,4 +184,7 @@ pub enum Scope {
     Block,
     Device,
     System,
+    /// A volatile load, or a write that sets a flag after a system fence. It is as good as [`Self::System`], except that
+    /// such a load races with an update that came after no fence.
+    Flag,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use memmap2::Mmap;
 use scabbard_trace::{ReadError, Reader};
 
-use crate::{Report, verify};
+use crate::{Options, Report, verify};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -18,11 +18,11 @@ pub enum OpenError {
 }
 
 /// Damage after the header is no error: the report holds what came before it, and is incomplete.
-pub fn verify_file(path: &Path) -> Result<Report, OpenError> {
+pub fn verify_file(path: &Path, options: Options) -> Result<Report, OpenError> {
     if !path.metadata()?.is_file() {
         return Err(OpenError::NotAFile);
     }
     // SAFETY: traces are only appended to, and a new run unlinks an old one rather than truncating it.
     let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
-    Ok(verify(Reader::new(&bytes)?))
+    Ok(verify(Reader::new(&bytes)?, options))
 }

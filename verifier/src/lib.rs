@@ -15,7 +15,7 @@ mod touch;
 
 pub use file::{OpenError, verify_file};
 pub use finding::{Finding, FindingKind, Memory, Participant, Place, Stream, Who};
-pub use replay::verify;
+pub use replay::{Options, verify};
 pub use report::{Checked, Report, Unchecked};
 
 /// An event that contradicts the events before it.

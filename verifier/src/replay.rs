@@ -14,8 +14,14 @@ use crate::order::Order;
 use crate::touch::{Origin, Touch};
 use crate::{Inconsistent, Report, Unchecked};
 
-pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>) -> Report {
-    let mut replay = Replay::default();
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Leaves out races on the pageable side of asynchronous copies, which most machines make synchronous.
+    pub ignore_pageable_copies: bool,
+}
+
+pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>, options: Options) -> Report {
+    let mut replay = Replay { options, ..Replay::default() };
     let outcome = events.into_iter().try_for_each(|event| {
         replay.apply(event.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
     });
@@ -35,6 +41,8 @@ pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>) -> Rep
 
 #[derive(Default)]
 struct Replay {
+    options: Options,
+    has_ignored_any: bool,
     catalog: Catalog,
     order: Order,
     history: History,
@@ -92,6 +100,12 @@ impl Replay {
 
     fn check(&mut self, stretch: Stretch) -> Result<(), Inconsistent> {
         let mut touches = self.touches(stretch)?;
+        let count = touches.len();
+        touches.retain(|touch| !(self.options.ignore_pageable_copies && touch.is_a_pageable_transfer()));
+        if touches.len() < count && !std::mem::replace(&mut self.has_ignored_any, true) {
+            let what = "the pageable side of asynchronous copies, as asked".into();
+            self.report.unchecked.push(Unchecked { what, place: None, fatal: false });
+        }
         let mut counted = FxHashSet::default();
         for new in &mut touches {
             self.history.for_each_rival(new, |new, old| {

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use scabbard_footprint::ByteSet;
-use scabbard_trace::{Access, AllocationId, Scope, Stamp};
+use scabbard_trace::{Access, AccessKind, AllocationId, Scope, Stamp, WorkKind};
 
 use crate::clock::Moment;
 use crate::findings::{LineId, Lines};
@@ -42,6 +42,10 @@ impl Touch {
         matches!(self.origin.who, Who::Thread(_))
     }
 
+    pub(crate) fn is_a_pageable_transfer(&self) -> bool {
+        self.memory.is_none() && matches!(self.origin.who, Who::Work { kind: WorkKind::Transfer, .. })
+    }
+
     /// The first byte on which two unordered touches race, given that one of them writes.
     pub(crate) fn races_with(&self, other: &Self) -> Option<u64> {
         if (self.is_on_a_host_thread() && other.is_on_a_host_thread()) || self.is_atomic_with(other) {
@@ -51,16 +55,22 @@ impl Touch {
     }
 
     fn is_atomic_with(&self, other: &Self) -> bool {
-        match self.access.atomic.min(other.access.atomic) {
+        let polls_a_counter = |load: Access, update: Access| {
+            load == Access { kind: AccessKind::Read, atomic: Some(Scope::Flag) }
+                && update.kind == AccessKind::Update
+                && update.atomic != load.atomic
+        };
+        let covers_both = match self.access.atomic.min(other.access.atomic) {
             None | Some(Scope::Block) => false,
             Some(Scope::Device) => self.device().is_some() && self.device() == other.device(),
-            Some(Scope::System) => true,
-        }
+            Some(Scope::System | Scope::Flag) => true,
+        };
+        covers_both && !polls_a_counter(self.access, other.access) && !polls_a_counter(other.access, self.access)
     }
 
     fn device(&self) -> Option<u32> {
         match &self.origin.who {
-            Who::Work { kind: scabbard_trace::WorkKind::Kernel, stream, .. } => Some(stream.device),
+            Who::Work { kind: WorkKind::Kernel, stream, .. } => Some(stream.device),
             _ => None,
         }
     }

@@ -130,7 +130,7 @@ impl World {
 
     fn footprint(&mut self) -> Footprint {
         let kind = [AccessKind::Read, AccessKind::Read, AccessKind::Write, AccessKind::Update][self.roll(4)];
-        let scope = [Scope::Block, Scope::Device, Scope::Device, Scope::System][self.roll(4)];
+        let scope = [Scope::Block, Scope::Device, Scope::Device, Scope::System, Scope::Flag][self.roll(5)];
         let access = Access { kind, atomic: (kind == AccessKind::Update || self.roll(4) == 0).then_some(scope) };
         let bytes = self.bytes();
         let early = access.reads() && self.roll(3) == 0;
@@ -253,14 +253,22 @@ fn plain(set: &ByteSet) -> BTreeSet<u64> {
 
 fn race_kind(a: (&Seen, &Footprint), b: (&Seen, &Footprint)) -> Option<FindingKind> {
     let covers = |(own, footprint): (&Seen, &Footprint), other: &Seen| match footprint.access.atomic {
-        Some(Scope::System) => true,
+        Some(Scope::System | Scope::Flag) => true,
         Some(Scope::Device) => matches!((own.work, other.work), (Some((mine, _)), Some((theirs, _))) if mine == theirs),
         _ => false,
     };
+    let polls_a_counter = |load: Access, update: Access| {
+        (load.kind, load.atomic, update.kind) == (AccessKind::Read, Some(Scope::Flag), AccessKind::Update)
+            && update.atomic != Some(Scope::Flag)
+    };
+    let is_exempt = covers(a, b.0)
+        && covers(b, a.0)
+        && !polls_a_counter(a.1.access, b.1.access)
+        && !polls_a_counter(b.1.access, a.1.access);
     let conflict = a.1.allocation == b.1.allocation
         && (a.1.access.writes() || b.1.access.writes())
         && (a.0.work.is_some() || b.0.work.is_some())
-        && !(covers(a, b.0) && covers(b, a.0))
+        && !is_exempt
         && !plain(&a.1.bytes).is_disjoint(&plain(&b.1.bytes));
     let issue = |(seen, footprint): (&Seen, &Footprint)| seen.work.map_or(footprint.first_touch, |(_, issued)| issued);
     let (first, second) = if issue(a) < issue(b) { (a, b) } else { (b, a) };
@@ -314,7 +322,7 @@ fn the_verifier_finds_exactly_what_the_oracle_finds() {
     let kinds_met = std::cell::RefCell::new(BTreeSet::new());
     let outcome = TestRunner::new(config).run(&prop::collection::vec(any::<u32>(), 0..4000), |dice| {
         let world = World::generate(dice);
-        let report = verify(world.events.iter().cloned().map(Ok));
+        let report = verify(world.events.iter().cloned().map(Ok), Default::default());
         prop_assert!(report.is_complete(), "{:?}", report.unchecked);
         let found = report.findings.iter().map(|finding| {
             let mut lines: Vec<_> = finding.participants.iter().map(|it| it.place.frame().line).collect();

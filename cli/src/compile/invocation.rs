@@ -116,6 +116,8 @@ impl Invocation {
             self.goal == Goal::Link && self.output.is_none(),
             "`run` takes no `-c` or `-o`: to keep files, use `instr`"
         );
+        // HIP warns of each status that is ignored, which would bury the report.
+        self.words.splice(..0, ["-Wno-unused-value", "-Wno-unused-result"].map(|flag| Word::Flag(flag.into())));
         let mut name = None;
         for word in &mut self.words {
             let Word::Source(Source { path, language }) = word else { continue };

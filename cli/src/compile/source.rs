@@ -69,6 +69,8 @@ impl Build<'_> {
         let mut command = self.compiler.command();
         let is_c = source.language.as_deref() == Some("c");
         command.args(self.invocation.flags().filter(|flag| !(is_c && flag.to_string_lossy().contains("-std=c++"))));
+        let header = cache::lasting_file("scabbard.h", include_bytes!("../../../include/scabbard.h"))?;
+        command.arg("-D__SCABBARD__").arg(joined("-idirafter", header.parent().expect("it is a file")));
         match source.vendor() {
             Some(vendor) => self.add_gpu_flags(&mut command, vendor)?,
             None => {

@@ -43,6 +43,7 @@ fn finding(finding: &Finding) -> Value {
         "message": words::title(finding),
         "locations": finding.participants.iter().map(location).collect::<Value>(),
         "memory": memory,
+        "caveat": words::caveat(finding),
         "fix": words::fix(finding),
     })
 }

@@ -85,6 +85,7 @@ fn render_finding(finding: &Finding, renderer: &Renderer) -> String {
         FindingKind::MissingSync => Some("this run had (1) before (2), but only by luck of timing".into()),
         FindingKind::DataRace | FindingKind::UnmatchedRead => None,
     });
+    notes.extend(words::caveat(finding).map(String::from));
     if finding.count > 1 {
         notes.push(format!("this happened {} times; one is shown", finding.count));
     }

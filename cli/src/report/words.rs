@@ -38,6 +38,8 @@ pub(super) fn access(access: Access) -> String {
         Some(Scope::Block) => "block-scope atomic ",
         Some(Scope::Device) => "device-scope atomic ",
         Some(Scope::System) => "atomic ",
+        Some(Scope::Flag) if access.writes() => "flag ",
+        Some(Scope::Flag) => "volatile ",
     };
     let kind = match access.kind {
         AccessKind::Read => "read",
@@ -67,7 +69,10 @@ fn stream(stream: &Stream) -> String {
         (QueueRole::Default, _) => "the default stream".into(),
         (QueueRole::PerThread, _) => "a per-thread default stream".into(),
         (QueueRole::Created, Some(place)) => format!("stream {} (created at {})", stream.id.0, position(place)),
-        (QueueRole::Created, None) => format!("stream {}", stream.id.0),
+        (QueueRole::Graph, Some(place)) => {
+            format!("branch {} of the graph launched at {}", stream.id.0, position(place))
+        }
+        (QueueRole::Created | QueueRole::Graph, None) => format!("stream {}", stream.id.0),
     };
     if stream.device == 0 { name } else { format!("{name} of device {}", stream.device) }
 }
@@ -100,9 +105,18 @@ pub(super) fn fix(finding: &Finding) -> String {
         (Who::Work { stream: on, .. }, Who::Thread(_)) => {
             let (api, before) = (&on.api, position(&second.place));
             match on.role {
+                QueueRole::Default if on.device != 0 => {
+                    format!("call `{api}DeviceSynchronize()` for device {} before {before}", on.device)
+                }
+                QueueRole::Graph => format!("wait for the stream that the graph was launched on before {before}"),
                 QueueRole::Default => format!("call `{api}DeviceSynchronize()` before {before}"),
                 _ => format!("call `{api}StreamSynchronize` on {} before {before}", stream(on)),
             }
+        }
+        (Who::Work { stream: on, issued_at: after, .. }, Who::Work { stream: later, issued_at: before, .. })
+            if on.role == QueueRole::Graph && later.role == QueueRole::Graph =>
+        {
+            format!("add an edge between the graph's nodes from {} and {}", position(after), position(before))
         }
         (Who::Work { stream: on, issued_at: after, .. }, Who::Work { stream: later, issued_at: before, .. }) => {
             format!(
@@ -119,6 +133,15 @@ pub(super) fn fix(finding: &Finding) -> String {
         }
         (Who::Thread(_), Who::Thread(_)) => unreachable!("two host threads never make a finding"),
     }
+}
+
+/// What a reader should know before deciding that the finding is of no concern.
+pub(super) fn caveat(finding: &Finding) -> Option<&'static str> {
+    let is_a_copy = |it: &Participant| matches!(&it.who, Who::Work { kind: WorkKind::Transfer, name, .. } if name.contains("Memcpy"));
+    (finding.memory.is_none() && finding.participants.iter().any(is_a_copy)).then_some(
+        "CUDA does not promise that an asynchronous copy is done with pageable memory when it returns. \
+         That bites on GH200, and seldom elsewhere; `--ignore-pageable-copies` leaves such findings out",
+    )
 }
 
 pub(super) fn unchecked(unchecked: &Unchecked) -> String {

@@ -10,7 +10,7 @@ struct Block {
   uint32_t grid_size[3], size[3], index[3], warp_size;
   char *shared, *dynamic_shared;
   const uint64_t* exchanged;
-  uint32_t next_thread;
+  uint32_t next_thread, device;
 };
 enum Pause { BARRIER, MASKED_EXCHANGE, LOCKSTEP_EXCHANGE, CONVERGE, POLL, TRAP, UNSUPPORTED };
 enum Space { GLOBAL, SHARED, PRIVATE };
@@ -52,6 +52,7 @@ BUILTIN(void, run_threads)(struct Block* block, const char* arguments, void (*ke
 
 BUILTIN(char*, shared_memory)(void) { return running.block.shared; }
 
+BUILTIN(uint32_t, device)(void) { return running.block.device; }
 BUILTIN(char*, dynamic_shared_memory)(void) { return running.block.dynamic_shared; }
 BUILTIN(bool, llvm_nvvm_isspacep_shared)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == SHARED; }
 BUILTIN(bool, llvm_nvvm_isspacep_local)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == PRIVATE; }

@@ -11,6 +11,7 @@ const PREFIX: &str = "scabbard_";
 
 /// The functions of `threads.c` that the retargeting calls itself.
 pub(crate) struct Runtime {
+    pub(crate) device: Value,
     pub(crate) pause: Value,
     pub(crate) poll: Value,
     pub(crate) run_threads: Value,
@@ -20,8 +21,16 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    fn functions(&self) -> [Value; 6] {
-        [self.pause, self.poll, self.run_threads, self.shared_memory, self.dynamic_shared_memory, self.unsupported]
+    fn functions(&self) -> [Value; 7] {
+        [
+            self.device,
+            self.pause,
+            self.poll,
+            self.run_threads,
+            self.shared_memory,
+            self.dynamic_shared_memory,
+            self.unsupported,
+        ]
     }
 
     /// Lets the optimiser drop those that are not called.
@@ -34,6 +43,7 @@ pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
     substitute(device, THREADS)?;
     let find = |name| device.function(&format!("{PREFIX}{name}")).expect("threads.c defines it");
     let runtime = Runtime {
+        device: find("device"),
         pause: find("pause"),
         poll: find("poll"),
         run_threads: find("run_threads"),

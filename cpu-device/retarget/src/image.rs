@@ -1,15 +1,13 @@
 //! The table through which the CPU device finds a translation unit's kernels and variables.
 
-use scabbard_abi::cpu::Image;
+use scabbard_abi::cpu::{Image, MAX_DEVICES};
 use scabbard_ir::{AttributeSite, Builder, Linkage, Module, Value};
 
 use crate::builtins::Runtime;
 use crate::shared::Layout;
+use crate::variables::{Copies, GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION};
 
 const IMAGE: &str = "scabbard.image";
-const GLOBAL_AND_CONSTANT_SPACES: [u32; 2] = [1, 4];
-/// `cli/src/compile/managed.h` puts CUDA's `__managed__` variables here, since clang ignores that attribute.
-const MANAGED_SECTION: &str = "scabbard_managed";
 
 /// What the host can name, under the names by which it does.
 pub(crate) struct Exports {
@@ -51,11 +49,16 @@ impl Exports {
         self.kernels.iter().any(|(_, kernel)| *kernel == function)
     }
 
-    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: Layout) {
+    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: Layout, copies: &Copies) {
         let kernels: Vec<_> = self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime)).collect();
         let variables = self.variables.iter().map(|(name, variable)| {
             let size = device.u64(device.allocated_size(variable.value_type()));
-            device.record(&[device.add_text(name), variable.constant_pointer_cast(device.pointer()), size])
+            let addresses = copies
+                .get(variable)
+                .copied()
+                .unwrap_or([*variable; _])
+                .map(|it| it.constant_pointer_cast(device.pointer()));
+            device.record(&[device.add_text(name), device.pointer().constant_array(&addresses), size])
         });
         let variables: Vec<_> = variables.collect();
         let counts =
@@ -82,7 +85,9 @@ impl Exports {
             if self.public.contains(name) {
                 host.variable(name).into_iter().for_each(|shadow| shadow.set_linkage(Linkage::LLVMExternalLinkage));
             } else {
-                variable.internalise();
+                let copies =
+                    (1..MAX_DEVICES).filter_map(|number| host.variable(&format!("{}.on{number}", variable.name())));
+                copies.chain([variable]).for_each(Value::internalise);
             }
             // One address for both sides is what makes a variable managed.
             if let Some(shadow) = host.variable(name).filter(|it| it.section().as_deref() == Some(MANAGED_SECTION)) {

@@ -10,6 +10,7 @@ mod pauses;
 mod shared;
 mod target;
 mod unsupported;
+mod variables;
 
 use scabbard_ir::{AttributeSite, Linkage, Module, Value};
 
@@ -57,7 +58,8 @@ impl Retargeting {
         pauses::place(device, &runtime, |function| self.exports.is_kernel(function));
         unsupported::replace(device, &runtime, self.relocatable);
         let shared = shared::lay_out(device, &runtime, self.relocatable)?;
-        self.exports.emit_image(device, &runtime, shared);
+        let copies = variables::copy_for_each_device(device, &runtime);
+        self.exports.emit_image(device, &runtime, shared, &copies);
         runtime.release();
         // The running thread's indices must be the same for every module that it calls into.
         if let Some(running) = device.variable("running").filter(|_| self.relocatable) {

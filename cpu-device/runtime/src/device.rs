@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
+use scabbard_abi::cpu::MAX_DEVICES;
 use scabbard_api::{LEGACY_STREAM, NON_BLOCKING_FLAG, PER_THREAD_STREAM, Vendor};
 
 use crate::error::{Error, Result};
@@ -13,7 +14,18 @@ use crate::lock;
 use crate::observer::Observation;
 use crate::stream::{Kind, Operation, Point, Stream, Task};
 
-pub(crate) const DEVICE_COUNT: usize = 1;
+const COUNT_VARIABLE: &str = "SCABBARD_CPU_DEVICES";
+
+pub(crate) fn count() -> usize {
+    static COUNT: LazyLock<usize> = LazyLock::new(|| {
+        let Some(text) = std::env::var_os(COUNT_VARIABLE) else { return 2 };
+        let count =
+            text.to_str().and_then(|text| text.trim().parse().ok()).filter(|count| (1..=MAX_DEVICES).contains(count));
+        let why = || format!("{COUNT_VARIABLE} is `{}`, not a number from 1 to {MAX_DEVICES}", text.display());
+        count.unwrap_or_else(|| crate::observer::abort(None, &why()))
+    });
+    *COUNT
+}
 
 /// Which of a function's names it was called by.
 #[derive(Clone, Copy)]
@@ -53,8 +65,12 @@ fn thread_number() -> u64 {
 }
 
 pub(crate) fn select(device: c_int) -> Result {
-    CURRENT.set(usize::try_from(device).ok().filter(|device| *device < DEVICE_COUNT).ok_or(Error::InvalidDevice)?);
+    CURRENT.set(checked(device)?);
     Ok(())
+}
+
+pub(crate) fn checked(device: c_int) -> Result<usize> {
+    usize::try_from(device).ok().filter(|device| *device < count()).ok_or(Error::InvalidDevice)
 }
 
 pub(crate) fn create_stream(flags: u32) -> Result<u64> {
@@ -132,6 +148,6 @@ pub(crate) fn wait_for_device(device: usize) {
 pub(crate) fn wait_for_all() {
     // A callback that calls `exit` would wait for itself.
     if std::thread::current().name() != Some(crate::stream::THREAD_NAME) {
-        (0..DEVICE_COUNT).for_each(wait_for_device);
+        (0..MAX_DEVICES).for_each(wait_for_device);
     }
 }

@@ -18,7 +18,9 @@ const MAX_DYNAMIC_SHARED: u64 = 228 << 10;
 #[repr(C)]
 pub(crate) struct Dim3(pub(crate) [u32; 3]);
 
+/// Laid out as the start of a `cudaLaunchConfig_t`.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Configuration {
     pub(crate) grid: Dim3,
     pub(crate) block: Dim3,
@@ -61,6 +63,6 @@ pub(crate) unsafe fn launch(
         // SAFETY: the caller's promise.
         packed.extend_from_slice(unsafe { std::slice::from_raw_parts(*arguments.add(index), parameter.size as usize) });
     }
-    device::enqueue(&stream, Task::Kernel(Launch { kernel, configuration, arguments: packed }));
+    device::enqueue(&stream, Task::Kernel(Launch { device: stream.device, kernel, configuration, arguments: packed }));
     Ok(())
 }

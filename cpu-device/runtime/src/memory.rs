@@ -56,8 +56,8 @@ pub(crate) fn pitch_for(width: u64) -> Result<u64> {
     width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Error::OutOfMemory)
 }
 
-pub(crate) fn add_variable(memory: Memory, address: u64, size: u64) {
-    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device: 0, backing: Backing::Variable });
+pub(crate) fn add_variable(memory: Memory, device: usize, address: u64, size: u64) {
+    lock(&ALLOCATIONS).insert(address, Allocation { memory, size, device, backing: Backing::Variable });
 }
 
 pub(crate) fn register(address: u64, size: u64) -> Result {
@@ -73,17 +73,28 @@ pub(crate) fn register(address: u64, size: u64) -> Result {
     Ok(())
 }
 
+/// Takes an allocation out of use. Every device is waited for, so that a race with the free does not crash.
+fn release(address: u64, may_release: impl Fn(&Allocation) -> bool) -> Result {
+    lock(&ALLOCATIONS).get(&address).filter(|allocation| may_release(allocation)).ok_or(Error::InvalidValue)?;
+    device::wait_for_all();
+    forget(address);
+    Ok(())
+}
+
+pub(crate) fn forget(address: u64) {
+    lock(&ALLOCATIONS).remove(&address);
+}
+
 pub(crate) fn free(address: u64, may_free: impl Fn(Memory) -> bool) -> Result {
     if address == 0 {
-        return Ok(());
+        Ok(())
+    } else {
+        release(address, |it| matches!(it.backing, Backing::Mapped { .. }) && may_free(it.memory))
     }
-    let owner = lock(&ALLOCATIONS)
-        .get(&address)
-        .filter(|it| matches!(it.backing, Backing::Mapped { .. }) && may_free(it.memory))
-        .map(|it| it.device);
-    device::wait_for_device(owner.ok_or(Error::InvalidValue)?);
-    lock(&ALLOCATIONS).remove(&address);
-    Ok(())
+}
+
+pub(crate) fn unregister(address: u64) -> Result {
+    release(address, |allocation| matches!(allocation.backing, Backing::Registered))
 }
 
 pub(crate) fn free_all_of(device: usize) {
@@ -92,12 +103,12 @@ pub(crate) fn free_all_of(device: usize) {
         .retain(|_, allocation| matches!(allocation.backing, Backing::Variable) || allocation.device != device);
 }
 
-/// Fails if the bytes start in an allocation and run past its end.
-pub(crate) fn classify(address: u64, size: u64) -> Result<Memory> {
+/// The kind of memory, and its device. Fails if the bytes start in an allocation and run past its end.
+pub(crate) fn classify(address: u64, size: u64) -> Result<(Memory, usize)> {
     let allocations = lock(&ALLOCATIONS);
     match allocations.range(..=address).next_back().filter(|(start, it)| address - **start < it.size) {
-        Some((start, allocation)) if size <= allocation.size - (address - start) => Ok(allocation.memory),
-        None if address != 0 => Ok(Memory::Pageable),
+        Some((start, it)) if size <= it.size - (address - start) => Ok((it.memory, it.device)),
+        None if address != 0 => Ok((Memory::Pageable, device::current())),
         _ => Err(Error::InvalidValue),
     }
 }

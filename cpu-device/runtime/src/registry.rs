@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::cpu::{Image, KernelEntry, Parameter, Variable};
+use scabbard_abi::cpu::{Image, KernelEntry, MAX_DEVICES, Parameter, Variable};
 use scabbard_api::Memory;
 
 use crate::error::{Error, Result};
@@ -42,8 +42,8 @@ impl Kernel {
 }
 
 static KERNELS: Mutex<BTreeMap<u64, Kernel>> = Mutex::new(BTreeMap::new());
-/// Each host symbol's device address and size.
-static VARIABLES: Mutex<BTreeMap<u64, (u64, u64)>> = Mutex::new(BTreeMap::new());
+/// Each host symbol's address on each device, and its size.
+static VARIABLES: Mutex<BTreeMap<u64, ([u64; MAX_DEVICES], u64)>> = Mutex::new(BTreeMap::new());
 
 fn table<Row>(rows: *const Row, count: u32) -> &'static [Row] {
     // SAFETY: this is called only with an image's own tables, which are constants.
@@ -82,8 +82,8 @@ impl Module {
     }
 
     pub(crate) fn add_variable(self, symbol: u64, name: &CStr) {
-        if let Some(&Variable { address, size, .. }) = self.variable(name) {
-            add(symbol, address as u64, size);
+        if let Some(&Variable { addresses, size, .. }) = self.variable(name) {
+            add(symbol, addresses.map(|address| address as u64), size);
         }
     }
 
@@ -91,17 +91,19 @@ impl Module {
     pub(crate) fn add_managed_variable(self, host_pointer: &mut u64, name: &CStr) {
         let storage_name = std::ffi::CString::new([name.to_bytes(), b".managed"].concat()).expect("it holds no NUL");
         if let Some((pointer, storage)) = self.variable(name).zip(self.variable(&storage_name)) {
-            *host_pointer = storage.address as u64;
+            *host_pointer = storage.addresses[0] as u64;
             // SAFETY: the variable is a pointer, and no kernel runs before its module is registered.
-            unsafe { pointer.address.cast::<u64>().write(*host_pointer) };
-            add(*host_pointer, *host_pointer, storage.size);
+            unsafe { pointer.addresses[0].cast::<u64>().write(*host_pointer) };
+            add(*host_pointer, [*host_pointer; _], storage.size);
         }
     }
 }
 
-fn add(symbol: u64, address: u64, size: u64) {
-    lock(&VARIABLES).insert(symbol, (address, size));
-    memory::add_variable(if symbol == address { Memory::Managed } else { Memory::Device }, address, size);
+fn add(symbol: u64, addresses: [u64; MAX_DEVICES], size: u64) {
+    lock(&VARIABLES).insert(symbol, (addresses, size));
+    for (device, address) in addresses.into_iter().enumerate() {
+        memory::add_variable(if symbol == address { Memory::Managed } else { Memory::Device }, device, address, size);
+    }
 }
 
 pub(crate) fn kernel(handle: u64) -> Result<Kernel> {
@@ -110,7 +112,10 @@ pub(crate) fn kernel(handle: u64) -> Result<Kernel> {
 
 /// Its device address and size.
 pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
-    lock(&VARIABLES).get(&symbol).copied().ok_or(Error::InvalidSymbol)
+    lock(&VARIABLES)
+        .get(&symbol)
+        .map(|(addresses, size)| (addresses[crate::device::current()], *size))
+        .ok_or(Error::InvalidSymbol)
 }
 
 pub(crate) fn warp_size() -> Option<u32> {

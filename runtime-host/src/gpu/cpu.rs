@@ -40,6 +40,8 @@ extern "C" fn begin(context: usize, private_start: u64, private_end: u64) {
     // SAFETY: `observe` boxed it, and only `end` frees it.
     let (issued, transfer) = unsafe { &*(context as *const Observed) };
     with_state(|state| {
+        // A library's work before this may not have been recorded yet.
+        super::device::drain();
         state.begin_work(issued.id, private_start..private_end);
         transfer.iter().for_each(|transfer| transfer.record(&mut state.recorder));
     });

@@ -3,6 +3,9 @@
 mod callbacks;
 mod cpu;
 mod device;
+pub(crate) mod graphs;
+mod libraries;
+mod memory;
 mod prebuilt;
 mod streams;
 mod symbols;
@@ -11,18 +14,21 @@ mod vendor;
 mod waits;
 mod work;
 
-use scabbard_abi::{Mark, MarkKind};
-use scabbard_api::{Arg, Awaited, GpuCall, Memory, NON_BLOCKING_FLAG, Operation, Vendor};
-use scabbard_trace::{QueueId, WorkKind};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use scabbard_api::{Arg, Awaited, Configuration, GpuCall, Memory, NON_BLOCKING_FLAG, Operation, Vendor};
+use scabbard_trace::{QueueId, QueueRole, WorkKind};
 
 pub(crate) use self::cpu::is_in_use as is_on_the_cpu_device;
 pub(crate) use self::streams::thread_ends;
 use self::streams::{Handle, Streams};
-pub(crate) use self::symbols::add_instrumented_kernel;
+pub(crate) use self::symbols::add_kernel;
 pub(crate) use self::vendor::{Imports, register_imports};
 use self::waits::{Target, Wait};
-pub(crate) use self::work::finish_work_in_flight;
-use crate::calls::Call;
+pub(crate) use self::work::{finish_work_in_flight, retire};
+use crate::calls::{Call, Origin};
+use crate::lock;
 use crate::record::allocations::{self, Source};
 use crate::thread::State;
 
@@ -35,6 +41,9 @@ pub(crate) struct DeviceId {
 /// Takes whether the call succeeded.
 pub(crate) type After = Box<dyn FnOnce(&mut State, bool)>;
 
+/// The device of each of the driver's contexts.
+static CONTEXTS: Mutex<BTreeMap<u64, u32>> = Mutex::new(BTreeMap::new());
+
 /// A call, with what the calling thread makes of its arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
@@ -44,6 +53,14 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    fn new(state: &State, call: Call, description: GpuCall) -> Self {
+        Self {
+            call,
+            device: DeviceId { vendor: description.vendor, number: state.device },
+            per_thread: description.per_thread,
+        }
+    }
+
     fn get(self, arg: Arg) -> u64 {
         self.call.arguments.get(arg)
     }
@@ -52,20 +69,43 @@ impl Context {
         self.call.arguments.text(arg).to_string_lossy().into_owned()
     }
 
-    /// Also records the call's store there, which may be to memory that a kernel reads.
-    fn output(self, state: &mut State, arg: Arg) -> u64 {
-        state.recorder.record(self.call.position, Mark::plain(MarkKind::Store), self.get(arg)..self.get(arg) + 8);
-        state.end_stretch();
-        self.call.arguments.output(arg)
-    }
-
     fn queue(self, state: &mut State, stream: Arg) -> QueueId {
         self.destination(state, self.get(stream)).queue
     }
 
-    fn allocate(self, memory: Memory, address: u64, size: u64) {
-        let source = if self.call.prebuilt { Source::PrebuiltCall } else { Source::Call };
-        allocations::add(memory, self.device, address, size, source(self.call.position.site()));
+    /// It calls the runtime API, which from inside a library's own could deadlock.
+    fn locate_variables(self) {
+        if self.call.origin != Origin::Prebuilt {
+            symbols::locate_variables(self.device);
+        }
+    }
+
+    fn launch_stream(self, configuration: Configuration) -> u64 {
+        match configuration {
+            Configuration::Arguments { stream, .. } => self.get(stream),
+            Configuration::Struct(pointer) => self.call.arguments.field(pointer, Configuration::STREAM_OFFSET),
+        }
+    }
+
+    /// The stream that the call puts something on, or waits for.
+    fn stream_of(self, operation: Operation) -> Option<u64> {
+        use Operation::*;
+        match operation {
+            Launch { configuration, .. } | LaunchPrebuilt { configuration, .. } => {
+                Some(self.launch_stream(configuration))
+            }
+            Copy { issue, .. } | Fill { issue, .. } | CopyBox { issue, .. } | FillBox { issue } => {
+                Some(issue.stream.map_or(0, |it| self.get(it)))
+            }
+            Routine { queueing, .. } => Some(self.routine_stream(queueing)),
+            Callback { stream, .. }
+            | RecordEvent { stream, .. }
+            | StreamWaitsForEvent { stream, .. }
+            | AllocateOnStream { stream, .. }
+            | FreeOnStream { stream, .. }
+            | Wait(Awaited::Stream(stream)) => Some(self.get(stream)),
+            _ => None,
+        }
     }
 }
 
@@ -79,89 +119,111 @@ fn on_success(effect: impl FnOnce(&mut State) + 'static) -> After {
 }
 
 pub(crate) fn before(state: &mut State, call: Call, description: GpuCall) -> After {
-    let device = DeviceId { vendor: description.vendor, number: state.device };
-    let it = Context { call, device, per_thread: description.per_thread };
-    match description.operation {
-        Operation::Nothing { out: None } => Box::new(|_, _| {}),
-        Operation::Nothing { out: Some(out) } => on_success(move |state| _ = it.output(state, out)),
-        Operation::RegisterKernel { handle, name } => {
-            Box::new(move |_, _| symbols::add_kernel(it.get(handle), it.text(name)))
-        }
-        Operation::RegisterVariable { symbol, name, size } => {
+    use Operation::*;
+    let (it, operation) = (Context::new(state, call, description), description.operation);
+    let device = it.device;
+    match operation {
+        Nothing { out: None } | Graph(_) => Box::new(|_, _| {}),
+        Nothing { out: Some(out) } => on_success(move |state| _ = it.output(state, out)),
+        RegisterVariable { symbol, name, size } => {
             on_success(move |_| symbols::add_variable(device.vendor, it.get(symbol), it.text(name), it.get(size)))
         }
-        Operation::RegisterManagedVariable { out, name, size } => on_success(move |_| {
-            let address = it.call.arguments.output(out);
-            allocations::add(Memory::Managed, device, address, it.get(size), Source::Variable(&it.text(name)));
+        RegisterManagedVariable { out, name, size } => on_success(move |state| {
+            allocations::add(
+                Memory::Managed,
+                device,
+                it.output(state, out),
+                it.get(size),
+                Source::Variable(&it.text(name)),
+            );
         }),
-        Operation::SetDevice { device } => on_success(move |state| state.device = it.get(device) as u32),
-        Operation::Allocate { memory, out, size } => {
-            on_success(move |state| it.allocate(memory, it.output(state, out), it.get(size)))
-        }
-        Operation::AllocateRows { out, pitch_out, rows } => on_success(move |state| {
-            it.allocate(Memory::Device, it.output(state, out), it.output(state, pitch_out) * it.get(rows));
+
+        SetDevice { device } => on_success(move |state| state.device = it.get(device) as u32),
+        CreateContext { out, device, becomes_current } => on_success(move |state| {
+            lock(&CONTEXTS).insert(it.output(state, out), it.get(device) as u32);
+            state.device = if becomes_current { it.get(device) as u32 } else { state.device };
         }),
-        Operation::Free { pointer } => match allocations::find(it.get(pointer)) {
-            Ok(allocation) => {
-                Wait::begin(Target::Device(allocation.device)).then(move || allocations::remove(&allocation))
-            }
-            Err(_) => on_success(|_| {}),
-        },
-        Operation::ResetDevice => {
+        SetContext { context } => on_success(move |state| {
+            state.device = lock(&CONTEXTS).get(&it.get(context)).copied().unwrap_or(state.device)
+        }),
+        ResetDevice => {
             // A reset need not wait for work, so the runtime does.
             device::finish_work_in_flight();
-            Wait::begin(Target::Device(device)).then(move || {
+            self::Wait::begin(Target::Device(device)).then(move || {
                 allocations::remove_all_of(device);
                 device::forget_device(device);
             })
         }
-        Operation::CreateStream { out, flags } => on_success(move |state| {
+
+        Allocate { memory, out, size } => {
+            on_success(move |state| it.allocate(memory, it.output(state, out), it.get(size)))
+        }
+        AllocateRows { out, pitch_out, rows } => on_success(move |state| {
+            it.allocate(Memory::Device, it.output(state, out), it.output(state, pitch_out) * it.get(rows));
+        }),
+        AllocateBox { out, extent } => on_success(move |state| {
+            let [address, pitch, _, rows] = it.outputs(state, out);
+            it.allocate(Memory::Device, address, pitch * rows * it.word_of(extent)(2));
+        }),
+        AllocateOnStream { out, size, stream } => memory::allocate_on_stream(it, out, size, stream),
+        FreeOnStream { pointer, stream } => memory::free_on_stream(state, it, pointer, stream),
+        Free { pointer } => memory::free(it, pointer, true),
+        Register { pointer, size } => memory::register(it, pointer, size),
+        Unregister { pointer, waits } => memory::free(it, pointer, waits),
+
+        CreateStream { out, flags } => on_success(move |state| {
             let non_blocking = flags.is_some_and(|flags| it.get(flags) as u32 & NON_BLOCKING_FLAG != 0);
+            let role = if call.origin == Origin::Graph { QueueRole::Graph } else { QueueRole::Created };
             let handle = Handle::Created(it.output(state, out));
-            Streams::get().create(handle, device, non_blocking, Some(call.position.site()));
+            Streams::get().create(handle, device, (role, non_blocking), Some(call.position.site()));
         }),
         // Before the call, since another thread may be given the same handle as soon as it returns.
-        Operation::DestroyStream { stream } => {
+        DestroyStream { stream } => {
             Streams::get().destroy(Handle::Created(it.get(stream)));
             on_success(|_| {})
         }
-        Operation::DestroyEvent { event } => {
+        DestroyEvent { event } => {
             Streams::get().destroy_event(it.get(event));
             on_success(|_| {})
         }
-        Operation::RecordEvent { event, stream } => on_success(move |state| {
+        RecordEvent { event, stream } => on_success(move |state| {
             let queue = it.queue(state, stream);
             Streams::get().record_event(state.id(), queue, it.get(event));
         }),
-        Operation::StreamWaitsForEvent { stream, event } => on_success(move |state| {
+        StreamWaitsForEvent { stream, event } => on_success(move |state| {
             let queue = it.queue(state, stream);
             Streams::get().wait_for_event(queue, it.get(event));
         }),
-        Operation::Wait(awaited) => {
+        Wait(awaited) => {
             let target = match awaited {
                 Awaited::Device => Target::Device(device),
                 Awaited::Stream(stream) => Target::Queue(it.queue(state, stream)),
+                Awaited::Claim(stream) => {
+                    vendor::imports(device.vendor).into_iter().for_each(|imports| imports.call_quietly("StreamSynchronize", &[it.get(stream)]));
+                    Target::Queue(it.queue(state, stream))
+                }
                 Awaited::Event(event) => Target::Event(it.get(event)),
             };
-            Wait::begin(target).then(|| {})
+            self::Wait::begin(target).then(|| {})
         }
-        Operation::Launch { kernel, arguments, configuration } => {
-            work::launch(state, it, kernel, arguments, configuration)
-        }
-        Operation::LaunchPrebuilt { kernel, arguments, extra, configuration } => {
-            let to = it.launch_destination(state, configuration);
+
+        Launch { kernel, arguments, configuration } => work::launch(state, it, kernel, arguments, configuration),
+        LaunchPrebuilt { kernel, arguments, extra, configuration } => {
+            let to = it.destination(state, it.launch_stream(configuration));
             prebuilt::launch(state, it, to, prebuilt::argument_words(it, kernel, arguments, extra))
         }
-        Operation::Callback { stream, function, data, takes_status } => {
+        Callback { stream, function, data, takes_status } => {
             let to = it.destination(state, it.get(stream));
             let issued = it.enqueue(state, to, WorkKind::Callback, symbols::name(call.name));
             callbacks::redirect(it, issued, function, data, takes_status)
         }
-        Operation::Copy { to, from, width, rows, issue } => {
-            transfers::before(state, it, to, Some(from), (it.get(width), rows), issue)
+        Copy { issue, .. } | Fill { issue, .. } | CopyBox { issue, .. } | FillBox { issue } => {
+            transfers::before(state, it, operation, issue)
         }
-        Operation::Fill { to, width, unit, rows, issue } => {
-            transfers::before(state, it, to, None, (it.get(width).saturating_mul(unit), rows), issue)
-        }
+
+        CreateHandle => libraries::create(it, None),
+        PlanTransform { dimensions, batch } => libraries::create(it, Some((dimensions, batch))),
+        BindStream => libraries::bind(it),
+        Routine { queueing, operands } => libraries::routine(state, it, queueing, operands),
     }
 }

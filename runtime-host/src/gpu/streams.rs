@@ -44,6 +44,7 @@ struct Stream {
     kind: Kind,
     /// The device's `legacy_changes` when this stream last waited for the legacy stream.
     legacy_changes_seen: u64,
+    barriers_seen: u64,
 }
 
 struct Device {
@@ -53,6 +54,9 @@ struct Device {
     unpublished: FxHashSet<QueueId>,
     legacy_is_behind: bool,
     legacy_changes: u64,
+    /// Copies between devices, which all later work waits for, and how many there have been.
+    barrier: SignalId,
+    barriers: u64,
 }
 
 #[derive(Default)]
@@ -84,6 +88,8 @@ impl Streams {
             unpublished: FxHashSet::default(),
             legacy_is_behind: false,
             legacy_changes: 0,
+            barrier: SignalId::fresh(),
+            barriers: 0,
         })
     }
 
@@ -92,7 +98,7 @@ impl Streams {
             if matches!(handle, Handle::Created(_)) {
                 position.report_unchecked("a stream whose creation was not seen, taken as blocking".into(), false);
             }
-            self.create(handle, device, false, None)
+            self.create(handle, device, (QueueRole::Created, false), None)
         })
     }
 
@@ -100,20 +106,20 @@ impl Streams {
         &mut self,
         handle: Handle,
         device: DeviceId,
-        non_blocking: bool,
+        (role, non_blocking): (QueueRole, bool),
         site: Option<SiteId>,
     ) -> QueueId {
         self.destroy(handle);
         let (role, kind) = match handle {
             Handle::Legacy(_) => (QueueRole::Default, Kind::Legacy),
             Handle::PerThread(..) => (QueueRole::PerThread, Kind::Blocking),
-            Handle::Created(_) => (QueueRole::Created, if non_blocking { Kind::NonBlocking } else { Kind::Blocking }),
+            Handle::Created(_) => (role, if non_blocking { Kind::NonBlocking } else { Kind::Blocking }),
         };
         let (id, api) = (QueueId::fresh(), symbols::name(device.vendor.prefix()));
         log::emit(Event::CreateQueue(Queue { id, device: device.number, role, api, site }));
         self.device(device);
         self.handles.insert(handle, id);
-        self.streams.insert(id, Stream { device, kind, legacy_changes_seen: 0 });
+        self.streams.insert(id, Stream { device, kind, legacy_changes_seen: 0, barriers_seen: 0 });
         id
     }
 
@@ -143,8 +149,13 @@ impl Streams {
 
     /// To be called, with the lock held, just before anything is put on `queue`.
     pub(super) fn prepare(&mut self, queue: QueueId) {
-        let Some(&Stream { device: id, kind, legacy_changes_seen }) = self.streams.get(&queue) else { return };
-        let legacy_changes = self.device(id).legacy_changes;
+        let Some(stream) = self.streams.get_mut(&queue) else { return };
+        let (id, kind, Device { legacy_changes, barrier, barriers, .. }) =
+            (stream.device, stream.kind, &self.devices[&stream.device]);
+        let legacy_has_changed = std::mem::replace(&mut stream.legacy_changes_seen, *legacy_changes) != *legacy_changes;
+        if std::mem::replace(&mut stream.barriers_seen, *barriers) != *barriers {
+            log::order(Actor::Signal(*barrier), Actor::Queue(queue));
+        }
         match kind {
             Kind::Legacy => {
                 if std::mem::take(&mut self.device(id).legacy_is_behind) {
@@ -154,15 +165,23 @@ impl Streams {
                 self.device(id).legacy_changes += 1;
             }
             Kind::Blocking => {
-                if legacy_changes_seen != legacy_changes {
+                if legacy_has_changed {
                     log::order(Actor::Queue(self.handles[&Handle::Legacy(id)]), Actor::Queue(queue));
-                    self.streams.insert(queue, Stream { device: id, kind, legacy_changes_seen: legacy_changes });
                 }
                 self.device(id).legacy_is_behind = true;
             }
             Kind::NonBlocking => {}
         }
         self.device(id).unpublished.insert(queue);
+    }
+
+    /// Makes all the device's later work, and waits for the device, come after what is on `queue` now.
+    pub(super) fn hold_back(&mut self, device: DeviceId, queue: QueueId) {
+        let device = self.device(device);
+        device.barriers += 1;
+        [device.barrier, device.all]
+            .into_iter()
+            .for_each(|signal| log::order(Actor::Queue(queue), Actor::Signal(signal)));
     }
 
     pub(super) fn note_work(&mut self, queue: QueueId) {

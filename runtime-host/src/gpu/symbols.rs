@@ -1,7 +1,7 @@
 //! The names of kernels, and the addresses of device variables.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 
 use rustc_hash::FxHashMap;
 use scabbard_api::{Memory, Vendor};
@@ -11,13 +11,24 @@ use super::{DeviceId, vendor};
 use crate::record::allocations::{self, Source};
 use crate::{lock, log};
 
-/// A kernel that has the GPU's recorder, and so takes hidden arguments.
-pub(crate) struct Instrumented {
+/// An instrumented kernel.
+pub(crate) struct Kernel {
     pub(super) handle: u64,
-    /// How many pointers of a launch's array may be read.
-    pub(super) arguments: usize,
+    name: String,
+    /// It enters the trace at the first launch.
+    name_id: OnceLock<NameId>,
+    /// One for each pointer of a launch's array that may be read. Zero if it is not known.
+    pub(super) argument_sizes: &'static [u64],
+    /// It has the GPU's recorder.
+    pub(super) has_hidden_arguments: bool,
     /// The most ring words that one launch has needed. Zero until one has been drained.
     pub(super) most_sent: AtomicU64,
+}
+
+impl Kernel {
+    pub(super) fn name(&self) -> NameId {
+        *self.name_id.get_or_init(|| log::name(&self.name))
+    }
 }
 
 struct Variable {
@@ -30,9 +41,8 @@ struct Variable {
 #[derive(Default)]
 struct Symbols {
     names: FxHashMap<&'static str, NameId>,
-    /// A kernel's name enters the trace at its first launch.
-    kernels: FxHashMap<u64, (String, Option<NameId>)>,
-    instrumented: FxHashMap<u64, &'static Instrumented>,
+    kernels: FxHashMap<u64, &'static Kernel>,
+    uses_the_gpus_recorder: bool,
     variables: Vec<Variable>,
     /// How many of `variables` have been found on each device.
     located: FxHashMap<DeviceId, usize>,
@@ -47,34 +57,37 @@ pub(super) fn name(text: &'static str) -> NameId {
     *symbols().names.entry(text).or_insert_with(|| log::name(text))
 }
 
-pub(super) fn add_kernel(handle: u64, name: String) {
-    symbols().kernels.entry(handle).or_insert((name, None));
+pub(crate) fn add_kernel(handle: u64, name: String, argument_sizes: &'static [u64], has_hidden_arguments: bool) {
+    let kernel =
+        Kernel { handle, name, name_id: OnceLock::new(), argument_sizes, has_hidden_arguments, most_sent: 0.into() };
+    let mut symbols = symbols();
+    symbols.kernels.insert(handle, Box::leak(Box::new(kernel)));
+    symbols.uses_the_gpus_recorder |= has_hidden_arguments;
 }
 
-pub(crate) fn add_instrumented_kernel(handle: u64, name: String, arguments: usize) {
-    add_kernel(handle, name);
-    symbols().instrumented.insert(handle, Box::leak(Box::new(Instrumented { handle, arguments, most_sent: 0.into() })));
+pub(super) fn kernel(handle: u64) -> Option<&'static Kernel> {
+    symbols().kernels.get(&handle).copied()
 }
 
-pub(super) fn instrumented(handle: u64) -> Option<&'static Instrumented> {
-    symbols().instrumented.get(&handle).copied()
-}
-
-pub(super) fn has_instrumented_kernels() -> bool {
-    !symbols().instrumented.is_empty()
-}
-
-pub(super) fn kernel_name(handle: u64) -> NameId {
-    let known = symbols().kernels.get_mut(&handle).map(|(text, id)| *id.get_or_insert_with(|| log::name(text)));
-    known.unwrap_or_else(|| name("<unknown>"))
+pub(super) fn uses_the_gpus_recorder() -> bool {
+    symbols().uses_the_gpus_recorder
 }
 
 pub(super) fn add_variable(vendor: Vendor, symbol: u64, name: String, size: u64) {
     symbols().variables.push(Variable { vendor, symbol, name, size });
 }
 
-pub(super) fn address_of(vendor: Vendor, symbol: u64) -> Option<u64> {
-    vendor::imports(vendor)?.symbol_address(symbol)
+/// The variable's address on the current device.
+pub(super) fn locate(device: DeviceId, symbol: u64) -> Option<u64> {
+    let imports = vendor::imports(device.vendor)?;
+    let address = imports.symbol_address(symbol)?;
+    // Clang's new offload driver registers variables out of the plugin's sight.
+    if allocations::find(address).is_err() {
+        let mut size = 0u64;
+        imports.call_quietly("GetSymbolSize", &[&raw mut size as u64, symbol]);
+        allocations::add(Memory::Device, device, address, size, Source::Variable("<unnamed>"));
+    }
+    Some(address)
 }
 
 /// Variables become allocations at the device's first work, since asking for an address starts the device up.
@@ -83,7 +96,10 @@ pub(super) fn locate_variables(device: DeviceId) {
     let count = symbols.variables.len();
     let first = symbols.located.insert(device, count).unwrap_or(0);
     for variable in symbols.variables[first..].iter().filter(|variable| variable.vendor == device.vendor) {
-        if let Some(address) = address_of(device.vendor, variable.symbol).filter(|it| allocations::find(*it).is_err()) {
+        if let Some(address) = vendor::imports(device.vendor)
+            .and_then(|it| it.symbol_address(variable.symbol))
+            .filter(|it| allocations::find(*it).is_err())
+        {
             let memory = if address == variable.symbol { Memory::Managed } else { Memory::Device };
             allocations::add(memory, device, address, variable.size, Source::Variable(&variable.name));
         }

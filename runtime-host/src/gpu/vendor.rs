@@ -4,7 +4,9 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use scabbard_api::Vendor;
+use scabbard_api::{REPLAY_IMPORTS, RUNTIME_IMPORTS, Vendor};
+
+use crate::thread::IN_GPU_CALL;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -23,6 +25,7 @@ pub(crate) struct Imports {
     memcpy_async: extern "C" fn(u64, u64, u64, c_int, u64) -> c_int,
     launch_kernel: extern "C" fn(u64, Dim3, Dim3, *const u64, u64, u64) -> c_int,
     stream_add_callback: extern "C" fn(u64, StreamCallback, u64, u32) -> c_int,
+    others: [usize; REPLAY_IMPORTS],
 }
 
 const PORTABLE_AND_MAPPED: u32 = 3;
@@ -46,6 +49,21 @@ fn checked(what: &str, status: c_int) -> Result {
 }
 
 impl Imports {
+    /// The address of the function `name`, which lacks its prefix.
+    pub(super) fn named(&self, name: &str) -> u64 {
+        let index = RUNTIME_IMPORTS.iter().position(|each| *each == name).expect("it is imported");
+        // SAFETY: the struct is one pointer for each of those names.
+        unsafe { *std::ptr::from_ref(self).cast::<u64>().add(index) }
+    }
+
+    /// Makes a call that the trace does not show, and whose failure does not matter.
+    pub(super) fn call_quietly(&self, name: &str, words: &[u64]) {
+        let was_nested = IN_GPU_CALL.replace(true);
+        // SAFETY: each caller gives this function's arguments.
+        unsafe { crate::prebuilt::call_with(self.named(name), words) };
+        IN_GPU_CALL.set(was_nested);
+    }
+
     pub(super) fn symbol_address(&self, symbol: u64) -> Option<u64> {
         let mut address = 0;
         ((self.get_symbol_address)(&mut address, symbol) == 0).then_some(address)

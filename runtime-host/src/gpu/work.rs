@@ -1,17 +1,21 @@
 //! Enqueues work, and chooses how it is followed.
 
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
 use scabbard_api::{Arg, Configuration, LEGACY_STREAM, PER_THREAD_STREAM};
-use scabbard_trace::{Actor, Event, NameId, QueueId, Stamp, Stretch, Work, WorkId, WorkKind};
+use scabbard_trace::{Actor, Event, NameId, QueueId, Stamp, Work, WorkId, WorkKind};
 
 use super::streams::{Handle, Streams};
 use super::transfers::Transfer;
 use super::vendor::Dim3;
 use super::{After, Context, DeviceId, cpu, device, symbols};
+use crate::calls::Origin;
 use crate::counters::{self, Fresh};
-use crate::log;
 use crate::position::Position;
 use crate::record::Recorder;
 use crate::thread::State;
+use crate::{lock, log};
 
 /// A stream, as the trace and as the vendor know it.
 #[derive(Clone, Copy)]
@@ -33,9 +37,20 @@ pub(crate) struct Issued {
     pub(super) stamp: Stamp,
 }
 
+static UNFINISHED: Mutex<BTreeSet<WorkId>> = Mutex::new(BTreeSet::new());
+
+pub(crate) fn retire(work: WorkId) {
+    log::emit(Event::Retire(Actor::Work(work)));
+    lock(&UNFINISHED).remove(&work);
+}
+
+pub(super) fn oldest_unfinished() -> Option<WorkId> {
+    lock(&UNFINISHED).first().copied()
+}
+
 impl Issued {
     pub(super) fn retire(self) {
-        log::emit(Event::Retire(Actor::Work(self.id)));
+        retire(self.id);
     }
 
     /// The call failed.
@@ -59,25 +74,16 @@ impl Context {
         Destination { queue: Streams::get().find(handle, self.device, self.call.position), stream }
     }
 
-    pub(super) fn launch_destination(self, state: &mut State, configuration: Configuration) -> Destination {
-        let raw = match configuration {
-            Configuration::Arguments { stream, .. } => self.get(stream),
-            Configuration::Struct(pointer) => self.call.arguments.field(pointer, Configuration::STREAM_OFFSET),
-        };
-        self.destination(state, raw)
-    }
-
     /// The event comes before the call, since the work may run, and even complete, before the call returns.
     pub(super) fn enqueue(self, state: &mut State, to: Destination, kind: WorkKind, name: NameId) -> Issued {
         state.end_stretch();
         let (thread, position, Destination { queue, stream }) = (state.id(), self.call.position, to);
-        if !self.call.prebuilt {
-            symbols::locate_variables(self.device);
-        }
+        self.locate_variables();
         let mut streams = Streams::get();
         streams.prepare(queue);
         streams.note_work(queue);
         let (id, stamp) = (WorkId::fresh(), counters::tick());
+        lock(&UNFINISHED).insert(id);
         log::emit(Event::Enqueue(Work { id, thread, queue, kind, name, site: position.site(), issued: stamp }));
         Issued { id, kind, queue, stream, device: streams.device_of(queue).unwrap_or(self.device), position, stamp }
     }
@@ -90,13 +96,14 @@ pub(super) fn launch(
     arguments: Arg,
     configuration: Configuration,
 ) -> After {
-    let (to, handle) = (it.launch_destination(state, configuration), it.get(kernel));
-    let instrumented = symbols::instrumented(handle);
-    if instrumented.is_none() && !cpu::is_in_use() {
+    let to = it.destination(state, it.launch_stream(configuration));
+    let Some(kernel) = symbols::kernel(it.get(kernel)) else {
         return super::prebuilt::launch(state, it, to, Vec::new());
+    };
+    let issued = it.enqueue(state, to, WorkKind::Kernel, kernel.name());
+    if !kernel.has_hidden_arguments {
+        return cpu::observe(issued, None);
     }
-    let issued = it.enqueue(state, to, WorkKind::Kernel, symbols::kernel_name(handle));
-    let Some(kernel) = instrumented else { return cpu::observe(issued, None) };
     let [xy, z] = match configuration {
         Configuration::Arguments { block, .. } => [it.get(block), it.get(Arg(block.0 + 1))],
         Configuration::Struct(pointer) => {
@@ -107,17 +114,17 @@ pub(super) fn launch(
 }
 
 pub(super) fn follow_transfer(it: Context, issued: Issued, transfer: Transfer, is_awaited: bool) -> After {
-    if cpu::is_in_use() && !symbols::has_instrumented_kernels() {
+    if cpu::is_in_use() && !symbols::uses_the_gpus_recorder() {
         cpu::observe(issued, Some(transfer))
-    } else if !it.call.prebuilt {
-        device::follow_transfer(issued, transfer, is_awaited)
+    } else if it.call.origin != Origin::Prebuilt {
+        device::follow_transfers(issued, vec![transfer], is_awaited)
     } else {
         // Calling the runtime API from inside a library's own could deadlock, so nothing tells when this completes.
         Box::new(move |_, succeeded| {
             let mut recorder = Recorder::default();
             succeeded.then(|| transfer.record_without_carrying(&mut recorder));
             let (actor, ended) = (Actor::Work(issued.id), Stamp(u64::MAX));
-            recorder.finish(|footprints| log::emit(Event::Stretch(Stretch { actor, ended, footprints })));
+            recorder.finish(|footprints| crate::record::emit_stretch(actor, ended, footprints));
             issued.retire();
         })
     }

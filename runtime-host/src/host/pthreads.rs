@@ -10,7 +10,7 @@ use libc::{clockid_t, pthread_t, timespec};
 use scabbard_abi::Handoff::{Acquire, Release};
 use scabbard_trace::{Actor, Event, ThreadId};
 
-use super::handoffs::{forget, hand_off, release};
+use super::handoffs::{Key, forget, hand_off, release};
 use crate::prebuilt::next_definition;
 use crate::thread::{IN_GPU_CALL, is_nested, start_thread, with_state};
 use crate::{lock, log};
@@ -39,18 +39,18 @@ macro_rules! interpose {
 
 fn acquired(object: Object, status: c_int) -> c_int {
     if status == 0 || status == libc::EOWNERDEAD {
-        hand_off(Acquire, object as u64);
+        hand_off(Acquire, Key::Address(object as u64));
     }
     status
 }
 
 fn released(object: Object) -> Object {
-    hand_off(Release, object as u64);
+    hand_off(Release, Key::Address(object as u64));
     object
 }
 
 fn destroyed(object: Object) -> Object {
-    forget(object as u64);
+    forget(Key::Address(object as u64));
     object
 }
 
@@ -58,11 +58,6 @@ fn destroyed(object: Object) -> Object {
 fn relocked(mutex: Object, status: c_int) -> c_int {
     acquired(mutex, 0);
     status
-}
-
-/// Readers do not order each other, so they release into a second address inside the lock.
-fn readers_of(object: Object) -> Object {
-    object.wrapping_byte_add(1)
 }
 
 thread_local! {
@@ -96,7 +91,7 @@ interpose! {
     pthread_rwlock_clockwrlock(object: Object, clock: clockid_t, until: Deadline) |real| write_locked(object, real(object, clock, until));
     pthread_rwlock_unlock(object: Object) |real| {
         let was_writing = with_state(|state| state.handoffs.write_locks.remove(&(object as u64))) == Some(true);
-        released(if was_writing { object } else { readers_of(object) });
+        hand_off(Release, if was_writing { Key::Address(object as u64) } else { Key::Readers(object as u64) });
         real(object)
     };
 
@@ -139,8 +134,9 @@ interpose! {
 fn write_locked(object: Object, status: c_int) -> c_int {
     if status == 0 {
         with_state(|state| state.handoffs.write_locks.insert(object as u64));
+        hand_off(Acquire, Key::Readers(object as u64));
     }
-    acquired(readers_of(object), acquired(object, status))
+    acquired(object, status)
 }
 
 unsafe extern "C-unwind" fn run_once() {
@@ -178,21 +174,16 @@ unsafe extern "C-unwind" fn run_child(child: Object) -> Object {
     unsafe { routine(argument) }
 }
 
-/// Stands for an address. A thread's handle would not do, since a new thread may get it as soon as it is joined.
-fn end_of(thread: ThreadId) -> u64 {
-    !thread.0
-}
-
 pub(crate) fn thread_ends(thread: ThreadId) {
-    release(Actor::Thread(thread), end_of(thread));
+    release(Actor::Thread(thread), Key::EndOf(thread));
 }
 
 fn join(handle: pthread_t, real: impl FnOnce() -> c_int) -> c_int {
     let child = with_state(|_| lock(&CHILDREN).get(&handle).copied()).flatten();
     let status = real();
     if let Some(child) = child.filter(|_| status == 0) {
-        hand_off(Acquire, end_of(child));
-        forget(end_of(child));
+        hand_off(Acquire, Key::EndOf(child));
+        forget(Key::EndOf(child));
     }
     status
 }

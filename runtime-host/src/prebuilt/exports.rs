@@ -4,7 +4,6 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::AtomicPtr;
 
 use super::{Words, forward, next_definition, taking_words};
-use crate::process;
 
 macro_rules! interpose {
     ($($name:ident)*) => {$(
@@ -26,10 +25,6 @@ include!(concat!(env!("OUT_DIR"), "/interposed.rs"));
 unsafe fn call(name: &'static str, cache: &AtomicPtr<c_void>, words: Words) -> c_int {
     let real = next_definition(CStr::from_bytes_until_nul(name.as_bytes()).expect("it ends in NUL"), cache);
     let name = name.trim_end_matches('\0');
-    if real.is_null() {
-        let provider = if crate::gpu::is_on_the_cpu_device() { "the CPU device" } else { "the program's GPU library" };
-        process::give_up(Default::default(), &format!("{provider} does not support `{name}`"));
-    }
     // SAFETY: the caller's promise.
     unsafe { forward(name, || scabbard_api::describe(name).expect("it is listed"), real, words) }
 }

@@ -14,8 +14,8 @@ use scabbard_api::Effect;
 
 pub(crate) use self::dlsym::{find_in_driver, next_definition};
 use crate::arguments::Arguments;
-use crate::calls::{self, Call};
-use crate::thread::{State, is_nested, with_state};
+use crate::calls::{self, Call, Origin};
+use crate::thread::{is_nested, with_state};
 
 type Words = [u64; MAX_ARGUMENTS];
 
@@ -37,28 +37,55 @@ use taking_words;
 type TakesWords = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> c_int;
 
 /// # Safety
-/// `real` must be a GPU API's function, and `words` the arguments that its caller gave.
-unsafe fn call_real(real: *mut c_void, [a, b, c, d, e, f, g, h, i, j, k, l, m, n]: Words) -> c_int {
+/// `function` must be a GPU API's, and `given` its arguments.
+pub(crate) unsafe fn call_with(function: u64, given: &[u64]) -> c_int {
+    let [a, b, c, d, e, f, g, h, i, j, k, l, m, n]: Words =
+        std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise, and see `taking_words`.
-    unsafe { std::mem::transmute::<*mut c_void, TakesWords>(real)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+    unsafe { std::mem::transmute::<u64, TakesWords>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+}
+
+/// Makes a traced call. Of `template`, all but its arguments are used.
+///
+/// # Safety
+/// As for `call_with`, and `effect` must describe `function`. That may be null if the runtime answers the call itself.
+pub(crate) unsafe fn make_call(template: Call, effect: &'static Effect, function: u64, given: &[u64]) -> c_int {
+    let mut words = [0; MAX_ARGUMENTS + 1];
+    words[..given.len()].copy_from_slice(given);
+    words[MAX_ARGUMENTS] = function;
+    // SAFETY: `words` outlives both halves of the call.
+    let arguments = unsafe { Arguments::new(words.as_mut_ptr(), MAX_ARGUMENTS) };
+    let after = calls::before(Call { arguments, ..template }, effect);
+    if words[MAX_ARGUMENTS] == 0 {
+        let provider = if crate::gpu::is_on_the_cpu_device() { "the CPU device" } else { "the program's GPU library" };
+        crate::process::give_up(template.position, &format!("{provider} does not support `{}`", template.name));
+    }
+    // SAFETY: the caller's promise.
+    let result = unsafe { call_with(words[MAX_ARGUMENTS], &words) };
+    after.into_iter().for_each(|after| after(result.into()));
+    result
 }
 
 /// # Safety
-/// As for `call_real`, and `effect` must describe `real`.
+/// As for `make_call`.
 unsafe fn forward(
     name: &'static str,
     effect: impl FnOnce() -> &'static Effect,
     real: *mut c_void,
-    mut words: Words,
+    words: Words,
 ) -> c_int {
-    let after = (!is_nested()).then(|| {
-        // SAFETY: `words` outlives both halves of the call.
-        let arguments = unsafe { Arguments::new(words.as_mut_ptr(), words.len()) };
-        let position = with_state(|state| State::latest_caller(state)).unwrap_or_default();
-        calls::before(Call { name, arguments, position, prebuilt: true }, effect())
-    });
-    // SAFETY: the caller's promise.
-    let result = unsafe { call_real(real, words) };
-    after.flatten().into_iter().for_each(|after| after(result.into()));
-    result
+    // SAFETY: the caller's promise. The template's arguments are never used.
+    unsafe {
+        if is_nested() && !real.is_null() {
+            return call_with(real as u64, &words);
+        }
+        let (arguments, position) =
+            (Arguments::new(std::ptr::null_mut(), 0), with_state(|state| state.latest_caller()));
+        make_call(
+            Call { name, arguments, position: position.unwrap_or_default(), origin: Origin::Prebuilt },
+            effect(),
+            real as u64,
+            &words,
+        )
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use scabbard_api::Effect;
 
-use super::{TakesWords, Words, call_real, forward, taking_words};
+use super::{TakesWords, Words, call_with, forward, taking_words};
 use crate::process;
 
 /// `CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM`
@@ -46,7 +46,7 @@ unsafe fn call(target: &'static Target, words: Words) -> c_int {
     let [name, out, _version, flags, ..] = words;
     // SAFETY: the caller's promise; and on success, `cuGetProcAddress` has read the name and written the pointer.
     unsafe {
-        let result = call_real(real, words);
+        let result = call_with(real as u64, &words);
         if let (0, Some(found)) = (result, (out as *mut *mut c_void).as_mut()) {
             *found = stand_in(CStr::from_ptr(name as *const _), flags & PER_THREAD_FLAG != 0, *found);
         }

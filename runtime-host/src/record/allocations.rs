@@ -21,7 +21,8 @@ pub(crate) struct Allocation {
     pub(crate) memory: Memory,
     pub(crate) device: DeviceId,
     pub(crate) addresses: Range<u64>,
-    pub(crate) is_variable: bool,
+    is_variable: bool,
+    pub(crate) is_stream_ordered: bool,
     pub(super) shadow: Shadow,
     /// Everything from this address on has been taken for written.
     assumed_from: AtomicU64,
@@ -40,8 +41,9 @@ impl Drop for Allocation {
 
 pub(crate) enum Source<'a> {
     Call(SiteId),
+    OnStream(SiteId),
     /// These two start out written.
-    PrebuiltCall(SiteId),
+    Written(SiteId),
     Variable(&'a str),
 }
 
@@ -53,9 +55,10 @@ pub(super) fn version() -> u64 {
     VERSION.load(Acquire)
 }
 
-fn change(edit: impl FnOnce(&mut BTreeMap<u64, Arc<Allocation>>)) {
-    edit(&mut TABLE.write().expect("a panic aborts"));
+fn change<Output>(edit: impl FnOnce(&mut BTreeMap<u64, Arc<Allocation>>) -> Output) -> Output {
+    let output = edit(&mut TABLE.write().expect("a panic aborts"));
     VERSION.fetch_add(1, Release);
+    output
 }
 
 pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, source: Source) {
@@ -67,9 +70,10 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
     if size == 0 {
         return;
     }
+    let is_stream_ordered = matches!(source, Source::OnStream(_));
     let (site, name, shadow) = match source {
-        Source::Call(site) => (Some(site), None, Shadow::unwritten(size)),
-        Source::PrebuiltCall(site) => (Some(site), None, Shadow::default()),
+        Source::Call(site) | Source::OnStream(site) => (Some(site), None, Shadow::unwritten(size)),
+        Source::Written(site) => (Some(site), None, Shadow::default()),
         Source::Variable(name) => (None, Some(log::name(name)), Shadow::default()),
     };
     let (id, addresses) = (AllocationId::fresh(), address..address + size);
@@ -83,18 +87,26 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
         }
         let (is_variable, assumed_from) = (name.is_some(), addresses.end.into());
         let (written_up_to, doubts) = Default::default();
-        let allocation =
-            Allocation { id, memory, device, addresses, is_variable, shadow, assumed_from, written_up_to, doubts };
+        let allocation = Allocation {
+            id,
+            memory,
+            device,
+            addresses,
+            is_variable,
+            is_stream_ordered,
+            shadow,
+            assumed_from,
+            written_up_to,
+            doubts,
+        };
         table.insert(address, Arc::new(allocation));
     });
 }
 
-pub(crate) fn remove(allocation: &Allocation) {
-    change(|table| {
-        if table.get(&allocation.addresses.start).is_some_and(|live| live.id == allocation.id) {
-            table.remove(&allocation.addresses.start);
-        }
-    });
+/// False if it had gone already.
+pub(crate) fn remove(allocation: &Allocation) -> bool {
+    let start = allocation.addresses.start;
+    change(|table| table.get(&start).is_some_and(|live| live.id == allocation.id) && table.remove(&start).is_some())
 }
 
 pub(crate) fn remove_all_of(device: DeviceId) {

@@ -6,5 +6,24 @@ mod recorder;
 mod regions;
 mod shadow;
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use scabbard_trace::{Actor, AllocationId, Event, Footprint, Stamp, Stretch};
+
 pub(crate) use cursor::Cursor;
 pub(crate) use recorder::Recorder;
+
+static WORK_USES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn work_uses_host_memory() -> bool {
+    WORK_USES_HOST_MEMORY.load(Relaxed)
+}
+
+pub(crate) fn emit_stretch(actor: Actor, ended: Stamp, footprints: Vec<Footprint>) {
+    if matches!(actor, Actor::Work(_)) && footprints.iter().any(|footprint| footprint.allocation == AllocationId::HOST)
+    {
+        WORK_USES_HOST_MEMORY.store(true, Relaxed);
+    }
+    crate::log::emit(Event::Stretch(Stretch { actor, ended, footprints }));
+}

@@ -59,10 +59,11 @@ fn access_of(mark: Mark) -> Access {
         MarkKind::Update => AccessKind::Update,
     };
     let atomic = match mark.atomicity {
-        Atomicity::None => None,
+        Atomicity::None | Atomicity::VolatileOrFlag => None,
+        Atomicity::Volatile => Some(Scope::Flag),
         Atomicity::Block => Some(Scope::Block),
         Atomicity::Device => Some(Scope::Device),
-        Atomicity::System => Some(Scope::System),
+        Atomicity::System | Atomicity::SystemOrFlag => Some(Scope::System),
     };
     Access { kind, atomic }
 }

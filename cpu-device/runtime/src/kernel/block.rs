@@ -8,19 +8,13 @@ use super::fiber::{Fiber, Request};
 use super::{Arena, Launch, warp};
 use crate::observer::Failure;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Round {
-    Advanced,
-    Polled,
-    Finished,
-}
-
 pub(super) struct Resident {
     /// First, so that the fibers are dropped before what they point to.
     runnable: Vec<(Fiber, u64)>,
     fibers: Vec<Option<Fiber>>,
     requests: Vec<Option<Request>>,
     paused: usize,
+    pub(super) has_polled: bool,
     block: Box<UnsafeCell<Block>>,
     exchanged: Box<[Cell<u64>]>,
     entry: KernelEntry,
@@ -44,12 +38,14 @@ impl Resident {
             dynamic_shared,
             exchanged: exchanged.as_ptr().cast(),
             next_thread: 0,
+            device: launch.device as u32,
         };
         Self {
             runnable: Vec::new(),
             fibers: Vec::new(),
             requests: Vec::new(),
             paused: 0,
+            has_polled: false,
             block: Box::new(block.into()),
             exchanged,
             entry: launch.kernel.entry,
@@ -61,10 +57,11 @@ impl Resident {
     /// Becomes another block of the grid.
     pub(super) fn restart(&mut self, index: [u32; 3]) {
         let block = self.block.get_mut();
-        (block.index, block.next_thread) = (index, 0);
+        (block.index, block.next_thread, self.has_polled) = (index, 0, false);
     }
 
-    pub(super) fn run_round(&mut self, arena: &mut Arena) -> Result<Round, Failure> {
+    /// Returns whether any thread is left.
+    pub(super) fn run_round(&mut self, arena: &mut Arena) -> Result<bool, Failure> {
         for (fiber, answer) in std::mem::take(&mut self.runnable) {
             self.run(fiber, answer, arena)?;
         }
@@ -74,7 +71,7 @@ impl Resident {
             let fiber = unsafe { Fiber::new(arena, self.entry, self.block.get(), self.arguments) }?;
             self.run(fiber, 0, arena)?;
         }
-        Ok(if self.paused == 0 { Round::Finished } else { self.resolve() })
+        Ok((self.paused > 0).then(|| self.resolve()).is_some())
     }
 
     fn run(&mut self, fiber: Fiber, answer: u64, arena: &mut Arena) -> Result<(), Failure> {
@@ -96,26 +93,24 @@ impl Resident {
         }
     }
 
-    fn resolve(&mut self) -> Round {
+    fn resolve(&mut self) {
         let threads = self.requests.len();
         // Threads that have ended are not waited for.
         if self.requests.iter().flatten().all(|request| request.why == Pause::Barrier) {
             let votes = self.requests.iter().flatten().filter(|request| request.value != 0).count();
             (0..threads).for_each(|thread| self.release(thread, votes as u64));
-            return Round::Advanced;
+            return;
         }
         self.release_groups(warp::ready_groups);
-        let mut round = Round::Advanced;
         for thread in 0..threads {
             if self.requests[thread].is_some_and(|request| request.why == Pause::Poll) {
                 self.release(thread, 0);
-                round = Round::Polled;
+                self.has_polled = true;
             }
         }
         if self.runnable.is_empty() {
             self.release_groups(warp::stuck_groups);
         }
-        round
     }
 
     fn release_groups(&mut self, choose: fn(&[Option<Request>]) -> Vec<u64>) {

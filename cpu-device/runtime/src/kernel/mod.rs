@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::arena::Arena;
-use self::block::{Resident, Round};
+use self::block::Resident;
 use crate::launch::Configuration;
 use crate::observer::Failure;
 use crate::registry::Kernel;
@@ -27,6 +27,7 @@ pub(crate) fn limit_polling() {
 }
 
 pub(crate) struct Launch {
+    pub(crate) device: usize,
     pub(crate) kernel: Kernel,
     pub(crate) configuration: Configuration,
     pub(crate) arguments: Vec<u8>,
@@ -49,26 +50,18 @@ impl Launch {
             {
                 residents.push(Resident::new(self, arguments, shared, index));
             }
+            let mut position = 0;
+            while let Some(resident) = residents.get_mut(position) {
+                let is_running =
+                    resident.run_round(arena)? || indices.next().map(|index| resident.restart(index)).is_some();
+                if is_running { position += 1 } else { _ = residents.remove(position) }
+            }
             if residents.is_empty() {
                 return Ok(());
             }
-            wants_company = true;
-            let mut position = 0;
-            while let Some(resident) = residents.get_mut(position) {
-                let round = resident.run_round(arena)?;
-                wants_company &= round == Round::Polled;
-                position += 1;
-                if round == Round::Finished {
-                    match indices.next() {
-                        Some(index) => resident.restart(index),
-                        None => {
-                            position -= 1;
-                            residents.remove(position);
-                        }
-                    }
-                }
-            }
+            wants_company = residents.iter().all(|resident| resident.has_polled);
             if wants_company {
+                residents.iter_mut().for_each(|resident| resident.has_polled = false);
                 if POLLING_DEADLINE.get().is_some_and(|deadline| Instant::now() > *deadline) {
                     return Err(Failure::Stopped(
                         "the rest of a kernel that was still polling after the program's exit".into(),

@@ -8,25 +8,25 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 use scabbard_abi::gpu::notice;
-use scabbard_trace::{Actor, Event, QueueId, Stretch, WorkId};
+use scabbard_trace::{Actor, QueueId, WorkId};
 
 use super::arena;
 use super::pinned::Receipt;
 use super::records::Ring;
-use crate::gpu::symbols::Instrumented;
+use crate::gpu::symbols::Kernel;
 use crate::gpu::transfers::Transfer;
 use crate::gpu::work::Issued;
 use crate::gpu::{After, vendor};
 use crate::record::{Recorder, allocations};
-use crate::{counters, lock, log, process, thread};
+use crate::{counters, lock, process, thread};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// At exit, work that is still running gets this long to complete.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) enum Body {
-    Kernel { kernel: &'static Instrumented, ring: Arc<Ring>, promise: u64 },
-    Transfer(Transfer, Option<allocations::Doubt>),
+    Kernel { kernel: &'static Kernel, ring: Arc<Ring>, promise: u64 },
+    Transfers(Vec<Transfer>, Option<allocations::Doubt>),
 }
 
 pub(super) struct Pending {
@@ -58,8 +58,8 @@ pub(super) fn follow(pending: Pending) {
 }
 
 /// `is_awaited` says that the call returns only once the transfer is done.
-pub(crate) fn follow_transfer(issued: Issued, transfer: Transfer, is_awaited: bool) -> After {
-    let doubt = transfer.doubt();
+pub(crate) fn follow_transfers(issued: Issued, transfers: Vec<Transfer>, is_awaited: bool) -> After {
+    let doubt = transfers.iter().find_map(|transfer| transfer.doubt());
     Box::new(move |_, succeeded| {
         if !succeeded {
             return issued.abandon();
@@ -75,7 +75,7 @@ pub(crate) fn follow_transfer(issued: Issued, transfer: Transfer, is_awaited: bo
         });
         let receipt = signed
             .unwrap_or_else(|why| process::give_up(issued.position, &format!("a transfer cannot be traced: {why}")));
-        follow(Pending { issued, receipt, body: Body::Transfer(transfer, doubt) });
+        follow(Pending { issued, receipt, body: Body::Transfers(transfers, doubt) });
     })
 }
 
@@ -127,8 +127,8 @@ impl Pending {
         let Self { issued, receipt, body } = self;
         let actor = Actor::Work(issued.id);
         let is_usable = match &body {
-            Body::Transfer(transfer, _doubt) => {
-                transfer.record(recorder);
+            Body::Transfers(transfers, _doubt) => {
+                transfers.iter().for_each(|transfer| transfer.record(recorder));
                 true
             }
             Body::Kernel { kernel, ring, promise } => {
@@ -143,10 +143,10 @@ impl Pending {
             // All that is known of when the work began is that it was not before its issue.
             footprints.iter_mut().for_each(|footprint| footprint.first_touch = issued.stamp);
             if is_usable {
-                log::emit(Event::Stretch(Stretch { actor, ended: counters::tick(), footprints }));
+                crate::record::emit_stretch(actor, counters::tick(), footprints);
             }
         });
-        log::emit(Event::Retire(actor));
+        issued.retire();
         receipt.recycle();
     }
 }

@@ -9,7 +9,7 @@ use scabbard_api::Arg;
 use super::arena::{self, Arena};
 use super::drain::{self, Body, Pending};
 use super::pinned::Receipt;
-use crate::gpu::symbols::Instrumented;
+use crate::gpu::symbols::Kernel;
 use crate::gpu::vendor::{self, Dim3, Imports, Result};
 use crate::gpu::work::Issued;
 use crate::gpu::{After, Context};
@@ -26,7 +26,7 @@ struct Arguments {
     pointers: Vec<u64>,
 }
 
-pub(crate) fn launch(it: Context, issued: Issued, kernel: &'static Instrumented, arguments: Arg, block: Dim3) -> After {
+pub(crate) fn launch(it: Context, issued: Issued, kernel: &'static Kernel, arguments: Arg, block: Dim3) -> After {
     let fail =
         move |why: String| -> ! { process::give_up(it.call.position, &format!("a kernel cannot be traced: {why}")) };
     let imports = vendor::imports(it.device.vendor).expect("the kernel's own module launches through this vendor");
@@ -37,7 +37,7 @@ pub(crate) fn launch(it: Context, issued: Issued, kernel: &'static Instrumented,
 
     let mut all = Arguments { hidden: Box::new([arena.address, 0, 0]), pointers: Vec::new() };
     all.pointers.extend(all.hidden.iter().map(|value| std::ptr::from_ref(value) as u64));
-    all.pointers.extend(it.call.arguments.array(arguments).take(kernel.arguments));
+    all.pointers.extend(it.call.arguments.array(arguments).take(kernel.argument_sizes.len()));
     it.call.arguments.set(arguments, all.pointers.as_ptr() as u64);
 
     Box::new(move |_, succeeded| {
@@ -58,7 +58,7 @@ pub(crate) fn launch(it: Context, issued: Issued, kernel: &'static Instrumented,
 fn compact(
     imports: &Imports,
     arena: &mut Arena,
-    kernel: &'static Instrumented,
+    kernel: &'static Kernel,
     block: Dim3,
     all: &mut Arguments,
     stream: u64,

@@ -108,7 +108,7 @@ fn merged(mut pieces: Vec<Piece>) -> ByteSet {
 
 impl Touched {
     pub(super) fn has_system_atomics(&self) -> bool {
-        self.0.iter().any(|(site, ..)| site.mark.atomicity == Atomicity::System)
+        self.0.iter().any(|(site, ..)| site.mark.atomicity == Atomicity::System || site.mark.may_set_a_flag())
     }
 
     /// Early reads go first, while the shadow still shows what was written before the launch.

@@ -1,0 +1,122 @@
+//! Allocating and freeing. A free counts as writing the whole allocation, so it races with any work still using it.
+
+use std::sync::{Arc, Mutex};
+
+use scabbard_abi::{Mark, MarkKind};
+use scabbard_api::{Arg, Memory};
+use scabbard_footprint::ByteSet;
+use scabbard_trace::{Access, Actor, Footprint, Stamp, WorkId, WorkKind};
+
+use super::waits::{Target, Wait};
+use super::work::{self, Issued};
+use super::{After, Context, on_success, symbols, vendor};
+use crate::calls::Origin;
+use crate::record::allocations::{self, Allocation, Source};
+use crate::thread::State;
+use crate::{lock, record};
+
+/// Stream-ordered allocations that have been freed, each with its free. Their memory goes back only once all earlier
+/// work has been recorded, so that its addresses still lead to the right allocation.
+static QUARANTINE: Mutex<Vec<(WorkId, Arc<Allocation>)>> = Mutex::new(Vec::new());
+
+impl Context {
+    pub(super) fn allocate(self, memory: Memory, address: u64, size: u64) {
+        let source = if self.call.origin == Origin::Prebuilt { Source::Written } else { Source::Call };
+        allocations::add(memory, self.device, address, size, source(self.call.position.site()));
+    }
+}
+
+fn starting_at(address: u64) -> Option<Arc<Allocation>> {
+    allocations::find(address).ok().filter(|allocation| allocation.addresses.start == address)
+}
+
+pub(super) fn free(it: Context, pointer: Arg, waits: bool) -> After {
+    let Some(allocation) = starting_at(it.get(pointer)) else { return on_success(|_| {}) };
+    let wait = (waits && !allocation.is_stream_ordered).then(|| Wait::begin(Target::Device(allocation.device)));
+    Box::new(move |state, succeeded| {
+        wait.into_iter().for_each(|wait| wait.end(state, succeeded));
+        if succeeded {
+            state.end_stretch();
+            emit_whole_write(it, state.actor(), &allocation, crate::counters::tick());
+            allocations::remove(&allocation);
+        }
+    })
+}
+
+/// It changes no byte's state, and need not mark millions of them.
+fn emit_whole_write(it: Context, actor: Actor, allocation: &Allocation, ended: Stamp) {
+    let footprint = Footprint {
+        site: it.call.position.site(),
+        access: Access::WRITE,
+        allocation: allocation.id,
+        first_touch: crate::counters::now(),
+        bytes: std::iter::once(0..allocation.addresses.end - allocation.addresses.start).collect(),
+        unwritten: ByteSet::default(),
+    };
+    record::emit_stretch(actor, ended, vec![footprint]);
+}
+
+/// The start or the end of a stream-ordered allocation's life. Nothing says when it happens.
+fn as_work(state: &mut State, it: Context, stream: Arg, allocation: &Allocation) -> Issued {
+    let to = it.destination(state, it.get(stream));
+    let issued = it.enqueue(state, to, WorkKind::Transfer, symbols::name(it.call.name));
+    emit_whole_write(it, Actor::Work(issued.id), allocation, Stamp(u64::MAX));
+    issued.retire();
+    issued
+}
+
+pub(super) fn allocate_on_stream(it: Context, out: Arg, size: Arg, stream: Arg) -> After {
+    on_success(move |state| {
+        let (address, site) = (it.output(state, out), it.call.position.site());
+        let source = if it.call.origin == Origin::Prebuilt { Source::Written(site) } else { Source::OnStream(site) };
+        allocations::add(Memory::Device, it.device, address, it.get(size), source);
+        starting_at(address).into_iter().for_each(|allocation| _ = as_work(state, it, stream, &allocation));
+    })
+}
+
+pub(super) fn free_on_stream(state: &mut State, it: Context, pointer: Arg, stream: Arg) -> After {
+    let Some(allocation) = starting_at(it.get(pointer)) else { return on_success(|_| {}) };
+    let issued = as_work(state, it, stream, &allocation);
+    let Some(imports) = vendor::imports(it.device.vendor).filter(|_| it.call.origin != Origin::Prebuilt) else {
+        return on_success(move |_| _ = allocations::remove(&allocation));
+    };
+    it.call.arguments.answer(0);
+    let (mut quarantine, oldest) = (lock(&QUARANTINE), work::oldest_unfinished());
+    let is_due = |(free, old): &mut (WorkId, Arc<Allocation>)| {
+        old.device == it.device && oldest.is_none_or(|oldest| *free < oldest)
+    };
+    for (_, old) in quarantine.extract_if(.., is_due).filter(|(_, old)| allocations::remove(old)) {
+        imports.call_quietly("FreeAsync", &[old.addresses.start, issued.stream]);
+    }
+    quarantine.push((issued.id, allocation));
+    on_success(|_| {})
+}
+
+pub(super) fn register(it: Context, pointer: Arg, size: Arg) -> After {
+    on_success(move |_| {
+        allocations::add(
+            Memory::Pinned,
+            it.device,
+            it.get(pointer),
+            it.get(size),
+            Source::Written(it.call.position.site()),
+        );
+    })
+}
+
+impl Context {
+    /// Also records the call's store there, which may be to memory that a kernel reads.
+    pub(super) fn outputs<const WORDS: usize>(self, state: &mut State, arg: Arg) -> [u64; WORDS] {
+        state.recorder.record(
+            self.call.position,
+            Mark::plain(MarkKind::Store),
+            self.get(arg)..self.get(arg) + 8 * WORDS as u64,
+        );
+        state.end_stretch();
+        std::array::from_fn(|index| self.word_of(arg)(index as u64))
+    }
+
+    pub(super) fn output(self, state: &mut State, arg: Arg) -> u64 {
+        self.outputs::<1>(state, arg)[0]
+    }
+}

@@ -1,0 +1,212 @@
+//! OpenMP's regions, barriers, locks and tasks, through its tools interface. Its runtime orders threads by spinning on
+//! flags of its own, which nothing else would see.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex};
+
+use scabbard_abi::Handoff::{Acquire, Release};
+
+use super::handoffs::{Key, forget, hand_off};
+use crate::lock;
+
+// The numbers are those of the OpenMP 5.1 specification's `omp-tools.h`.
+const BEGIN: c_int = 1;
+const TASKWAIT: c_int = 5;
+const TASKGROUP: c_int = 6;
+const REDUCTION: c_int = 7;
+const COMPLETE: c_int = 1;
+const CANCELLED: c_int = 3;
+const DETACHED: c_int = 4;
+const FULFILLED_EARLY: c_int = 5;
+const FULFILLED_LATE: c_int = 6;
+const TASKWAIT_COMPLETE: c_int = 8;
+const DEPENDS_IN: c_int = 1;
+
+/// A point at which some release and others acquire.
+struct Meeting(Key);
+
+impl Default for Meeting {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(Key::OpenMp(NEXT.fetch_add(1, Relaxed)))
+    }
+}
+
+impl Drop for Meeting {
+    fn drop(&mut self) {
+        forget(self.0);
+    }
+}
+
+#[derive(Default)]
+struct Team {
+    start: Meeting,
+    /// They take turns, so that a fast thread's next barrier does not reach a slow thread's last.
+    barriers: [Meeting; 2],
+}
+
+#[derive(Default)]
+struct Task {
+    team: Arc<Team>,
+    /// How many barriers the team had passed. An explicit task belongs to the next one.
+    barriers_passed: AtomicUsize,
+    /// Only for an explicit task: its creation, and its parent's `children`.
+    origin: Option<(Meeting, Arc<Meeting>)>,
+    children: Arc<Meeting>,
+    groups: Mutex<Vec<Arc<Meeting>>>,
+    /// Each address, and whether the task writes it.
+    dependences: Mutex<Vec<(u64, bool)>>,
+}
+
+impl Task {
+    fn barrier(&self) -> Key {
+        self.team.barriers[self.barriers_passed.load(Relaxed) % 2].0
+    }
+
+    fn acquire_dependences(&self) {
+        for &(address, writes) in lock(&self.dependences).iter() {
+            hand_off(Acquire, Key::Dependence { address, writes: true });
+            if writes {
+                hand_off(Acquire, Key::Dependence { address, writes: false });
+            }
+        }
+    }
+
+    fn release_to_its_waiters(&self) {
+        let dependences =
+            lock(&self.dependences).clone().into_iter().map(|(address, writes)| Key::Dependence { address, writes });
+        let (group, parent) =
+            (lock(&self.groups).last().map(|it| it.0), self.origin.as_ref().map(|(_, parent)| parent.0));
+        dependences.chain(group).chain(parent).chain([self.barrier()]).for_each(|key| hand_off(Release, key));
+    }
+}
+
+/// An `ompt_data_t`: a word that OpenMP's runtime keeps for the tool, and starts as zero.
+type Data<'a, Value> = Option<&'a mut Option<Box<Value>>>;
+
+#[repr(C)]
+struct Dependence {
+    address: u64,
+    kind: c_int,
+}
+
+extern "C" fn parallel_begin(_task: *const c_void, _frame: *const c_void, team: &mut Option<Box<Arc<Team>>>) {
+    hand_off(Release, team.insert(Box::default()).start.0);
+}
+
+extern "C" fn parallel_end(team: &mut Option<Box<Arc<Team>>>) {
+    *team = None;
+}
+
+extern "C" fn implicit_task(endpoint: c_int, team: Option<&Option<Box<Arc<Team>>>>, task: &mut Option<Box<Task>>) {
+    let new = (endpoint == BEGIN).then(|| {
+        let team = team.and_then(Option::as_deref).cloned().unwrap_or_default();
+        hand_off(Acquire, team.start.0);
+        Box::new(Task { team, ..Task::default() })
+    });
+    let old = std::mem::replace(task, new);
+    // A runtime may leave an ended task's word in a task that it uses again.
+    if endpoint == BEGIN {
+        std::mem::forget(old);
+    }
+}
+
+extern "C" fn sync_region(kind: c_int, endpoint: c_int, _team: *const c_void, task: Option<&Option<Box<Task>>>) {
+    let Some(task) = task.and_then(Option::as_deref) else { return };
+    match (kind, endpoint == BEGIN) {
+        (REDUCTION, _) | (TASKWAIT, true) => {}
+        (TASKWAIT, false) => hand_off(Acquire, task.children.0),
+        (TASKGROUP, true) => lock(&task.groups).push(Arc::default()),
+        (TASKGROUP, false) => lock(&task.groups).pop().into_iter().for_each(|group| hand_off(Acquire, group.0)),
+        (_, true) => hand_off(Release, task.barrier()),
+        (_, false) => {
+            hand_off(Acquire, task.barrier());
+            task.barriers_passed.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+extern "C" fn task_create(parent: Option<&Option<Box<Task>>>, _frame: *const c_void, task: &mut Option<Box<Task>>) {
+    let created = parent.and_then(Option::as_deref).map(|parent| {
+        let creation = Meeting::default();
+        hand_off(Release, creation.0);
+        Box::new(Task {
+            team: parent.team.clone(),
+            barriers_passed: parent.barriers_passed.load(Relaxed).into(),
+            origin: Some((creation, parent.children.clone())),
+            groups: Mutex::new(lock(&parent.groups).last().cloned().into_iter().collect()),
+            ..Task::default()
+        })
+    });
+    std::mem::forget(std::mem::replace(task, created));
+}
+
+unsafe extern "C" fn dependences(task: &Option<Box<Task>>, list: *const Dependence, count: c_int) {
+    if let Some(task) = task.as_ref().filter(|task| count > 0 && task.origin.is_some()) {
+        // SAFETY: the runtime gives `count` of them.
+        let list = unsafe { std::slice::from_raw_parts(list, count as usize) };
+        lock(&task.dependences).extend(list.iter().map(|it| (it.address, it.kind != DEPENDS_IN)));
+    }
+}
+
+extern "C" fn task_schedule(prior: Data<Task>, status: c_int, next: Option<&Option<Box<Task>>>) {
+    if let Some(prior) = prior {
+        match status {
+            TASKWAIT_COMPLETE => prior.take().iter().for_each(|task| task.acquire_dependences()),
+            COMPLETE | CANCELLED | FULFILLED_LATE => prior.take().iter().for_each(|task| task.release_to_its_waiters()),
+            DETACHED | FULFILLED_EARLY => prior.iter().for_each(|task| task.release_to_its_waiters()),
+            // It may go on elsewhere.
+            _ => prior.iter().filter_map(|task| task.origin.as_ref()).for_each(|(own, _)| hand_off(Release, own.0)),
+        }
+    }
+    if let Some((task, (creation, _))) = next.and_then(Option::as_deref).and_then(|it| Some((it, it.origin.as_ref()?)))
+    {
+        hand_off(Acquire, creation.0);
+        task.acquire_dependences();
+    }
+}
+
+/// OpenMP reports a release only once the lock is free, so the next holder waits until that has been recorded.
+static HELD: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+extern "C" fn mutex_acquired(_kind: c_int, id: u64) {
+    let take = || Some(lock(&HELD)).filter(|held| !held.contains(&id)).map(|mut held| held.push(id));
+    while take().is_none() {
+        std::thread::yield_now();
+    }
+    hand_off(Acquire, Key::Address(id));
+}
+
+extern "C" fn mutex_released(_kind: c_int, id: u64) {
+    hand_off(Release, Key::Address(id));
+    lock(&HELD).retain(|held| *held != id);
+}
+
+type SetCallback = extern "C" fn(event: c_int, callback: *const ()) -> c_int;
+
+extern "C" fn initialize(look_up: extern "C" fn(*const c_char) -> Option<SetCallback>) -> c_int {
+    let Some(set) = look_up(c"ompt_set_callback".as_ptr()) else { return 0 };
+    // Each takes the first few of its event's arguments, which the C ABI allows.
+    let callbacks = [
+        (3, parallel_begin as *const ()),
+        (4, parallel_end as *const ()),
+        (5, task_create as *const ()),
+        (6, task_schedule as *const ()),
+        (7, implicit_task as *const ()),
+        (17, mutex_released as *const ()),
+        (18, dependences as *const ()),
+        (23, sync_region as *const ()),
+        (27, mutex_acquired as *const ()),
+    ];
+    callbacks.into_iter().for_each(|(event, callback)| _ = set(event, callback));
+    1
+}
+
+extern "C" fn finalize() {}
+
+#[unsafe(no_mangle)]
+extern "C" fn ompt_start_tool(_version: c_uint, _runtime: *const c_char) -> Box<[usize; 3]> {
+    Box::new([initialize as *const () as usize, finalize as *const () as usize, 0])
+}
