@@ -156,3 +156,26 @@ fn the_example_has_one_race_and_a_fix() {
     assert_eq!(findings(&folder.scabbard("run --format=json a.cu").exits(1).json()).pop().unwrap().1, [6, 18]);
     folder.scabbard("run a.cu -DFIXED").exits(0).says("12 squared is 144");
 }
+
+#[test]
+fn one_option_leaves_out_only_the_pageable_side_of_async_copies() {
+    let source = "int main() { int *device, *pinned, *pageable = new int(1);
+        cudaMalloc(&device, 8), cudaMallocHost(&pinned, 4), *pinned = 1;
+        cudaMemcpyAsync(device, pageable, 4, cudaMemcpyDefault);
+        *pageable = 2;
+        cudaMemcpyAsync(device + 1, pinned, 4, cudaMemcpyDefault);
+        *pinned = 2; }";
+    let folder = Folder::with("a.cu", source);
+    folder.scabbard("instr --device cpu clang a.cu").exits(0);
+    folder.scabbard("trace -t out ./a.out").exits(0);
+    folder.scabbard("verif out").exits(1).says("GH200").says("--ignore-pageable-copies");
+    let caveats = |option: &str| {
+        let report = folder.scabbard(&format!("verif --format json {option} out")).exits(1).json();
+        let has_caveat = report["findings"].as_array().unwrap().iter().map(|it| it["caveat"].is_string());
+        let mut all: Vec<_> = findings(&report).into_iter().map(|(_, lines)| lines).zip(has_caveat).collect();
+        all.sort();
+        all
+    };
+    assert_eq!(caveats(""), [(vec![3, 4], true), (vec![5, 6], false)]);
+    assert_eq!(caveats("--ignore-pageable-copies"), [(vec![5, 6], false)]);
+}

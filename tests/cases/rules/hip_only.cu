@@ -23,4 +23,12 @@ void hip_unregister() {
   PEEK(x);  //@hip_unregister
 }
 
-int main() { return check(hip_pageable_async, hip_upload, hip_unregister); }
+void hip_copy_across() {
+  int* here = zeros(DEVICE);
+  hipSetDevice(PICK(0, 1));
+  int* there = zeros(DEVICE);
+  hipMemcpy(there, here, 4, hipMemcpyDeviceToDevice);  //@hip_copy_across
+  READ(new_stream(), there);                           //@hip_copy_across
+}
+
+int main() { return check(hip_pageable_async, hip_upload, hip_unregister, hip_copy_across); }
