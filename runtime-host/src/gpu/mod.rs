@@ -199,7 +199,9 @@ pub(crate) fn before(state: &mut State, call: Call, description: GpuCall) -> Aft
                 Awaited::Device => Target::Device(device),
                 Awaited::Stream(stream) => Target::Queue(it.queue(state, stream)),
                 Awaited::Claim(stream) => {
-                    vendor::imports(device.vendor).into_iter().for_each(|imports| imports.call_quietly("StreamSynchronize", &[it.get(stream)]));
+                    vendor::imports(device.vendor)
+                        .into_iter()
+                        .for_each(|imports| imports.call_quietly("StreamSynchronize", &[it.get(stream)]));
                     Target::Queue(it.queue(state, stream))
                 }
                 Awaited::Event(event) => Target::Event(it.get(event)),
