@@ -119,10 +119,8 @@ unsafe extern "C" fn __scabbard_foreign(
 unsafe extern "C" fn __scabbard_unmodelled(slot: &ThreadSlot, marker: *const u8, callee: *const c_char) {
     if marker.is_null() {
         // SAFETY: a constant of the plugin's.
-        process::give_up(
-            Position::of_caller(slot),
-            &format!("the call `{}` is not supported", unsafe { copy_text(callee) }),
-        );
+        let callee = unsafe { copy_text(callee) };
+        process::give_up(Position::of_caller(slot), &format!("the call `{callee}` is not supported"));
     }
 }
 

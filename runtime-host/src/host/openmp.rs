@@ -86,21 +86,24 @@ impl Task {
 /// An `ompt_data_t`: a word that OpenMP's runtime keeps for the tool, and starts as zero.
 type Data<'a, Value> = Option<&'a mut Option<Box<Value>>>;
 
+/// Boxed, because only a box's `None` is promised to be zero.
+type TeamData = Option<Box<Arc<Team>>>;
+
 #[repr(C)]
 struct Dependence {
     address: u64,
     kind: c_int,
 }
 
-extern "C" fn parallel_begin(_task: *const c_void, _frame: *const c_void, team: &mut Option<Box<Arc<Team>>>) {
+extern "C" fn parallel_begin(_task: *const c_void, _frame: *const c_void, team: &mut TeamData) {
     hand_off(Release, team.insert(Box::default()).start.0);
 }
 
-extern "C" fn parallel_end(team: &mut Option<Box<Arc<Team>>>) {
+extern "C" fn parallel_end(team: &mut TeamData) {
     *team = None;
 }
 
-extern "C" fn implicit_task(endpoint: c_int, team: Option<&Option<Box<Arc<Team>>>>, task: &mut Option<Box<Task>>) {
+extern "C" fn implicit_task(endpoint: c_int, team: Option<&TeamData>, task: &mut Option<Box<Task>>) {
     let new = (endpoint == BEGIN).then(|| {
         let team = team.and_then(Option::as_deref).cloned().unwrap_or_default();
         hand_off(Acquire, team.start.0);
