@@ -108,6 +108,13 @@ impl Case {
         self.judge(&folder.scabbard("verif --format json out"), false)
     }
 
+    fn check_under_the_gpus_recorder(&self, extension: &str) -> Result<(), Failed> {
+        let (folder, file, include) = self.laid_out(extension);
+        footprints::build(&folder, "gpu", &[&file, &include]);
+        footprints::trace(&folder, "gpu", 1024);
+        self.judge(&folder.scabbard("verif --format json out"), false)
+    }
+
     fn judge(&self, outcome: &Outcome, fixed: bool) -> Result<(), Failed> {
         let report = outcome.json();
         let mut missed = if fixed { Vec::new() } else { self.labels() };
@@ -158,6 +165,9 @@ impl Case {
             if group == "core" {
                 add(extension, "builds for GPUs", Box::new(move |case| case.build_for_gpus(extension)));
                 add(extension, "under the GPU's recorder", Box::new(move |case| case.compare_recorders(extension)));
+            } else if self.values("recorders") == ["both"] {
+                let run = move |case: Case| case.check_under_the_gpus_recorder(extension);
+                add(extension, "under the GPU's recorder", Box::new(run));
             }
         }
         trials

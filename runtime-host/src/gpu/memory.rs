@@ -9,7 +9,7 @@ use scabbard_trace::{Access, Actor, Footprint, Stamp, WorkId, WorkKind};
 
 use super::waits::{Target, Wait};
 use super::work::{self, Issued};
-use super::{After, Context, on_success, symbols, vendor};
+use super::{After, Context, device, on_success, symbols, vendor};
 use crate::calls::Origin;
 use crate::record::allocations::{self, Allocation, Source};
 use crate::thread::State;
@@ -38,9 +38,14 @@ pub(super) fn free(it: Context, pointer: Arg, waits: bool) -> After {
         if succeeded {
             state.end_stretch();
             emit_whole_write(it, state.actor(), &allocation, crate::counters::tick());
-            allocations::remove(&allocation);
+            remove(&allocation);
         }
     })
+}
+
+fn remove(allocation: &Arc<Allocation>) {
+    device::keep_for_pending_work(allocation);
+    allocations::remove(allocation);
 }
 
 /// It changes no byte's state, and need not mark millions of them.
@@ -78,7 +83,7 @@ pub(super) fn free_on_stream(state: &mut State, it: Context, pointer: Arg, strea
     let Some(allocation) = starting_at(it.get(pointer)) else { return on_success(|_| {}) };
     let issued = as_work(state, it, stream, &allocation);
     let Some(imports) = vendor::imports(it.device.vendor).filter(|_| it.call.origin != Origin::Prebuilt) else {
-        return on_success(move |_| _ = allocations::remove(&allocation));
+        return on_success(move |_| remove(&allocation));
     };
     it.call.arguments.answer(0);
     let (mut quarantine, oldest) = (lock(&QUARANTINE), work::oldest_unfinished());

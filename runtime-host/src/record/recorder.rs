@@ -118,6 +118,11 @@ impl Recorder {
         self.regions.private = addresses;
     }
 
+    /// For work that is recorded after it ran: the allocations that have been freed meanwhile, oldest first.
+    pub(crate) fn set_freed(&mut self, allocations: Vec<Arc<Allocation>>) {
+        self.regions.freed = allocations;
+    }
+
     /// The slow path of a site that has a cursor. May move the cursors.
     pub(crate) fn record_and_aim(&mut self, cursor: usize, position: Position, mark: Mark, address: u64, size: u64) {
         let track = self.track(cursor, size);
@@ -308,6 +313,7 @@ impl Recorder {
         }
         self.drafts.clear();
         self.draft_numbers.clear();
+        self.regions.freed.clear();
         self.regions.forget();
     }
 }

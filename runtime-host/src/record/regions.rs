@@ -29,6 +29,8 @@ pub(super) enum Content {
 pub(super) struct Regions {
     /// A kernel's stacks and shared memory.
     pub(super) private: Range<u64>,
+    /// Freed since the work was issued, oldest first. They hide whatever has their addresses now.
+    pub(super) freed: Vec<Arc<Allocation>>,
     cache: Vec<Region>,
     version: u64,
 }
@@ -56,23 +58,29 @@ impl Regions {
         if let Some(addresses) = ignored.iter().find(|addresses| addresses.contains(&address)).cloned() {
             return Region { addresses, content: Content::Ignored };
         }
-        match allocations::find(address) {
+        let hiding = self.freed.iter().take_while(|freed| !freed.addresses.contains(&address));
+        let found = self.freed.get(hiding.clone().count()).cloned().map_or_else(|| allocations::find(address), Ok);
+        let region = match found {
             Ok(allocation) => {
                 Region { addresses: allocation.addresses.clone(), content: Content::Allocation(allocation) }
             }
-            Err(mut gap) => {
-                for other in ignored {
-                    if other.end <= address {
-                        gap.start = gap.start.max(other.end);
-                    } else {
-                        gap.end = gap.end.min(other.start);
-                    }
-                }
-                Region {
-                    addresses: gap,
-                    content: if crate::process::is_quiet() { Content::Ignored } else { Content::Host },
-                }
+            Err(gap) => {
+                let content = if crate::process::is_quiet() { Content::Ignored } else { Content::Host };
+                ignored.iter().fold(Region { addresses: gap, content }, |region, other| region.without(other, address))
             }
+        };
+        hiding.fold(region, |region, freed| region.without(&freed.addresses, address))
+    }
+}
+
+impl Region {
+    /// Keeps the side that holds `address`.
+    fn without(mut self, other: &Range<u64>, address: u64) -> Self {
+        if other.end <= address {
+            self.addresses.start = self.addresses.start.max(other.end);
+        } else {
+            self.addresses.end = self.addresses.end.min(other.start);
         }
+        self
     }
 }

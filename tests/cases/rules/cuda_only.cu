@@ -1,5 +1,6 @@
 // CUDA's own rules, and its driver API.
 // as: cuda
+// recorders: both
 // expect: pairs
 #include <cuda.h>
 

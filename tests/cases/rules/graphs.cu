@@ -1,4 +1,5 @@
 // Graphs, captured and built by hand.
+// recorders: both
 // expect: pairs
 #include "rules.h"
 

@@ -1,5 +1,6 @@
 // HIP's own rules.
 // as: hip
+// recorders: both
 // expect: pairs
 #include "rules.h"
 

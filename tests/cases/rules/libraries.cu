@@ -1,4 +1,5 @@
 // The buffers of vendors' libraries, and annotations. The libraries are stand-ins in assembly, which only succeed.
+// recorders: both
 // expect: pairs
 #include <scabbard.h>
 

@@ -1,4 +1,5 @@
 // Streams, events and waits.
+// recorders: both
 // expect: pairs
 #include <thread>
 

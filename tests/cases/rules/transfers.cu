@@ -1,4 +1,5 @@
 // What both vendors agree on about copies, fills and allocations.
+// recorders: both
 // expect: pairs
 #include "rules.h"
 

@@ -17,7 +17,8 @@ use crate::gpu::symbols::Kernel;
 use crate::gpu::transfers::Transfer;
 use crate::gpu::work::Issued;
 use crate::gpu::{After, vendor};
-use crate::record::{Recorder, allocations};
+use crate::record::Recorder;
+use crate::record::allocations::{self, Allocation};
 use crate::{counters, lock, process, thread};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -38,6 +39,8 @@ pub(super) struct Pending {
 /// Apart from the drain's own lock, so that a launch never waits for a drain.
 static PENDING: LazyLock<Mutex<FxHashMap<QueueId, VecDeque<Pending>>>> = LazyLock::new(Mutex::default);
 static RECORDER: LazyLock<Mutex<Recorder>> = LazyLock::new(Mutex::default);
+/// Allocations that were freed under pending work, each with the newest such work.
+static FREED: Mutex<Vec<(WorkId, Arc<Allocation>)>> = Mutex::new(Vec::new());
 static IN_USE: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn follow(pending: Pending) {
@@ -102,8 +105,22 @@ fn take_signed() -> Vec<Pending> {
 pub(crate) fn drain() {
     if IN_USE.load(Relaxed) {
         let mut recorder = lock(&RECORDER);
-        take_signed().into_iter().for_each(|work| work.conclude(&mut recorder));
+        let mut freed = lock(&FREED);
+        for work in take_signed() {
+            let since = freed.iter().filter(|(newest, _)| work.issued.id <= *newest);
+            recorder.set_freed(since.map(|(_, allocation)| allocation.clone()).collect());
+            work.conclude(&mut recorder);
+        }
+        let oldest = lock(&PENDING).values().filter_map(|queue| Some(queue.front()?.issued.id)).min();
+        freed.retain(|(newest, _)| oldest.is_some_and(|oldest| oldest <= *newest));
     }
+}
+
+/// Records hold addresses, which must still lead to this allocation when pending work's arrive.
+pub(crate) fn keep_for_pending_work(allocation: &Arc<Allocation>) {
+    let mut freed = lock(&FREED);
+    let newest = lock(&PENDING).values().filter_map(|queue| Some(queue.back()?.issued.id)).max();
+    freed.extend(newest.map(|newest| (newest, allocation.clone())));
 }
 
 pub(crate) extern "C" fn finish_work_in_flight() {

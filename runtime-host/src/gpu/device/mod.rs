@@ -11,5 +11,5 @@ mod pinned;
 mod records;
 
 pub(super) use arena::{forget_device, stream_ends};
-pub(super) use drain::{drain, finish_work_in_flight, follow_transfers};
+pub(super) use drain::{drain, finish_work_in_flight, follow_transfers, keep_for_pending_work};
 pub(super) use launch::launch;
