@@ -1,9 +1,11 @@
-//! What the CPU device shares with retargeted kernels (`cpu-device/retarget/builtins/threads.c` mirrors these), and
+//! What the CPU device shares with retargeted kernels (`cpu-device/retarget/builtins/scheduler.h` mirrors these), and
 //! with the tracing layer.
 
 use std::ffi::{c_char, c_void};
 
 pub const MAX_DEVICES: usize = 4;
+/// Scratch memory for cooperative groups, just below a block's own.
+pub const RESERVED_SHARED_BYTES: usize = 1024;
 
 /// One translation unit's device code. It takes the place of the fat binary.
 #[repr(C)]
@@ -13,6 +15,8 @@ pub struct Image {
     pub variables: *const Variable,
     /// For relocatable code, where to store the offset of its part of a block's shared memory. Otherwise null.
     pub shared_start: *mut u64,
+    /// Such as `sm_80`.
+    pub architecture: *const c_char,
     pub kernel_count: u32,
     pub variable_count: u32,
     pub warp_size: u32,
@@ -33,6 +37,9 @@ pub struct Kernel {
     pub entry: KernelEntry,
     pub parameters: *const Parameter,
     pub parameter_count: u32,
+    /// These two are only for the program to ask about.
+    pub static_shared_bytes: u32,
+    pub most_threads: u32,
 }
 
 /// A place in a kernel's packed arguments.
@@ -61,6 +68,10 @@ pub struct Block {
     pub dynamic_shared: *mut u8,
     /// What each thread gave to its latest warp operation.
     pub exchanged: *const u64,
+    /// Sixteen counters.
+    pub named_barriers: *mut u32,
+    /// Zeros at the start of a launch, which all its blocks share. Null if they cannot all be resident at once.
+    pub grid_workspace: *mut u32,
     pub next_thread: u32,
     pub device: u32,
 }
@@ -85,8 +96,11 @@ pub enum Pause {
     /// The same, but lanes that are polling are left behind: they may be waiting for this one.
     Converge,
     Poll,
-    /// The kernel failed. The value is a message.
+    /// The thread ends here.
+    Exit,
+    /// With these two the kernel fails. The value is a message.
     Trap,
+    Assertion,
     /// The kernel reached something that the CPU device lacks. The value is a message.
     Unsupported,
 }
@@ -97,7 +111,7 @@ pub enum Outcome {
     Completed,
     /// It stopped early, and the program goes on.
     Stopped,
-    /// The program cannot go on, and exits as soon as `end` returns.
+    /// Nothing more can be checked. The program may exit as soon as `end` returns.
     Fatal,
 }
 
@@ -108,6 +122,8 @@ pub struct Observer {
     pub context: usize,
     /// The range holds the work's stacks, arguments and shared memory.
     pub begin: extern "C" fn(context: usize, private_start: u64, private_end: u64),
+    /// The heap of device code has gained these addresses for good. With a size of zero, it is done with them.
+    pub heap_changed: extern "C" fn(context: usize, start: u64, size: u64),
     /// `why` is empty if the work completed.
     pub end: unsafe extern "C" fn(context: usize, outcome: Outcome, why: *const c_char),
 }

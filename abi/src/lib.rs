@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cpu;
+pub mod filter;
 pub mod gpu;
 mod mark;
 
@@ -11,9 +12,11 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 pub use mark::{Atomicity, Handoff, Mark, MarkKind};
 
-pub const REGISTER_MODULE: &str = "__scabbard_register_module_1";
+pub const REGISTER_MODULE: &str = "__scabbard_register_module_2";
 /// The directories, separated by colons, whose headers are not the user's own code.
 pub const LIBRARY_PATHS_VARIABLE: &str = "SCABBARD_LIBRARY_PATHS";
+/// The same for directories whose sources are not either.
+pub const LIBRARY_SOURCES_VARIABLE: &str = "SCABBARD_LIBRARY_SOURCES";
 
 /// Set while compiling for the CPU device with relocatable device code.
 pub const RELOCATABLE_VARIABLE: &str = "SCABBARD_RELOCATABLE";

@@ -63,8 +63,12 @@ pub enum BoxLayout {
 }
 
 impl BoxLayout {
-    /// The target, the source and the shape. `None` if either side is a texture's array.
-    pub fn read(self, word: impl Fn(u64) -> u64) -> Option<(Strides, Strides, Shape)> {
+    /// The target, the source and the shape. `None` if either side is a texture's array whose layout is not known.
+    /// The CPU device's are known: `word_at` reads their descriptions, which `builtins/texture.h` lays out.
+    pub fn read(self, word: impl Fn(u64) -> u64, word_at: Option<impl Fn(u64) -> u64>) -> Option<(Strides, Strides, Shape)> {
+        let array = |at: u64| word_at.as_ref().map(|word_at| [0, 1, 2, 3, 4].map(|it| word_at(word(at) + 8 * it)));
+        // Along a row, an array counts in texels.
+        let unit = |at: u64| if word(at) == 0 { Some(1) } else { array(at).map(|words| words[4]) };
         // `CUmemorytype`, and then the host's pointer, the device's, and an array.
         let pointer = |kind: u64| match word(kind) as u32 {
             1 => Some(word(kind + 1)),
@@ -73,8 +77,9 @@ impl BoxLayout {
         };
         let side = |at: u64| match self {
             Self::Runtime => {
-                let position = [word(at + 1), word(at + 2), word(at + 3)];
-                (word(at) == 0).then(|| Strides::of_pitched_pointer(|index| word(at + 4 + index)).at(position))
+                let position = [word(at + 1).wrapping_mul(unit(at)?), word(at + 2), word(at + 3)];
+                let words = if word(at) == 0 { [4, 5, 6, 7, 7].map(|it| word(at + it)) } else { array(at)? };
+                Some(Strides::of_pitched_pointer(|index| words[index as usize]).at(position))
             }
             Self::Driver2D => Some(Strides::flat(pointer(at + 2)?, word(at + 6)).at([word(at), word(at + 1), 0])),
             Self::Driver3D => {
@@ -83,7 +88,10 @@ impl BoxLayout {
             }
         };
         let (target, shape) = match self {
-            Self::Runtime => (8, Shape::of_extent(|index| word(16 + index))),
+            Self::Runtime => {
+                let width = word(16).wrapping_mul(unit(0)?.max(unit(8)?));
+                (8, Shape { width, ..Shape::of_extent(|index| word(16 + index)) })
+            }
             Self::Driver2D => (7, Shape::flat(word(14), word(15))),
             Self::Driver3D => (11, Shape::of_extent(|index| word(22 + index))),
         };

@@ -153,6 +153,7 @@ const OPERATIONS: &[(&str, Operation)] = &[
          *DeviceGetAttribute *SetDeviceFlags *RuntimeGetVersion *DriverGetVersion *MemGetInfo *MemAdvise *MemPrefetchAsync \
          *DeviceGetStreamPriorityRange *EventElapsedTime *FuncSetAttribute *FuncSetCacheConfig *DeviceSetCacheConfig \
          *DeviceSetLimit *ProfilerStart *ProfilerStop *DeviceEnablePeerAccess *DeviceDisablePeerAccess \
+         *StreamSetAttribute cudaCtxResetPersistingL2Cache cudaMemAdvise_v2 cudaMemPrefetchAsync_v2 \
          *MemPoolSetAttribute *MemPoolTrimTo *StreamAttachMemAsync cuInit cuEventElapsedTime",
         Nothing { out: None },
     ),

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, CommandFactory, Parser, ValueEnum};
 
 /// A race checker for programs that use GPUs.
 #[derive(Parser)]
@@ -21,6 +21,10 @@ pub(crate) enum Command {
         device: Option<Device>,
         #[command(flatten)]
         report: ReportOptions,
+        #[command(flatten)]
+        libraries: LibraryOptions,
+        #[command(flatten)]
+        filters: FilterOptions,
         /// Sources and clang flags; then `--` and the program's own arguments
         #[arg(required = true, value_name = "SOURCE")]
         words: Vec<OsString>,
@@ -30,6 +34,8 @@ pub(crate) enum Command {
         /// Where kernels will run
         #[arg(long, default_value = "gpu")]
         device: Device,
+        #[command(flatten)]
+        libraries: LibraryOptions,
         #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER ARGS")]
         command: Vec<OsString>,
     },
@@ -38,6 +44,8 @@ pub(crate) enum Command {
         /// [default: PROGRAM.scabbard.trace]
         #[arg(long, short, short_alias = 'o', env = scabbard_trace::TRACE_FILE_VARIABLE, value_name = "FILE")]
         trace_file: Option<PathBuf>,
+        #[command(flatten)]
+        filters: FilterOptions,
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
@@ -71,6 +79,36 @@ pub(crate) struct ReportOptions {
     pub(crate) ignore_pageable_copies: bool,
 }
 
+#[derive(Args)]
+pub(crate) struct LibraryOptions {
+    /// Report code under this folder at the line that called it
+    #[arg(long, value_name = "FOLDER", value_parser = existing_folder)]
+    pub(crate) library_path: Vec<PathBuf>,
+}
+
+fn existing_folder(path: &str) -> std::io::Result<PathBuf> {
+    std::fs::read_dir(path).and_then(|_| std::fs::canonicalize(path))
+}
+
+#[derive(Args)]
+pub(crate) struct FilterOptions {
+    /// Check only the accesses made in these files or folders
+    #[arg(long, value_name = "PATTERN")]
+    pub(crate) only_file: Vec<String>,
+    /// Leave out the accesses made in these files or folders
+    #[arg(long, value_name = "PATTERN")]
+    pub(crate) skip_file: Vec<String>,
+    /// Check only these kernels
+    #[arg(long, value_name = "PATTERN")]
+    pub(crate) only_kernel: Vec<String>,
+    /// Leave out these kernels
+    #[arg(long, value_name = "PATTERN")]
+    pub(crate) skip_kernel: Vec<String>,
+    /// Record nothing until the program calls scabbard_start_recording()
+    #[arg(long)]
+    pub(crate) start_stopped: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
     Text,
@@ -84,17 +122,21 @@ pub(crate) fn parse() -> Command {
 
 /// `run` takes its own options anywhere among the compiler's, which clap cannot tell apart.
 fn own_options_first(words: Vec<OsString>) -> Vec<OsString> {
+    let mut command = Command::command();
+    command.build();
+    let options: Vec<_> = command.find_subcommand("run").expect("it is a subcommand").get_arguments().collect();
     let mut words = words.into_iter();
     let (mut own, mut rest): (Vec<_>, Vec<_>) = (words.by_ref().take(2).collect(), vec!["--".into()]);
     while let Some(word) = words.next() {
         let text = word.to_string_lossy().into_owned();
-        match text.split_once('=').map_or(&*text, |(name, _)| name) {
-            "--" => rest.extend([word].into_iter().chain(words.by_ref())),
-            "-h" | "--help" | "--ignore-pageable-copies" => own.push(word),
-            "--device" | "--format" | "--output" => {
-                own.extend([word].into_iter().chain(words.by_ref().take(usize::from(!text.contains('=')))));
+        let name = text.split('=').next().and_then(|name| name.strip_prefix("--")).or((text == "-h").then_some("help"));
+        match options.iter().find(|option| name.is_some() && option.get_long() == name) {
+            _ if text == "--" => rest.extend([word].into_iter().chain(words.by_ref())),
+            Some(option) => {
+                let has_next = option.get_action().takes_values() && !text.contains('=');
+                own.extend([word].into_iter().chain(words.by_ref().take(has_next.into())));
             }
-            _ => rest.push(word),
+            None => rest.push(word),
         }
     }
     [own, rest].concat()

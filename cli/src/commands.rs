@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use scabbard_api::Vendor;
 use scabbard_verifier::{Options, Report};
 
-use crate::arguments::{Command, Device, Format, ReportOptions};
+use crate::arguments::{Command, Device, Format, LibraryOptions, ReportOptions};
 use crate::compile::{self, Compiler, Invocation, Toolkit};
 use crate::program::{self, Output};
 use crate::report::{self, Stream};
@@ -16,7 +16,7 @@ use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS};
 
 pub(crate) fn execute(command: Command) -> Result<u8> {
     match command {
-        Command::Run { device, report, words } => {
+        Command::Run { device, report, libraries, filters, words } => {
             let mut parts = words.splitn(2, |word| word == "--");
             let (compiler_words, arguments) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
             // A JSON report on standard output has that stream to itself.
@@ -24,19 +24,28 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 ReportOptions { format: Format::Json, output: None, .. } => (Stream::Stdout, Output::ToStderr),
                 _ => (Stream::Stderr, Output::Unchanged),
             };
-            conclude(&report, stream, compiler_words, || run(device, compiler_words, arguments, output, &report))
+            conclude(&report, stream, compiler_words, || {
+                let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+                let program = build_to_run(device, compiler_words, &libraries, folder.path())?;
+                let trace = program.with_added_extension("trace");
+                let status = program::trace(&[&[program.into()], arguments].concat(), &trace, &filters, output)?;
+                if !status.success() {
+                    eprintln!("scabbard: the program ended with {status}");
+                }
+                verify(&[trace], &report)
+            })
         }
-        Command::Instr { device, command } => {
+        Command::Instr { device, libraries, command } => {
             let (compiler, words) = match compile::translate(&command[0], &command[1..]) {
                 Some(translated) => (Compiler::find()?, translated?),
                 None => (Compiler::named(command[0].as_ref())?, command[1..].to_vec()),
             };
-            compile::build(device, &compiler, &Invocation::parse(&words)?)?;
+            compile::build(device, &compiler, &Invocation::parse(&words)?, &libraries)?;
             Ok(CLEAN)
         }
-        Command::Trace { trace_file, command } => {
+        Command::Trace { trace_file, filters, command } => {
             let trace = trace_file.unwrap_or_else(|| scabbard_trace::default_trace_path(command[0].as_ref()));
-            Ok(program::exit_code(program::trace(&command, &trace, Output::Unchanged)?))
+            Ok(program::exit_code(program::trace(&command, &trace, &filters, Output::Unchanged)?))
         }
         Command::Verif { report, traces } => conclude(&report, Stream::Stdout, &traces, || verify(&traces, &report)),
         Command::Locate { toolkit } => {
@@ -74,29 +83,18 @@ fn conclude(
     })
 }
 
-fn run(
-    device: Option<Device>,
-    compiler_words: &[OsString],
-    arguments: &[OsString],
-    output: Output,
-    options: &ReportOptions,
-) -> Result<Report> {
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let mut invocation = Invocation::parse(compiler_words)?;
-    let program = invocation.prepare_to_run(folder.path())?;
+/// Returns the program's path.
+fn build_to_run(device: Option<Device>, words: &[OsString], libraries: &LibraryOptions, folder: &Path) -> Result<PathBuf> {
+    let mut invocation = Invocation::parse(words)?;
+    let program = invocation.prepare_to_run(folder)?;
     let has_gpu = invocation.vendors().any(compile::has_gpu);
     let needs_a_gpu = device == Some(Device::Gpu) && invocation.vendors().next().is_some();
     ensure!(has_gpu || !needs_a_gpu, "this machine has no GPU for this program: use `--device cpu`");
-    compile::build(device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }), &Compiler::find()?, &invocation)?;
+    compile::build(device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }), &Compiler::find()?, &invocation, libraries)?;
     if device.is_none() {
         eprintln!("scabbard: running on {}", if has_gpu { "the GPU" } else { "the CPU device, since there is no GPU" });
     }
-    let trace = program.with_added_extension("trace");
-    let status = program::trace(&[&[program.into()], arguments].concat(), &trace, output)?;
-    if !status.success() {
-        eprintln!("scabbard: the program ended with {status}");
-    }
-    verify(&[trace], options)
+    Ok(program)
 }
 
 fn verify(traces: &[PathBuf], options: &ReportOptions) -> Result<Report> {

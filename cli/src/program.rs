@@ -6,7 +6,10 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
+use scabbard_abi::filter;
 use scabbard_trace::{TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE};
+
+use crate::arguments::FilterOptions;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Output {
@@ -14,7 +17,7 @@ pub(crate) enum Output {
     ToStderr,
 }
 
-pub(crate) fn trace(command: &[OsString], trace: &Path, output: Output) -> Result<ExitStatus> {
+pub(crate) fn trace(command: &[OsString], trace: &Path, filters: &FilterOptions, output: Output) -> Result<ExitStatus> {
     // Finding this out after a long run would waste it.
     scabbard_trace::remove_traces(trace)
         .and_then(|()| std::fs::File::create_new(trace))
@@ -23,6 +26,14 @@ pub(crate) fn trace(command: &[OsString], trace: &Path, output: Output) -> Resul
 
     let mut process = Command::new(&command[0]);
     process.args(&command[1..]).env(TRACE_FILE_VARIABLE, std::path::absolute(trace)?).env(TRACE_GROUP_VARIABLE, "1");
+    let lists = [
+        (filter::ONLY_FILES, &filters.only_file),
+        (filter::SKIP_FILES, &filters.skip_file),
+        (filter::ONLY_KERNELS, &filters.only_kernel),
+        (filter::SKIP_KERNELS, &filters.skip_kernel),
+    ];
+    process.envs(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name, list.join("\n"))));
+    process.envs(filters.start_stopped.then_some((filter::START_STOPPED, "1")));
     if output == Output::ToStderr {
         process.stdout(std::io::stderr());
     }

@@ -96,6 +96,14 @@ impl Builder {
         Value(llvm!(LLVMBuildExtractElement(self.raw, vector.0, self.module.u32(index).0, UNNAMED)))
     }
 
+    pub fn with_field(&self, record: Value, index: u32, field: Value) -> Value {
+        Value(llvm!(LLVMBuildInsertValue(self.raw, record.0, field.0, index, UNNAMED)))
+    }
+
+    pub fn shift_down(&self, value: Value, bits: u64) -> Value {
+        Value(llvm!(LLVMBuildLShr(self.raw, value.0, value.ty().constant(bits).0, UNNAMED)))
+    }
+
     pub fn select(&self, condition: Value, then: Value, otherwise: Value) -> Value {
         Value(llvm!(LLVMBuildSelect(self.raw, condition.0, then.0, otherwise.0, UNNAMED)))
     }
@@ -124,11 +132,14 @@ impl Builder {
     /// Converts among integers and pointers of any size, extending with zeros. Other types keep their bits.
     pub fn convert(&self, value: Value, to: Type) -> Value {
         let from = value.ty();
+        let same_size = |ty| self.module.int(8 * self.module.stored_size(ty) as u32);
         Value(llvm!(match (from.is_pointer(), to.is_pointer()) {
             (true, _) => LLVMBuildPointerCast(self.raw, value.0, to.0, UNNAMED),
             (false, true) => LLVMBuildIntToPtr(self.raw, value.0, to.0, UNNAMED),
             _ if from.is_integer() && to.is_integer() => LLVMBuildIntCast2(self.raw, value.0, to.0, 0, UNNAMED),
-            _ => LLVMBuildBitCast(self.raw, value.0, to.0, UNNAMED),
+            _ if from == to => value.0,
+            _ if same_size(from) == same_size(to) => LLVMBuildBitCast(self.raw, value.0, to.0, UNNAMED),
+            _ => self.convert(self.convert(self.convert(value, same_size(from)), same_size(to)), to).0,
         }))
     }
 }

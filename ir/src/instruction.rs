@@ -60,6 +60,10 @@ impl Value {
         matches!(self.opcode(), Some(Opcode::LLVMLoad | Opcode::LLVMStore)) && llvm!(LLVMGetVolatile(self.0)) != 0
     }
 
+    pub fn make_volatile(self) {
+        llvm!(LLVMSetVolatile(self.0, 1));
+    }
+
     pub fn is_call(self) -> bool {
         matches!(self.opcode(), Some(Opcode::LLVMCall | Opcode::LLVMInvoke))
     }

@@ -32,7 +32,7 @@ pub use loops::CountedLoop;
 pub use module::Module;
 pub use passes::{PassBuilder, Passes, PluginInfo};
 pub use types::Type;
-pub use value::Value;
+pub use value::{InlineAssembly, Value};
 
 fn c_string(text: &str) -> std::ffi::CString {
     std::ffi::CString::new(text).expect("names hold no NUL")

@@ -24,12 +24,16 @@ impl Module {
         llvm!(LLVMGetModuleContext(self.0))
     }
 
-    /// Reads bitcode into a new module, which can be linked into this one.
+    /// Reads bitcode or text into a new module, which can be linked into this one.
     pub fn parse_sibling(self, bytes: &[u8]) -> Result<Self, String> {
         let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), c"".as_ptr()));
         let (mut module, mut message) = (null_mut(), null_mut());
+        // Text cannot be read without its names, which clang discards.
+        let discarded = llvm!(LLVMContextShouldDiscardValueNames(self.context()));
+        llvm!(LLVMContextSetDiscardValueNames(self.context(), 0));
         let failed =
             llvm!(llvm_sys::ir_reader::LLVMParseIRInContext2(self.context(), buffer, &mut module, &mut message));
+        llvm!(LLVMContextSetDiscardValueNames(self.context(), discarded));
         llvm!(LLVMDisposeMemoryBuffer(buffer));
         if failed != 0 { Err(take_message(message)) } else { Ok(Self(module)) }
     }
@@ -41,6 +45,10 @@ impl Module {
         llvm!(shim::scabbard_erase_named_metadata(other));
         let failed = llvm!(llvm_sys::linker::LLVMLinkModules2(self.0, other.0));
         if failed != 0 { Err("two modules would not link".into()) } else { Ok(()) }
+    }
+
+    pub fn erase(self) {
+        llvm!(LLVMDisposeModule(self.0));
     }
 
     pub fn take_target_of(self, other: Self) {

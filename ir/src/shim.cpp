@@ -157,8 +157,6 @@ Text scabbard_sync_scope(LLVMValueRef instruction) {
   return text(atomic->getContext().getSyncScopeName(scope).value_or(""));
 }
 
-Text scabbard_inline_assembly(LLVMValueRef value) { return text(unwrap<InlineAsm>(value)->getAsmString()); }
-
 Text scabbard_location_file(LLVMMetadataRef location) { return text(unwrap<DILocation>(location)->getFilename()); }
 
 Text scabbard_location_directory(LLVMMetadataRef location) {

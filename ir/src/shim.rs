@@ -43,7 +43,6 @@ unsafe extern "C" {
     pub(crate) fn scabbard_call_only_reads(call: LLVMValueRef, argument: c_uint) -> bool;
     pub(crate) fn scabbard_call_touches_arguments(call: LLVMValueRef) -> bool;
     pub(crate) fn scabbard_sync_scope(instruction: LLVMValueRef) -> Text;
-    pub(crate) fn scabbard_inline_assembly(value: LLVMValueRef) -> Text;
     pub(crate) fn scabbard_location_file(location: LLVMMetadataRef) -> Text;
     pub(crate) fn scabbard_location_directory(location: LLVMMetadataRef) -> Text;
     pub(crate) fn scabbard_location_function(location: LLVMMetadataRef) -> Text;

@@ -8,6 +8,12 @@ use crate::Value;
 #[repr(transparent)]
 pub struct Type(pub(crate) LLVMTypeRef);
 
+impl std::fmt::Display for Type {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&crate::module::take_message(llvm!(LLVMPrintTypeToString(self.0))))
+    }
+}
+
 impl Type {
     pub fn is_void(self) -> bool {
         llvm!(LLVMGetTypeKind(self.0)) == LLVMVoidTypeKind
@@ -33,6 +39,13 @@ impl Type {
     pub fn lanes(self) -> Option<(Self, u32)> {
         (llvm!(LLVMGetTypeKind(self.0)) == LLVMVectorTypeKind)
             .then(|| llvm!((Self(LLVMGetElementType(self.0)), LLVMGetVectorSize(self.0))))
+    }
+
+    /// A struct's. Empty for any other type.
+    pub fn fields(self) -> Vec<Self> {
+        let is_struct = llvm!(LLVMGetTypeKind(self.0)) == LLVMStructTypeKind;
+        let count = if is_struct { llvm!(LLVMCountStructElementTypes(self.0)) } else { 0 };
+        (0..count).map(|index| Self(llvm!(LLVMStructGetTypeAtIndex(self.0, index)))).collect()
     }
 
     pub fn address_space(self) -> Option<u32> {

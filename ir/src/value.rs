@@ -9,6 +9,12 @@ use crate::{Opcode, Type, list};
 #[repr(transparent)]
 pub struct Value(pub(crate) LLVMValueRef);
 
+pub struct InlineAssembly {
+    pub text: String,
+    pub constraints: String,
+    pub is_volatile: bool,
+}
+
 impl Value {
     pub(crate) fn maybe(raw: LLVMValueRef) -> Option<Self> {
         (!raw.is_null()).then_some(Self(raw))
@@ -70,8 +76,13 @@ impl Value {
             .then(|| llvm!(Text { data: LLVMGetAsString(self.0, &mut size).cast(), size }.bytes().to_vec()))
     }
 
-    pub fn as_inline_assembly(self) -> Option<String> {
-        (self.kind() == LLVMInlineAsmValueKind).then(|| llvm!(shim::scabbard_inline_assembly(self.0).string()))
+    pub fn as_inline_assembly(self) -> Option<InlineAssembly> {
+        (self.kind() == LLVMInlineAsmValueKind).then_some(())?;
+        let [text, constraints] = [LLVMGetInlineAsmAsmString, LLVMGetInlineAsmConstraintString].map(|get| {
+            let mut size = 0;
+            llvm!(Text { data: get(self.0, &mut size).cast(), size }.string())
+        });
+        Some(InlineAssembly { text, constraints, is_volatile: llvm!(LLVMGetInlineAsmHasSideEffects(self.0)) != 0 })
     }
 
     /// Once for each use.

@@ -7,7 +7,7 @@ use scabbard_ir::{AttributeSite, Builder, Value};
 use crate::marks::Access;
 use crate::privacy::Privacy;
 use crate::side::Side;
-use crate::{calls, handoffs, intrinsics};
+use crate::{assembly, calls, handoffs, intrinsics};
 
 pub(crate) fn mark_all(functions: &[Value], side: Side) {
     let has_fences = functions.iter().flat_map(|it| it.instructions()).any(|it| handoffs::is_release_fence(it, side));
@@ -43,7 +43,7 @@ fn accesses(instruction: Value, side: Side, builder: &Builder) -> Vec<Access> {
         Some(LLVMLoad) => (load_kind(instruction), instruction.operand(0), instruction),
         Some(LLVMStore) => (MarkKind::Store, instruction.operand(1), instruction.operand(0)),
         Some(LLVMAtomicRMW | LLVMAtomicCmpXchg) => (MarkKind::Update, instruction.operand(0), instruction.operand(1)),
-        Some(LLVMCall | LLVMInvoke) => return accesses_of_call(instruction, builder),
+        Some(LLVMCall | LLVMInvoke) => return accesses_of_call(instruction, side, builder),
         _ => return Vec::new(),
     };
     let size = if value.ty().is_scalable() {
@@ -55,7 +55,10 @@ fn accesses(instruction: Value, side: Side, builder: &Builder) -> Vec<Access> {
     vec![Access::new(Mark { kind, atomicity: side.atomicity(instruction) }, pointer, size)]
 }
 
-fn accesses_of_call(call: Value, builder: &Builder) -> Vec<Access> {
+fn accesses_of_call(call: Value, side: Side, builder: &Builder) -> Vec<Access> {
+    if let Some(text) = call.called().as_inline_assembly().filter(|_| side == Side::Nvptx) {
+        return assembly::accesses(call, &text, builder);
+    }
     if let Some(intrinsic) = call.callee().filter(|callee| callee.is_intrinsic()) {
         return intrinsics::accesses(call, &intrinsic.name(), builder);
     }

@@ -1,13 +1,12 @@
-//! Emits source positions as `scabbard_abi::Frame`s, and tells the user's code from library code.
+//! Emits source positions as `scabbard_abi::Frame`s.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use scabbard_abi::LIBRARY_PATHS_VARIABLE;
 use scabbard_abi::gpu::FrameText;
 use scabbard_ir::{Location, Module, Value};
 
-const SYSTEM_PATHS: [&str; 5] = ["/usr/include", "/usr/lib", "/usr/local/include", "/usr/local/cuda", "/opt/rocm"];
+use crate::libraries::{Libraries, resolved};
 
 struct File {
     path: PathBuf,
@@ -16,32 +15,22 @@ struct File {
 
 pub(crate) struct Frames {
     module: Module,
-    library_paths: Vec<PathBuf>,
+    libraries: Libraries,
     files: HashMap<PathBuf, File>,
     texts: HashMap<String, Value>,
     frames: HashMap<Location, Value>,
 }
 
-/// Header paths are full of `..` and links. A file that is gone keeps the name it had.
-fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
 impl Frames {
     pub(crate) fn new(module: Module) -> Self {
-        let given = std::env::var_os(LIBRARY_PATHS_VARIABLE).unwrap_or_default();
-        let paths = std::env::split_paths(&given).chain(SYSTEM_PATHS.map(PathBuf::from));
-        let library_paths = paths.filter(|path| !path.as_os_str().is_empty()).map(|path| resolved(&path)).collect();
-        Self { module, library_paths, files: HashMap::new(), texts: HashMap::new(), frames: HashMap::new() }
+        let libraries = Libraries::new(module.source_name().as_ref());
+        Self { module, libraries, files: HashMap::new(), texts: HashMap::new(), frames: HashMap::new() }
     }
 
     fn file(&mut self, location: Location) -> &File {
         self.files.entry(location.path()).or_insert_with_key(|path| {
             let path = resolved(path);
-            // The file being compiled is the user's, wherever it lies.
-            let is_the_source = path == resolved(self.module.source_name().as_ref());
-            let library = !is_the_source && self.library_paths.iter().any(|root| path.starts_with(root));
-            File { path, library }
+            File { library: self.libraries.holds(&path), path }
         })
     }
 

@@ -54,8 +54,12 @@ pub(crate) fn instrument(instruction: Value, side: Side, has_fences: bool) {
         _ => (write, read, Some(instruction.operand(0))),
     };
     for (handoff, builder) in [(before, Builder::before(instruction)), (after, Builder::after(instruction))] {
-        let (Some(handoff), module) = (handoff, builder.module) else { continue };
-        let address = address.map_or(module.null(), |address| builder.convert(address, module.pointer()));
-        builder.call_named("__scabbard_handoff", module.void(), &[module.u32(handoff as u32), address]);
+        handoff.into_iter().for_each(|handoff| insert(handoff, address, &builder));
     }
+}
+
+pub(crate) fn insert(handoff: Handoff, address: Option<Value>, builder: &Builder) {
+    let module = builder.module;
+    let address = address.map_or(module.null(), |address| builder.convert(address, module.pointer()));
+    builder.call_named("__scabbard_handoff", module.void(), &[module.u32(handoff as u32), address]);
 }

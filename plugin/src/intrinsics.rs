@@ -35,11 +35,15 @@ pub(crate) fn accesses(call: Value, name: &str, builder: &Builder) -> Vec<Access
     } else {
         let takes_a_pointer = call.arguments().iter().any(|argument| argument.ty().is_pointer());
         if takes_a_pointer && call.may_touch_arguments() && !is(HARMLESS) {
-            let arguments = [lower::thread_slot(builder), module.add_text(&format!("llvm.{name}"))];
-            builder.call_named("__scabbard_unsupported", module.void(), &arguments);
+            report_unsupported(&format!("llvm.{name}"), builder);
         }
         Vec::new()
     }
+}
+
+pub(crate) fn report_unsupported(what: &str, builder: &Builder) {
+    let arguments = [lower::thread_slot(builder), builder.module.add_text(what)];
+    builder.call_named("__scabbard_unsupported", builder.module.void(), &arguments);
 }
 
 fn copy(call: Value, builder: &Builder) -> Vec<Access> {

@@ -29,7 +29,7 @@ fn limit_registers(kernel: Value) {
     let instructions = kernel.instructions();
     let calls_out = |it: &Value| leaves_function(*it) && it.callee().is_none_or(Value::is_declaration);
     let uses_grid_barrier = |call: &Value| {
-        let text = call.called().as_inline_assembly().unwrap_or_else(|| call.called().name());
+        let text = call.called().as_inline_assembly().map_or_else(|| call.called().name(), |it| it.text);
         text.contains("envreg")
     };
     let limit = match kernel.text_attribute("nvvm.maxntid") {

@@ -4,6 +4,7 @@
 //! the source says so. The marks survive inlining, which gives them their inline chains, and are lowered last.
 
 mod accesses;
+mod assembly;
 mod calls;
 mod cpu_image;
 mod device;
@@ -13,6 +14,7 @@ mod handoffs;
 mod hoist;
 mod intrinsics;
 mod kernels;
+mod libraries;
 mod lower;
 mod marks;
 mod privacy;

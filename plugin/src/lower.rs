@@ -65,6 +65,10 @@ impl Lowering<'_> {
     }
 
     fn inherited_caller(&mut self) -> Value {
+        // What the stream's thread ran before has nothing to do with this kernel.
+        if self.function.name().starts_with(scabbard_retarget::ENTRY_PREFIX) {
+            return self.function.module().null();
+        }
         let slot = self.slot();
         *self.inherited_caller.get_or_insert_with(|| Builder::after(slot).load(slot.ty(), slot))
     }

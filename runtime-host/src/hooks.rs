@@ -15,7 +15,7 @@ use crate::thread::{Thread, with_state};
 use crate::{calls, gpu, log, process};
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_register_module_1(source: *const c_char, already_optimised: u32) {
+unsafe extern "C" fn __scabbard_register_module_2(source: *const c_char, already_optimised: u32) {
     process::start();
     with_state(|_| {
         // SAFETY: a constant of the plugin's.

@@ -12,12 +12,15 @@ pub(super) fn folder() -> Option<PathBuf> {
     Some(named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("scabbard"))
 }
 
+pub(super) fn lasting_folder() -> Result<PathBuf> {
+    Ok(folder().context("there is no home folder: set XDG_CACHE_HOME")?.join("files"))
+}
+
 /// A file with this content. Dependency files name it, so it must outlast the command, and never change.
 pub(super) fn lasting_file(name: &str, content: &[u8]) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     content.hash(&mut hasher);
-    let cache = folder().context("there is no home folder: set XDG_CACHE_HOME")?;
-    let folder = cache.join(format!("files/{:016x}", hasher.finish()));
+    let folder = lasting_folder()?.join(format!("{:016x}", hasher.finish()));
     let path = folder.join(name);
     if !path.exists() {
         let write = || {

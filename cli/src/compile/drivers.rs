@@ -96,7 +96,8 @@ const NVCC: &[(&str, Meaning)] = &[
     ),
 ];
 
-/// Not a flag of clang's: `Invocation` takes it out.
+/// These are not flags of clang's: `Invocation` takes them out. Unlike clang++, the vendors' drivers compile `.c` as C.
+pub(super) const C_IS_C: &str = "--scabbard-c-is-c";
 pub(super) const DEVICE_LINK: &str = "--scabbard-device-link";
 
 fn words(words: &[&str]) -> Option<Vec<String>> {
@@ -210,9 +211,10 @@ fn from_hipcc(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
 
 /// `None` if `compiler` is neither of them.
 pub(crate) fn translate(compiler: &OsStr, arguments: &[OsString]) -> Option<Result<Vec<OsString>>> {
-    match Path::new(compiler).file_name()?.to_str()? {
-        "nvcc" => Some(from_nvcc(arguments.to_vec(), 0)),
-        "hipcc" => Some(from_hipcc(arguments.to_vec())),
-        _ => None,
-    }
+    let translated = match Path::new(compiler).file_name()?.to_str()? {
+        "nvcc" => from_nvcc(arguments.to_vec(), 0),
+        "hipcc" => from_hipcc(arguments.to_vec()),
+        _ => return None,
+    };
+    Some(translated.map(|words| words.into_iter().chain([C_IS_C.into()]).collect()))
 }

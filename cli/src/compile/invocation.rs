@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use scabbard_api::Vendor;
 
-use super::drivers::DEVICE_LINK;
+use super::drivers::{C_IS_C, DEVICE_LINK};
 use super::response::expand_response_files;
 
 /// Flags whose value is the next word.
@@ -15,7 +15,7 @@ const TAKE_A_VALUE: &str = "-D -U -I -L -B -T -e -u -z -include -imacros -isyste
     -iwithprefix -include-pch -target -mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -Xarch_host -Xarch_device \
     -Xcuda-ptxas -Xcuda-fatbinary -Xoffload-linker -rpath --param --sysroot --config";
 /// These concern only the vendors' own code generation and libraries, for which the CPU device stands in.
-const FOR_REAL_GPUS: &str = "-lcudart -lcudart_static -lcudadevrt -lcuda -lamdhip64 --hip-link --offload-link \
+const FOR_REAL_GPUS: &str = "-lcudart -lcudart_static -lcudadevrt -lcuda -lnvidia-ml -lamdhip64 --hip-link --offload-link \
     --offload-new-driver --no-offload-new-driver -foffload-lto -foffload-lto=full -foffload-lto=thin";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -86,6 +86,7 @@ impl Invocation {
                 _ if listed(FOR_REAL_GPUS, &text) => parsed.for_real_gpus.push(text.clone()),
                 "-fgpu-rdc" | "-fcuda-rdc" => parsed.relocatable = true,
                 "-fno-gpu-rdc" | "-fno-cuda-rdc" => parsed.relocatable = false,
+                C_IS_C => parsed.take_c_for_c(),
                 DEVICE_LINK => parsed.goal = Goal::DeviceLink,
                 _ if listed(TAKE_A_VALUE, &text) => parsed.words.extend([word.clone(), next()?].map(Word::Flag)),
                 "-c" if parsed.goal == Goal::Link => parsed.goal = Goal::Generate("-c"),
@@ -110,6 +111,14 @@ impl Invocation {
         Ok(parsed)
     }
 
+    fn take_c_for_c(&mut self) {
+        for word in &mut self.words {
+            if let Word::Source(Source { path, language: language @ None }) = word {
+                *language = (path.extension() == Some("c".as_ref())).then(|| "c".into());
+            }
+        }
+    }
+
     /// Makes this the command for `scabbard run`, which builds a program in `folder`, and returns its path.
     pub(crate) fn prepare_to_run(&mut self, folder: &Path) -> Result<PathBuf> {
         ensure!(
@@ -118,14 +127,13 @@ impl Invocation {
         );
         // HIP warns of each status that is ignored, which would bury the report.
         self.words.splice(..0, ["-Wno-unused-value", "-Wno-unused-result"].map(|flag| Word::Flag(flag.into())));
+        self.take_c_for_c();
         let mut name = None;
         for word in &mut self.words {
             let Word::Source(Source { path, language }) = word else { continue };
             let text = crate::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
             name = name.or(path.file_stem().map(OsStr::to_owned));
-            if language.is_none() && path.extension() == Some("c".as_ref()) {
-                *language = Some("c".into());
-            } else if language.is_none() && text.contains("hip/hip_runtime.h") {
+            if language.is_none() && text.contains("hip/hip_runtime.h") {
                 // Most HIP sources are named `.cpp`.
                 *language = Some(Vendor::Hip.prefix().into());
             }

@@ -10,13 +10,8 @@ use anyhow::{Result, bail};
 use scabbard_api::Vendor;
 
 use super::source::joined;
-use super::{Build, compiler, own_library};
+use super::{Build, own_library};
 use crate::arguments::Device;
-
-const PROPERTIES_SOURCE: &str = include_str!("../../../cpu-device/runtime/properties.c");
-/// What `properties.c` defines, less the vendor's prefix and any version suffix.
-const PROPERTY_CALLS: [&str; 4] =
-    ["GetDeviceProperties", "DeviceGetAttribute", "RuntimeGetVersion", "DriverGetVersion"];
 
 pub(super) fn search_at_run_time(folder: &Path) -> [OsString; 2] {
     ["-Xlinker".into(), joined("-rpath=", folder)]
@@ -29,14 +24,15 @@ impl Build<'_> {
         let missing = undefined_api_calls(&outcome);
         // Objects do not say whose API they use, but the linker does.
         for vendor in [Vendor::Cuda, Vendor::Hip] {
-            let mut names =
-                missing.iter().filter_map(|name| name.trim_start_matches('_').strip_prefix(vendor.prefix()));
+            let names = missing.iter().filter_map(|name| name.trim_start_matches('_').strip_prefix(vendor.prefix()));
+            let (names, count) = (names.collect::<Vec<_>>(), inputs.len());
             match self.device {
-                Device::Gpu if names.next().is_some() => inputs.extend(self.vendor_libraries(vendor)?),
-                Device::Cpu if names.any(|name| PROPERTY_CALLS.iter().any(|call| name.starts_with(call))) => {
-                    inputs.push(self.compile_properties(vendor)?);
-                }
-                _ => continue,
+                Device::Gpu if names.is_empty() => {}
+                Device::Gpu => inputs.extend(self.vendor_libraries(vendor)?),
+                Device::Cpu => inputs.extend(self.supplements(vendor, &names)?),
+            }
+            if inputs.len() == count {
+                continue;
             }
             outcome = self.try_link(&inputs)?;
         }
@@ -65,25 +61,11 @@ impl Build<'_> {
         command.args(self.invocation.output.iter().map(|output| joined("-o", output)));
         Ok(command.output()?)
     }
-
-    fn compile_properties(&self, vendor: Vendor) -> Result<OsString> {
-        let source = self.scratch.join(format!("{}_properties.c", vendor.prefix()));
-        let object = source.with_extension("o");
-        std::fs::write(&source, PROPERTIES_SOURCE)?;
-        let mut command = self.compiler.command();
-        command.args(["-x", "c", "-fPIC", "-w", "-c"]).arg(&source).arg(joined("-o", &object));
-        command.arg(joined("-I", &self.toolkit(vendor)?.include()));
-        if vendor == Vendor::Hip {
-            command.args(["-DSCABBARD_HIP", "-D__HIP_PLATFORM_AMD__"]);
-        }
-        compiler::run(&mut command, "the CPU device's properties do not compile with this toolkit's headers")?;
-        Ok(object.into())
-    }
 }
 
 fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
     let is_api = |name: &&str| {
-        let rest = ["cuda", "hip", "cu"].iter().find_map(|prefix| name.trim_start_matches('_').strip_prefix(prefix));
+        let rest = ["cuda", "hip", "cu", "nvml"].iter().find_map(|prefix| name.trim_start_matches('_').strip_prefix(prefix));
         rest.is_some_and(|rest| rest.starts_with(char::is_uppercase) && !rest.contains('('))
     };
     let messages = String::from_utf8_lossy(&link.stderr);

@@ -9,6 +9,7 @@ mod invocation;
 mod link;
 mod response;
 mod source;
+mod supplements;
 mod toolkit;
 
 use std::path::{Path, PathBuf};
@@ -22,18 +23,19 @@ pub(crate) use self::invocation::Invocation;
 use self::invocation::{Goal, Word};
 pub(crate) use self::toolkit::Toolkit;
 
-use crate::arguments::Device;
+use crate::arguments::{Device, LibraryOptions};
 
 struct Build<'a> {
     device: Device,
     compiler: &'a Compiler,
     invocation: &'a Invocation,
+    libraries: &'a LibraryOptions,
     scratch: &'a Path,
 }
 
-pub(crate) fn build(device: Device, compiler: &Compiler, invocation: &Invocation) -> Result<()> {
+pub(crate) fn build(device: Device, compiler: &Compiler, invocation: &Invocation, libraries: &LibraryOptions) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let build = Build { device, compiler, invocation, scratch: scratch.path() };
+    let build = Build { device, compiler, invocation, libraries, scratch: scratch.path() };
     if !invocation.has_inputs() {
         return compiler::run(compiler.command().args(invocation.flags()), "the compiler failed");
     }

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail};
-use scabbard_abi::LIBRARY_PATHS_VARIABLE;
+use scabbard_abi::{LIBRARY_PATHS_VARIABLE, LIBRARY_SOURCES_VARIABLE};
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, Source};
 use super::{Build, Toolkit, cache, compiler, gpu, own_library};
 use crate::arguments::Device;
+
+/// Clang embeds a file's device code only if it has something to register, which one with just functions has not.
+const ANCHOR: &str = "__attribute__((device, weak)) char __scabbard_anchor;\n";
 
 pub(super) fn joined(flag: &str, path: &Path) -> OsString {
     [flag.as_ref(), path.as_os_str()].into_iter().collect()
@@ -52,7 +55,8 @@ impl Build<'_> {
         }
         Ok(command
             .arg(joined("-fpass-plugin=", &own_library("plugin")?))
-            .env(LIBRARY_PATHS_VARIABLE, self.library_paths()?))
+            .env(LIBRARY_PATHS_VARIABLE, self.library_paths()?)
+            .env(LIBRARY_SOURCES_VARIABLE, std::env::join_paths(self.libraries.library_path.iter())?))
     }
 
     /// The plugin knows the system's usual folders itself.
@@ -61,6 +65,7 @@ impl Build<'_> {
             std::env::var_os(LIBRARY_PATHS_VARIABLE).iter().flat_map(std::env::split_paths).collect();
         paths.extend(self.invocation.values("-isystem").into_iter().map(Path::to_owned));
         paths.extend(self.toolkits().map(|toolkit| toolkit.include()));
+        paths.extend(cache::lasting_folder().ok());
         paths.extend(self.compiler.system_headers()?);
         Ok(std::env::join_paths(paths)?)
     }
@@ -87,9 +92,9 @@ impl Build<'_> {
         command.args(architectures.iter().map(|name| format!("--offload-arch={name}")));
         match vendor {
             Vendor::Cuda => {
-                let managed = cache::lasting_file("managed.h", include_bytes!("managed.h"))?;
+                let nvcc = cache::lasting_file("nvcc.h", include_bytes!("nvcc.h"))?;
                 command.arg(joined("--cuda-path=", &toolkit.root)).arg("-Wno-unknown-cuda-version");
-                command.arg(joined("-isystem", &toolkit.include().join("cccl"))).arg("-include").arg(managed);
+                command.arg(joined("-isystem", &toolkit.include().join("cccl"))).arg("-include").arg(nvcc);
                 // Clang's driver passes the flag on only for HIP, and `<<<...>>>` takes no notice of the macro.
                 let asks = |flag: &str| {
                     flag == "-fgpu-default-stream=per-thread" || flag.contains("CUDA_API_PER_THREAD_DEFAULT_STREAM")
@@ -114,6 +119,9 @@ impl Build<'_> {
         }
         if self.device == Device::Cpu {
             command.arg("-DSCABBARD_CPU_DEVICE");
+            if self.invocation.relocatable {
+                command.arg("-include").arg(cache::lasting_file("anchor.h", ANCHOR.as_bytes())?);
+            }
         }
         Ok(())
     }

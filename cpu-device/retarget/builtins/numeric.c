@@ -105,3 +105,12 @@ BUILTIN(uint32_t, __nv_byte_perm)(uint32_t low, uint32_t high, uint32_t selector
 
 // What is left of libdevice asks which architecture and modes it has. Zero picks the plainest path.
 BUILTIN(int32_t, __nvvm_reflect)(const char* question [[maybe_unused]]) { return 0; }
+
+// The position of the `offset`th set bit from `base`, counting down if it is negative.
+BUILTIN(uint32_t, llvm_nvvm_fns)(uint32_t mask, uint32_t base, int32_t offset) {
+  if (offset == 0) return base < 32 && mask >> base & 1 ? base : ~0U;
+  for (int32_t step = offset < 0 ? -1 : 1; base < 32; base += step) {
+    if (mask >> base & 1 && (offset -= step) == 0) return base;
+  }
+  return ~0U;
+}

@@ -1,12 +1,22 @@
 //! Replaces intrinsics and the vendors' device libraries with the functions in `builtins/`.
 
+use std::collections::HashSet;
+
 use scabbard_ir::{Builder, Linkage, Module, Value};
+use scabbard_ptx::BUILTIN_PREFIX;
 
 use crate::target::DEVICE_PREFIX;
 
-pub(crate) const MATH: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/math.bc"));
-pub(crate) const NUMERIC: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/numeric.bc"));
-const THREADS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/threads.bc"));
+macro_rules! library {
+    ($name:literal) => {
+        include_bytes!(concat!(env!("OUT_DIR"), "/", $name, ".bc"))
+    };
+}
+
+/// These stand for the program's own code, so what they do to memory is instrumented.
+pub(crate) const MARKED: [&[u8]; 6] =
+    [library!("math"), library!("numeric"), library!("halves"), library!("heap"), library!("ptx"), library!("textures")];
+const THREADS: &[u8] = library!("threads");
 const PREFIX: &str = "scabbard_";
 
 /// The functions of `threads.c` that the retargeting calls itself.
@@ -40,7 +50,7 @@ impl Runtime {
 }
 
 pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
-    substitute(device, THREADS)?;
+    link(device, device.parse_sibling(THREADS)?)?;
     let find = |name| device.function(&format!("{PREFIX}{name}")).expect("threads.c defines it");
     let runtime = Runtime {
         device: find("device"),
@@ -55,8 +65,32 @@ pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
     Ok(runtime)
 }
 
+fn names_in(library: Module) -> impl Iterator<Item = String> {
+    library.definitions().into_iter().chain(library.aliases()).map(Value::name)
+}
+
+/// Tells whether there is a builtin of a name.
+pub(crate) fn catalogue(device: Module) -> Result<impl Fn(&str) -> bool, String> {
+    let mut names = HashSet::new();
+    for library in MARKED.into_iter().chain([THREADS]) {
+        let library = device.parse_sibling(library)?;
+        names.extend(names_in(library));
+        library.erase();
+    }
+    Ok(move |name: &str| names.contains(&format!("{PREFIX}{name}")))
+}
+
 pub(crate) fn substitute(device: Module, library: &[u8]) -> Result<(), String> {
     let library = device.parse_sibling(library)?;
+    let wanted: HashSet<_> = device.functions().into_iter().filter_map(builtin_name).collect();
+    if names_in(library).any(|name| wanted.contains(&name)) {
+        return link(device, library);
+    }
+    library.erase();
+    Ok(())
+}
+
+fn link(device: Module, library: Module) -> Result<(), String> {
     let candidates: Vec<_> =
         device.functions().into_iter().filter_map(|it| Some((it.name(), builtin_name(it)?))).collect();
     device.absorb(library)?;
@@ -73,9 +107,12 @@ pub(crate) fn substitute(device: Module, library: &[u8]) -> Result<(), String> {
 
 fn builtin_name(function: Value) -> Option<String> {
     let name = function.name();
+    if let Some(name) = name.strip_prefix(BUILTIN_PREFIX) {
+        return Some(format!("{PREFIX}{name}"));
+    }
     let name = name.trim_start_matches(DEVICE_PREFIX);
     let from_a_library = ["__nv_", "__ocml_", "__ockl_"].iter().any(|prefix| name.starts_with(prefix));
-    let reserved = name.starts_with("__") || name.starts_with("llvm.") || name == "vprintf";
+    let reserved = name.starts_with("__") || name.starts_with("llvm.") || ["vprintf", "malloc", "free"].contains(&name);
     (from_a_library || (reserved && function.is_declaration())).then(|| format!("{PREFIX}{}", name.replace('.', "_")))
 }
 
@@ -88,7 +125,14 @@ fn redirect(function: Value, builtin: Value) {
     let arguments = adapter.parameters().into_iter().zip(builtin.parameters());
     let arguments: Vec<_> = arguments.map(|(given, wanted)| builder.convert(given, wanted.ty())).collect();
     let (result, wanted) = (builder.call(builtin, &arguments), function.value_type().result());
-    let result = (!wanted.is_void()).then(|| builder.convert(result, wanted));
+    let result = match wanted.fields()[..] {
+        // An intrinsic's value and predicate, as `WITH_PREDICATE` packs them.
+        [value, predicate] => {
+            let first = builder.with_field(wanted.undefined(), 0, builder.convert(result, value));
+            Some(builder.with_field(first, 1, builder.convert(builder.shift_down(result, 32), predicate)))
+        }
+        _ => (!wanted.is_void()).then(|| builder.convert(result, wanted)),
+    };
     builder.finish(result);
     function.replace_with(adapter);
     function.erase_function();

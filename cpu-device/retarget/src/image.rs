@@ -8,6 +8,9 @@ use crate::shared::Layout;
 use crate::variables::{Copies, GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION};
 
 const IMAGE: &str = "scabbard.image";
+/// Starts the name of each function that the CPU device calls.
+pub const ENTRY_PREFIX: &str = "kernel.";
+const MAX_THREADS: u32 = 1024;
 
 /// What the host can name, under the names by which it does.
 pub(crate) struct Exports {
@@ -16,6 +19,7 @@ pub(crate) struct Exports {
     /// Those of the variables that other modules can name.
     public: Vec<String>,
     warp_size: u32,
+    architecture: String,
 }
 
 impl Exports {
@@ -32,7 +36,8 @@ impl Exports {
         let warp_size = if kernels.iter().any(|(_, kernel)| has_64_lanes(*kernel)) { 64 } else { 32 };
         let variables: Vec<_> = variables.filter(|it| !it.is_declaration()).map(named).collect();
         let public = variables.iter().filter(|(_, it)| relocatable && it.linkage() == Linkage::LLVMExternalLinkage);
-        Self { public: public.map(|(name, _)| name.clone()).collect(), variables, kernels, warp_size }
+        let architecture = kernels.first().and_then(|(_, it)| it.text_attribute("target-cpu")).unwrap_or_default();
+        Self { public: public.map(|(name, _)| name.clone()).collect(), variables, kernels, warp_size, architecture }
     }
 
     fn globals(&self) -> impl Iterator<Item = Value> {
@@ -49,8 +54,8 @@ impl Exports {
         self.kernels.iter().any(|(_, kernel)| *kernel == function)
     }
 
-    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: Layout, copies: &Copies) {
-        let kernels: Vec<_> = self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime)).collect();
+    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: &Layout, copies: &Copies) {
+        let kernels: Vec<_> = self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime, shared)).collect();
         let variables = self.variables.iter().map(|(name, variable)| {
             let size = device.u64(device.allocated_size(variable.value_type()));
             let addresses = copies
@@ -69,6 +74,7 @@ impl Exports {
                 table(device, &kernels),
                 table(device, &variables),
                 shared.start.unwrap_or(device.null()),
+                device.add_text(&self.architecture),
             ][..],
             &counts,
         ]
@@ -108,7 +114,7 @@ fn table(device: Module, records: &[Value]) -> Value {
 }
 
 /// Also writes the kernel's entry point, which unpacks the arguments for each thread.
-fn kernel_record(name: &str, kernel: Value, runtime: &Runtime) -> Value {
+fn kernel_record(name: &str, kernel: Value, runtime: &Runtime, shared: &Layout) -> Value {
     let device = kernel.module();
     let thread = device.add_function(&format!("thread.{name}"), device.void().function(&[device.pointer()]));
     let builder = Builder::at_end(thread.append_block());
@@ -132,10 +138,18 @@ fn kernel_record(name: &str, kernel: Value, runtime: &Runtime) -> Value {
     }
     builder.finish(None);
 
-    let entry = device.add_function(&format!("kernel.{name}"), device.void().function(&[device.pointer(); 2]));
+    let entry = device.add_function(&format!("{ENTRY_PREFIX}{name}"), device.void().function(&[device.pointer(); 2]));
     let builder = Builder::at_end(entry.append_block());
     builder.call(runtime.run_threads, &[entry.parameters()[0], entry.parameters()[1], thread]);
     builder.finish(None);
     kernel.remove_attribute(AttributeSite::Whole, "noinline");
-    device.record(&[device.add_text(name), entry, table(device, &layout), device.u32(layout.len() as u32)])
+    let numbers = [layout.len() as u32, shared.used.get(&kernel).map_or(0, |it| *it as u32), most_threads(kernel)];
+    device.record(&[[device.add_text(name), entry, table(device, &layout)], numbers.map(|it| device.u32(it))].concat())
+}
+
+/// From its `__launch_bounds__`.
+fn most_threads(kernel: Value) -> u32 {
+    let numbers = |key| kernel.text_attribute(key).map(|text| text.split(',').flat_map(str::parse).collect::<Vec<u32>>());
+    let nvidia = numbers("nvvm.maxntid").map(|sizes| sizes.iter().product());
+    nvidia.or_else(|| numbers("amdgpu-flat-work-group-size")?.pop()).unwrap_or(MAX_THREADS).min(MAX_THREADS)
 }

@@ -3,6 +3,7 @@
 //! Address spaces stay as they are: to the host's back end they are all plain pointers.
 #![forbid(unsafe_code)]
 
+mod assembly;
 mod atomics;
 mod builtins;
 mod image;
@@ -14,6 +15,7 @@ mod variables;
 
 use scabbard_ir::{AttributeSite, Linkage, Module, Value};
 
+pub use crate::image::ENTRY_PREFIX;
 use crate::image::Exports;
 
 pub struct Retargeting {
@@ -30,14 +32,16 @@ impl Retargeting {
         let exports = Exports::of(device, relocatable);
         target::adopt(device, host, relocatable);
         exports.keep_alive();
-        builtins::substitute(device, builtins::MATH)?;
-        builtins::substitute(device, builtins::NUMERIC)?;
+        assembly::translate(device)?;
+        assembly::widen_shared_addresses(device);
+        builtins::MARKED.into_iter().try_for_each(|library| builtins::substitute(device, library))?;
         Ok(Self { device, host, exports, relocatable })
     }
 
     /// `prune` is called on each function once inlining has shown what its pointers are.
     pub fn optimise(&self, prune: impl Fn(Value) -> bool) -> Result<(), String> {
         let device = self.device;
+        assembly::keep_reloading(device);
         atomics::lower_intrinsics(device);
         let runtime = builtins::substitute_threads(device)?;
         for function in device.definitions() {
@@ -59,7 +63,7 @@ impl Retargeting {
         unsupported::replace(device, &runtime, self.relocatable);
         let shared = shared::lay_out(device, &runtime, self.relocatable)?;
         let copies = variables::copy_for_each_device(device, &runtime);
-        self.exports.emit_image(device, &runtime, shared, &copies);
+        self.exports.emit_image(device, &runtime, &shared, &copies);
         runtime.release();
         // The running thread's indices must be the same for every module that it calls into.
         if let Some(running) = device.variable("running").filter(|_| self.relocatable) {

@@ -1,5 +1,7 @@
 //! Turns `__shared__` variables into offsets from the running block's own memory.
 
+use std::collections::{HashMap, HashSet};
+
 use scabbard_ir::{Builder, Module, Value};
 
 use crate::builtins::Runtime;
@@ -11,11 +13,13 @@ pub(crate) struct Layout {
     pub(crate) bytes: u32,
     /// Relocatable modules share a block's memory, so the CPU device tells each where its part starts, here.
     pub(crate) start: Option<Value>,
+    /// How much of it each function names itself.
+    pub(crate) used: HashMap<Value, u64>,
 }
 
 pub(crate) fn lay_out(device: Module, runtime: &Runtime, relocatable: bool) -> Result<Layout, String> {
     let start = relocatable.then(|| device.add_variable("scabbard.shared_start", device.u64(0)));
-    let mut end = 0u64;
+    let (mut end, mut used) = (0u64, HashMap::new());
     for variable in device.variables().into_iter().filter(|it| it.ty().address_space() == Some(SHARED_SPACE)) {
         if variable.is_declaration() {
             move_to(variable, |builder| builder.call(runtime.dynamic_shared_memory, &[]))?;
@@ -23,17 +27,20 @@ pub(crate) fn lay_out(device: Module, runtime: &Runtime, relocatable: bool) -> R
         }
         let offset = end.next_multiple_of(variable.alignment().max(16));
         end = offset + device.allocated_size(variable.value_type());
-        move_to(variable, |builder| {
+        let functions = move_to(variable, |builder| {
             let start = start.map_or(device.u64(0), |start| builder.load(device.int(64), start));
             builder.offset(builder.call(runtime.shared_memory, &[]), builder.add(start, device.u64(offset)))
         })?;
+        functions.into_iter().for_each(|function| *used.entry(function).or_default() += end - offset);
     }
     let bytes =
         end.next_multiple_of(SHARED_ALIGNMENT).try_into().map_err(|_| "it has more than 4 GiB of shared variables")?;
-    Ok(Layout { bytes, start })
+    Ok(Layout { bytes, start, used })
 }
 
-fn move_to(variable: Value, address: impl Fn(&Builder) -> Value) -> Result<(), String> {
+/// Returns the functions that use it.
+fn move_to(variable: Value, address: impl Fn(&Builder) -> Value) -> Result<HashSet<Value>, String> {
+    let mut functions = HashSet::new();
     variable.expand_constant_users();
     for user in variable.users() {
         if !user.is_instruction() {
@@ -42,7 +49,8 @@ fn move_to(variable: Value, address: impl Fn(&Builder) -> Value) -> Result<(), S
         // At the function's entry, since nothing may come before a phi.
         let builder = Builder::before(user.block().function().blocks()[0].instructions()[0]);
         user.replace_operand(variable, builder.convert(address(&builder), variable.ty()));
+        functions.insert(user.block().function());
     }
     variable.erase_variable();
-    Ok(())
+    Ok(functions)
 }

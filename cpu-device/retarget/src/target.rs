@@ -52,5 +52,7 @@ pub(crate) fn make_ordinary(function: Value) {
         // Shared and private memory are no longer apart from the rest, nor `__constant__` memory constant.
         instruction.remove_metadata("noalias.addrspace");
         instruction.remove_metadata("invariant.load");
+        // `#pragma unroll` is tuned for a GPU, and here would only slow the compile.
+        instruction.remove_metadata("llvm.loop");
     }
 }

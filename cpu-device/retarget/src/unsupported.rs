@@ -8,7 +8,7 @@ use crate::target::DEVICE_PREFIX;
 
 pub(crate) fn replace(device: Module, runtime: &Runtime, relocatable: bool) {
     for call in device.definitions().into_iter().flat_map(Value::instructions).filter(|it| it.is_call()) {
-        let assembly = call.called().as_inline_assembly();
+        let assembly = call.called().as_inline_assembly().map(|it| it.text);
         // Empty assembly only holds the optimiser back. With one result, it is that result's identity.
         if assembly.as_ref().is_some_and(|text| text.trim().is_empty()) && call.arguments().len() <= 1 {
             match call.arguments()[..] {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
 
 use scabbard_api::Vendor;
 
@@ -44,7 +45,20 @@ errors! {
     InvalidDevice = 101, c"cudaErrorInvalidDevice", c"hipErrorInvalidDevice", c"invalid device ordinal";
     InvalidHandle = 400, c"cudaErrorInvalidResourceHandle", c"hipErrorInvalidHandle", c"invalid resource handle";
     NotReady = 600, c"cudaErrorNotReady", c"hipErrorNotReady", c"device not ready";
+    Assertion = 710, c"cudaErrorAssert", c"hipErrorAssert", c"device-side assert triggered";
     AlreadyRegistered = 712, c"cudaErrorHostMemoryAlreadyRegistered", c"hipErrorHostMemoryAlreadyRegistered", c"the memory is already registered";
+    LaunchFailure = 719, c"cudaErrorLaunchFailure", c"hipErrorLaunchFailure", c"unspecified launch failure";
+    GridTooLarge = 720, c"cudaErrorCooperativeLaunchTooLarge", c"hipErrorCooperativeLaunchTooLarge", c"too many blocks in cooperative launch";
+}
+
+static FAULT: OnceLock<Error> = OnceLock::new();
+
+pub(crate) fn fault(error: Error) {
+    FAULT.get_or_init(|| error);
+}
+
+pub(crate) fn has_faulted() -> bool {
+    FAULT.get().is_some()
 }
 
 thread_local! {
@@ -69,7 +83,8 @@ impl Outcome for Result {
 }
 
 pub(crate) fn status<Given: Outcome>(call: impl FnOnce() -> Given) -> c_int {
-    match call().result() {
+    let result = call().result();
+    match FAULT.get().map_or(result, |fault| Err(*fault)) {
         Ok(()) => 0,
         Err(error) => {
             if error != Error::NotReady {

@@ -8,9 +8,11 @@ use std::ops::Range;
 use scabbard_abi::cpu::{Hooks, Observer, Outcome};
 
 use crate::device;
+use crate::error::{self, Error};
 
 thread_local! {
     static NEXT: Cell<Option<Observer>> = const { Cell::new(None) };
+    static RUNNING: Cell<Option<Observer>> = const { Cell::new(None) };
 }
 
 #[unsafe(export_name = "scabbard_cpu_device_hooks")]
@@ -32,6 +34,8 @@ extern "C" fn drain() {
 /// Why work did not complete.
 pub(crate) enum Failure {
     Stopped(String),
+    /// The program goes on, and every later call fails with this error.
+    Faulted(Error, String),
     Fatal(String),
 }
 
@@ -43,30 +47,44 @@ impl Observation {
     }
 
     pub(crate) fn begin(&self, private: Range<u64>) {
+        RUNNING.set(Some(self.0));
         (self.0.begin)(self.0.context, private.start, private.end);
     }
 
     fn end(self, outcome: Outcome, why: &str) {
+        RUNNING.set(None);
         let why = CString::new(why).unwrap_or_default();
         // SAFETY: it is called once, since `self` is consumed, and the text outlives the call.
         unsafe { (self.0.end)(self.0.context, outcome, why.as_ptr()) };
     }
 }
 
+pub(crate) fn heap_changed(start: u64, size: u64) {
+    RUNNING.get().into_iter().for_each(|observer| (observer.heap_changed)(observer.context, start, size));
+}
+
 pub(crate) fn conclude(observation: Option<Observation>, result: Result<(), Failure>) {
     match (result, observation) {
-        (Err(Failure::Fatal(why)), observation) => abort(observation, &why),
+        (Err(Failure::Faulted(error, why)), Some(observation)) => {
+            end_the_check(Some(observation), &why);
+            error::fault(error);
+        }
+        (Err(Failure::Fatal(why) | Failure::Faulted(_, why)), observation) => abort(observation, &why),
         (Err(Failure::Stopped(why)), Some(observation)) => observation.end(Outcome::Stopped, &why),
         (Ok(()), Some(observation)) => observation.end(Outcome::Completed, ""),
         (_, None) => {}
     }
 }
 
-pub(crate) fn abort(observation: Option<Observation>, why: &str) -> ! {
+fn end_the_check(observation: Option<Observation>, why: &str) {
     let _ = writeln!(std::io::stderr(), "scabbard: error: {why}");
     observation
         .into_iter()
         .for_each(|observation| observation.end(Outcome::Fatal, &format!("the rest of the run, since {why}")));
+}
+
+pub(crate) fn abort(observation: Option<Observation>, why: &str) -> ! {
+    end_the_check(observation, why);
     // SAFETY: null flushes every stream. The program's exit handlers are skipped, since they might wait for this work.
     unsafe {
         libc::fflush(std::ptr::null_mut());

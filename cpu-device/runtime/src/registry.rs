@@ -29,8 +29,20 @@ pub(crate) struct Kernel {
     pub(crate) entry: KernelEntry,
     pub(crate) parameters: &'static [Parameter],
     pub(crate) warp_size: u32,
+    pub(crate) traits: Traits,
     /// `None` for relocatable code, which may use that of every such module.
     own_shared_bytes: Option<u32>,
+}
+
+/// What the program may ask about a kernel. `api/internals.h` mirrors it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Traits {
+    /// The address of its text.
+    architecture: usize,
+    warp_size: u32,
+    static_shared_bytes: u32,
+    most_threads: u32,
 }
 
 static RELOCATABLE_SHARED_BYTES: AtomicU64 = AtomicU64::new(0);
@@ -69,11 +81,13 @@ impl Module {
     }
 
     pub(crate) fn add_kernel(self, handle: u64, name: &CStr) {
-        let Image { kernels, kernel_count, warp_size, static_shared_bytes, shared_start, .. } = *self.0;
+        let Image { kernels, kernel_count, warp_size, static_shared_bytes, shared_start, architecture, .. } = *self.0;
         let own_shared_bytes = shared_start.is_null().then_some(static_shared_bytes);
         if let Some(row) = table(kernels, kernel_count).iter().find(|row| is_named(row.name, name)) {
             let parameters = table(row.parameters, row.parameter_count);
-            lock(&KERNELS).insert(handle, Kernel { entry: row.entry, parameters, warp_size, own_shared_bytes });
+            let (static_shared_bytes, most_threads) = (row.static_shared_bytes, row.most_threads);
+            let traits = Traits { architecture: architecture as usize, warp_size, static_shared_bytes, most_threads };
+            lock(&KERNELS).insert(handle, Kernel { entry: row.entry, parameters, warp_size, traits, own_shared_bytes });
         }
     }
 
@@ -118,6 +132,6 @@ pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
         .ok_or(Error::InvalidSymbol)
 }
 
-pub(crate) fn warp_size() -> Option<u32> {
-    lock(&KERNELS).values().next().map(|kernel| kernel.warp_size)
+pub(crate) fn any_kernel() -> Option<Kernel> {
+    lock(&KERNELS).values().next().copied()
 }

@@ -4,12 +4,14 @@ use std::ffi::c_char;
 use std::sync::LazyLock;
 
 use scabbard_abi::cpu::{HOOKS_SYMBOL, Hooks, Observer, Outcome};
+use scabbard_api::Memory;
 
 use super::After;
 use super::transfers::Transfer;
 use super::work::Issued;
 use crate::position::copy_text;
 use crate::process;
+use crate::record::allocations::{self, Source};
 use crate::thread::with_state;
 
 static HOOKS: LazyLock<Option<&Hooks>> = LazyLock::new(|| {
@@ -26,7 +28,7 @@ type Observed = (Issued, Option<Transfer>);
 pub(super) fn observe(issued: Issued, transfer: Option<Transfer>) -> After {
     let hooks = HOOKS.expect("the CPU device is in use");
     let observed: *mut Observed = Box::into_raw(Box::new((issued, transfer)));
-    (hooks.observe)(Observer { context: observed as usize, begin, end });
+    (hooks.observe)(Observer { context: observed as usize, begin, heap_changed, end });
     Box::new(move |_, _| {
         if (hooks.withdraw)() {
             // SAFETY: no work took the observer, so `end` will never free it.
@@ -44,6 +46,16 @@ extern "C" fn begin(context: usize, private_start: u64, private_end: u64) {
         super::device::drain();
         state.begin_work(issued.id, private_start..private_end);
         transfer.iter().for_each(|transfer| transfer.record(&mut state.recorder));
+    });
+}
+
+extern "C" fn heap_changed(context: usize, start: u64, size: u64) {
+    // SAFETY: as in `begin`.
+    let (issued, _) = unsafe { &*(context as *const Observed) };
+    with_state(|state| {
+        state.end_stretch();
+        allocations::find(start).into_iter().for_each(|old| _ = allocations::remove(&old));
+        allocations::add(Memory::Device, issued.device, start, size, Source::Heap);
     });
 }
 

@@ -95,7 +95,9 @@ impl Context {
                 Request { to: self.locate(to)?, source, shape: flat(self.get(width).saturating_mul(unit), rows) }
             }
             Operation::CopyBox { parameters, layout, .. } => {
-                let Some((to, from, shape)) = layout.read(self.word_of(parameters)) else {
+                // SAFETY: the call itself reads the description of each array that it is given.
+                let word_at = super::cpu::is_in_use().then_some(|address| unsafe { *(address as *const u64) });
+                let Some((to, from, shape)) = layout.read(self.word_of(parameters), word_at) else {
                     crate::process::give_up(self.call.position, "copies to and from texture arrays are not supported")
                 };
                 Request { to, source: Source::Memory(from), shape }

@@ -42,6 +42,8 @@ impl Drop for Allocation {
 pub(crate) enum Source<'a> {
     Call(SiteId),
     OnStream(SiteId),
+    /// A part of the heap behind `malloc` in device code.
+    Heap,
     /// These two start out written.
     Written(SiteId),
     Variable(&'a str),
@@ -73,6 +75,7 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
     let is_stream_ordered = matches!(source, Source::OnStream(_));
     let (site, name, shadow) = match source {
         Source::Call(site) | Source::OnStream(site) => (Some(site), None, Shadow::unwritten(size)),
+        Source::Heap => (None, None, Shadow::unwritten(size)),
         Source::Written(site) => (Some(site), None, Shadow::default()),
         Source::Variable(name) => (None, Some(log::name(name)), Shadow::default()),
     };

@@ -1,8 +1,14 @@
+use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
+use std::sync::Mutex;
 
 use super::Out;
 use crate::error::{self, give};
-use crate::{device, memory, registry};
+use crate::{device, lock, memory};
+
+/// Limits are remembered, but not enforced. The usual ones are those of the stack, `printf`'s buffer and the heap.
+static LIMITS: Mutex<BTreeMap<c_int, u64>> = Mutex::new(BTreeMap::new());
+const USUAL_LIMITS: [u64; 3] = [1 << 10, 1 << 20, 8 << 20];
 
 /// A context is only its device's number, from one.
 fn context_of(number: c_int) -> error::Result<u64> {
@@ -20,6 +26,11 @@ calls! {
         give(out, || Ok((device::checked(own)? != device::checked(peer)?).into()));
     both DeviceEnablePeerAccess(peer: c_int) |_| device::checked(peer).map(drop);
     both DeviceDisablePeerAccess(peer: c_int) |_| device::checked(peer).map(drop);
+    both DeviceSetLimit(limit: c_int, value: u64) |_| _ = lock(&LIMITS).insert(limit, value);
+    both DeviceGetLimit(out: Out<u64>, limit: c_int) |_| give(out, || {
+        let usual = usize::try_from(limit).ok().and_then(|limit| USUAL_LIMITS.get(limit));
+        Ok(lock(&LIMITS).get(&limit).or(usual).copied().unwrap_or(0))
+    });
     both DeviceGetStreamPriorityRange(least: Out<c_int>, greatest: Out<c_int>) |_|
         least.into_iter().chain(greatest).for_each(|out| *out = 0);
 
@@ -41,7 +52,9 @@ calls! {
 macro_rules! hints {
     ($($name:ident)*) => { calls! { $(streamed $name() |_| ();)* } };
 }
-hints!(MemAdvise MemPrefetchAsync FuncSetAttribute FuncSetCacheConfig DeviceSetCacheConfig DeviceSetLimit);
+hints!(MemAdvise MemPrefetchAsync FuncSetAttribute FuncSetCacheConfig DeviceSetCacheConfig);
+hints!(StreamSetAttribute CtxResetPersistingL2Cache FuncSetSharedMemConfig DeviceSetSharedMemConfig);
+hints!(MemAdvise_v2 MemPrefetchAsync_v2);
 hints!(SetDeviceFlags ProfilerStart ProfilerStop MemPoolSetAttribute MemPoolTrimTo StreamAttachMemAsync);
 
 spelled!(both GetLastError |_| () -> c_int { error::LAST.take() });
@@ -49,13 +62,3 @@ spelled!(both PeekAtLastError |_| () -> c_int { error::LAST.get() });
 spelled!(both GetErrorName |caller| (code: c_int) -> *const c_char { error::name(caller.vendor, code).as_ptr() });
 spelled!(both GetErrorString |_| (code: c_int) -> *const c_char { error::text(code).as_ptr() });
 
-/// For `properties.c`. Zero if the program has no kernels.
-#[unsafe(no_mangle)]
-extern "C" fn scabbard_cpu_warp_size() -> u32 {
-    registry::warp_size().unwrap_or(0)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn scabbard_cpu_unsupported_attribute(attribute: c_int) {
-    crate::observer::abort(None, &format!("the CPU device does not support device attribute {attribute}"));
-}

@@ -7,12 +7,15 @@ use crate::registry::{Module, Wrapper};
 
 type Arguments = *const *const u8;
 
-// Blocks that wait for each other are all started, so a cooperative launch needs nothing more.
 calls! {
     streamed LaunchKernel(kernel: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared_bytes: u64, stream: u64)
         |caller| launch(caller, kernel, Configuration { grid, block, shared_bytes, stream }, arguments);
     streamed LaunchCooperativeKernel(kernel: u64, grid: Dim3, block: Dim3, arguments: Arguments, shared_bytes: u32, stream: u64)
-        |caller| launch(caller, kernel, Configuration { grid, block, shared_bytes: shared_bytes.into(), stream }, arguments);
+        |caller| {
+            // Blocks that wait for each other are all started, so it needs nothing more than room for them.
+            let configuration = Configuration { grid, block, shared_bytes: shared_bytes.into(), stream };
+            if configuration.can_be_resident() { launch(caller, kernel, configuration, arguments) } else { Err(Error::GridTooLarge) }
+        };
     streamed LaunchKernelExC(configuration: Option<&Configuration>, kernel: u64, arguments: Arguments)
         |caller| launch(caller, kernel, *configuration.ok_or(Error::InvalidValue)?, arguments);
     hidden PushCallConfiguration(grid: Dim3, block: Dim3, shared_bytes: u64, stream: u64) |_|

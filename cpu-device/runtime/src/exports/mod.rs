@@ -60,7 +60,9 @@ macro_rules! alike {
 }
 
 mod devices;
+mod internals;
 mod kernels;
+mod management;
 mod memory;
 mod streams;
 mod transfers;

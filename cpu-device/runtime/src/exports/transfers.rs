@@ -99,8 +99,9 @@ fn copy_rows([to, to_pitch, from, from_pitch, width, rows]: [u64; 6], kind: c_in
 
 fn copy_box(layout: BoxLayout, parameters: *const u64, issue: Issue) -> Result {
     // SAFETY: the program's promise to the API, here and below.
-    let word = |index| unsafe { *parameters.add(index as usize) };
-    let (to, from, shape) = (!parameters.is_null()).then(|| layout.read(word)).flatten().ok_or(Error::InvalidValue)?;
+    let word_at = |address: u64| unsafe { *(address as *const u64) };
+    let word = |index| word_at(parameters as u64 + 8 * index);
+    let (to, from, shape) = (!parameters.is_null()).then(|| layout.read(word, Some(word_at))).flatten().ok_or(Error::InvalidValue)?;
     // SAFETY: as above.
     unsafe { transfer::copy(to, from, shape, issue) }
 }

@@ -8,6 +8,8 @@ use scabbard_abi::cpu::Space;
 use crate::observer::Failure;
 
 const ARGUMENT_BYTES: usize = 1 << 20;
+/// At the end of the arguments' room.
+const WORKSPACE_BYTES: usize = 64;
 const SHARED_BYTES: usize = 256 << 20;
 const SHARED_ALIGNMENT: usize = 1024;
 /// CUDA allows a thread 512 KiB of local memory. The odd cache lines keep the stacks' tops in different cache sets.
@@ -82,7 +84,7 @@ impl Arena {
 
     /// Starts a kernel: whatever the last one held is free again.
     pub(super) fn place_arguments(&mut self, arguments: &[u8]) -> Result<*const u8, Failure> {
-        if arguments.len() > ARGUMENT_BYTES {
+        if arguments.len() > ARGUMENT_BYTES - WORKSPACE_BYTES {
             return Err(Failure::Fatal("a kernel has more than 1 MiB of arguments".into()));
         }
         RUNNING_BASE.set(self.base as usize);
@@ -91,6 +93,13 @@ impl Arena {
         // SAFETY: it fits in the usable start of the mapping.
         unsafe { self.base.copy_from_nonoverlapping(arguments.as_ptr(), arguments.len()) };
         Ok(self.base)
+    }
+
+    pub(super) fn grid_workspace(&mut self) -> *mut u32 {
+        let workspace = self.base.wrapping_add(ARGUMENT_BYTES - WORKSPACE_BYTES);
+        // SAFETY: it is in the usable start of the mapping.
+        unsafe { workspace.write_bytes(0, WORKSPACE_BYTES) };
+        workspace.cast()
     }
 
     /// One for each block that can be resident.

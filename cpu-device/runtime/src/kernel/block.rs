@@ -17,17 +17,19 @@ pub(super) struct Resident {
     pub(super) has_polled: bool,
     block: Box<UnsafeCell<Block>>,
     exchanged: Box<[Cell<u64>]>,
+    named_barriers: Box<Cell<[u32; 16]>>,
     entry: KernelEntry,
     arguments: *const u8,
     warp_size: usize,
 }
 
 impl Resident {
-    pub(super) fn new(launch: &Launch, arguments: *const u8, shared: *mut u8, index: [u32; 3]) -> Self {
+    pub(super) fn new(launch: &Launch, arguments: *const u8, shared: *mut u8, grid_workspace: *mut u32, index: [u32; 3]) -> Self {
         let (grid_size, size, warp_size) =
             (launch.configuration.grid.0, launch.configuration.block.0, launch.kernel.warp_size);
         let threads = size.iter().product::<u32>() as usize;
         let exchanged: Box<[_]> = vec![Cell::new(0); threads].into();
+        let named_barriers: Box<Cell<[u32; 16]>> = Box::default();
         let dynamic_shared = shared.wrapping_add(launch.kernel.static_shared_bytes());
         let block = Block {
             grid_size,
@@ -37,6 +39,8 @@ impl Resident {
             shared,
             dynamic_shared,
             exchanged: exchanged.as_ptr().cast(),
+            named_barriers: named_barriers.as_ptr().cast(),
+            grid_workspace,
             next_thread: 0,
             device: launch.device as u32,
         };
@@ -48,6 +52,7 @@ impl Resident {
             has_polled: false,
             block: Box::new(block.into()),
             exchanged,
+            named_barriers,
             entry: launch.kernel.entry,
             arguments,
             warp_size: warp_size as usize,
@@ -58,6 +63,7 @@ impl Resident {
     pub(super) fn restart(&mut self, index: [u32; 3]) {
         let block = self.block.get_mut();
         (block.index, block.next_thread, self.has_polled) = (index, 0, false);
+        self.named_barriers.take();
     }
 
     /// Returns whether any thread is left.

@@ -8,6 +8,7 @@ use corosensei::{Coroutine, Yielder};
 use scabbard_abi::cpu::{Block, KernelEntry, Pause};
 
 use super::arena::{Arena, STACK_BYTES};
+use crate::error::Error;
 use crate::observer::Failure;
 
 #[derive(Clone, Copy)]
@@ -63,14 +64,15 @@ impl Fiber {
 
     /// `None` once it has finished.
     pub(super) fn resume(mut self, answer: u64, arena: &mut Arena) -> Result<Option<(Self, Request)>, Failure> {
-        let Some(request) = self.coroutine.resume(answer).as_yield() else {
+        let Some(request) = self.coroutine.resume(answer).as_yield().filter(|it| it.why != Pause::Exit) else {
             arena.return_stack(self.stack);
             return Ok(None);
         };
-        // SAFETY: with these two requests the value is a string constant.
+        // SAFETY: with these requests the value is a string constant.
         let message = || unsafe { CStr::from_ptr(request.value as *const _) }.to_string_lossy();
         match request.why {
-            Pause::Trap => Err(Failure::Fatal(message().into_owned())),
+            Pause::Trap => Err(Failure::Faulted(Error::LaunchFailure, message().into_owned())),
+            Pause::Assertion => Err(Failure::Faulted(Error::Assertion, message().into_owned())),
             Pause::Unsupported => Err(Failure::Fatal(format!("the CPU device does not support {}", message()))),
             _ => Ok(Some((self, request))),
         }

@@ -182,7 +182,7 @@ fn record_kernel(issued: Issued, notices: u32, ring: &Ring, words: &[u64], recor
     if notices & notice::UNSUPPORTED != 0 {
         issued
             .position
-            .report_unchecked("the memory that an unsupported intrinsic in this kernel touches".into(), true);
+            .report_unchecked("the memory that an unsupported intrinsic or assembly in this kernel touches".into(), true);
     }
     let hands_off = notices & notice::HANDED_OFF != 0 && touched.has_system_atomics();
     if hands_off {

@@ -1,0 +1,42 @@
+// What nvcc gives every CUDA source, and clang does not.
+#pragma clang system_header
+#include <time.h>
+
+// Clang ignores CUDA's `__managed__`, which would leave the host and the device with a copy each.
+#undef __managed__
+#ifdef SCABBARD_CPU_DEVICE
+// The section tells the plugin to make them one.
+#define __managed__ __attribute__((device, section("scabbard_managed")))
+#else
+#define __managed__ _Pragma("GCC error \"clang cannot build __managed__ variables for an NVIDIA GPU; use --device cpu\"")
+#endif
+
+// Clang has `min` and `max` only for device code. These take a pack so that any others, such as `std::min`, win.
+#if __cplusplus >= 201103L
+namespace __scabbard {
+template <class...>
+struct Common {};
+template <class A, class B, bool = __is_arithmetic(A) && __is_arithmetic(B)>
+struct Sum {};
+template <class A, class B>
+struct Sum<A, B, true> {
+  typedef decltype(A() + B()) type;
+};
+template <class A, class B>
+struct Common<A, B> : Sum<A, B> {};
+
+template <class T>
+__host__ T extreme(bool wants_least, T a, T b) {
+  return b != b || (wants_least ? a < b : a > b) ? a : b;
+}
+}  // namespace __scabbard
+
+template <class... T, class Result = typename __scabbard::Common<T...>::type>
+__host__ Result min(T... both) {
+  return __scabbard::extreme<Result>(true, both...);
+}
+template <class... T, class Result = typename __scabbard::Common<T...>::type>
+__host__ Result max(T... both) {
+  return __scabbard::extreme<Result>(false, both...);
+}
+#endif

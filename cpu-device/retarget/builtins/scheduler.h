@@ -1,0 +1,50 @@
+// A running thread's view of the CPU device's scheduler.
+#pragma once
+#include <stdbool.h>
+
+#include "ptx.h"
+
+// These mirror `abi/src/cpu.rs`.
+struct Block {
+  uint32_t grid_size[3], size[3], index[3], warp_size;
+  char *shared, *dynamic_shared;
+  const uint64_t* exchanged;
+  uint32_t *named_barriers, *grid_workspace;
+  uint32_t next_thread, device;
+};
+enum { RESERVED_SHARED_BYTES = 1024 };
+enum Pause { BARRIER, MASKED_EXCHANGE, LOCKSTEP_EXCHANGE, CONVERGE, POLL, EXIT, TRAP, ASSERTION, UNSUPPORTED };
+enum Space { GLOBAL, SHARED, PRIVATE };
+
+enum Space __scabbard_cpu_space_of(const void* pointer);
+uint64_t __scabbard_cpu_pause(enum Pause why, uint32_t point, uint32_t thread, uint64_t mask, uint64_t value);
+
+// The block is held by value, and no pointer to this escapes, so the optimiser keeps the indices in registers.
+static _Thread_local struct Running {
+  struct Block block;
+  uint32_t index[3], linear, polls;
+} running;
+
+// Other threads run meanwhile. The retargeting numbers each call's `point` in source order.
+__attribute__((noinline)) BUILTIN(uint64_t, pause)(enum Pause why, uint32_t point, uint64_t mask, uint64_t value) {
+  struct Running saved = running;
+  uint64_t result = __scabbard_cpu_pause(why, point, saved.linear, mask, value);
+  running = saved;
+  return result;
+}
+
+// Most such loops soon end by themselves, and then need no fiber of their own.
+BUILTIN(void, poll)(void) {
+  if (++running.polls % 64 == 0) scabbard_pause(POLL, 0, 0, 0);
+}
+
+BUILTIN(void, unsupported)(const char* what) { scabbard_pause(UNSUPPORTED, 0, 0, (uint64_t)what); }
+BUILTIN(void, llvm_trap)(void) { scabbard_pause(TRAP, 0, 0, (uint64_t) "a kernel trapped or failed an assertion"); }
+ALIAS(llvm_debugtrap, llvm_trap)
+
+static uint32_t lane(void) { return running.linear & (running.block.warp_size - 1); }
+
+// PTX's addresses in shared memory have 32 bits: here, the lower half of the host's.
+BUILTIN(char*, shared_address)(uint32_t address) {
+  return running.block.shared + (int32_t)(address - (uint32_t)(uint64_t)running.block.shared);
+}

@@ -1,0 +1,31 @@
+// The parts of the API whose layouts and numbers change between the vendors' releases are compiled against the
+// program's own headers, when a link needs them. -DSCABBARD_HIP selects HIP.
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef SCABBARD_HIP
+#include <hip/hip_runtime_api.h>
+#define API(name) hip##name
+#define EITHER(cuda, hip) hip
+#else
+#include <cuda_runtime_api.h>
+#define API(name) cuda##name
+#define EITHER(cuda, hip) cuda
+#endif
+
+// The link looks for this word to learn which file has which call.
+#define DEFINE(name) API(name)
+typedef API(Error_t) Status;
+typedef EITHER(struct cudaDeviceProp, hipDeviceProp_t) Properties;
+
+// `src/exports/internals.rs` defines these.
+struct Traits {
+  const char* architecture;
+  uint32_t warp_size, static_shared_bytes, most_threads;
+};
+enum Memory { PAGEABLE, PINNED, DEVICE, MANAGED };
+bool scabbard_cpu_traits_of(const void* kernel, struct Traits* out);
+enum Memory scabbard_cpu_memory_at(const void* address, int* device);
+void scabbard_cpu_wait_for_all(void);
+_Noreturn void scabbard_cpu_unsupported(const char* what, int number);

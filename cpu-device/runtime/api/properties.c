@@ -1,0 +1,163 @@
+// What the CPU device says of itself.
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "internals.h"
+
+typedef EITHER(enum cudaDeviceAttr, hipDeviceAttribute_t) Attribute;
+enum { SHARED_BYTES = EITHER(48, 64) << 10, MULTIPROCESSOR_SHARED_BYTES = EITHER(164, 64) << 10 };
+enum { RESERVED_SHARED_BYTES = EITHER(1024, 0), MOST_SHARED_BYTES = MULTIPROCESSOR_SHARED_BYTES - RESERVED_SHARED_BYTES };
+enum { REGISTERS = 64 << 10, MOST_BLOCKS = 32, LONGEST_TEXTURE = 1 << 14 };
+// Programs size their grids by the first two, and a CPU is served best by small ones.
+enum { MULTIPROCESSORS = 2, THREADS_PER_MULTIPROCESSOR = 2048, KILOHERTZ = 1000000 };
+
+Status DEFINE(GetDeviceProperties)(Properties* out, int device) {
+  int count = 0;
+  size_t available = 0;
+  if (!out) return API(ErrorInvalidValue);
+  if (API(GetDeviceCount)(&count) || device < 0 || device >= count) return API(ErrorInvalidDevice);
+  // It is what the program was compiled for: `sm_`, a major and one digit; or `gfx`, a major and two.
+  struct Traits target = {.architecture = EITHER("sm_80", "gfx942"), .warp_size = EITHER(32, 64)};
+  scabbard_cpu_traits_of(NULL, &target);
+  long version = strtol(target.architecture + 3, NULL, EITHER(10, 16)) >> EITHER(0, 4);
+  *out = (Properties){
+      .name = "Scabbard CPU device",
+      .major = (int)EITHER(version / 10, version / 256 * 10 + version / 16 % 16),
+      .minor = (int)(version % EITHER(10, 16)),
+      .warpSize = (int)target.warp_size,
+      .multiProcessorCount = MULTIPROCESSORS,
+      .maxThreadsPerMultiProcessor = THREADS_PER_MULTIPROCESSOR,
+      .maxThreadsPerBlock = 1024,
+      .maxThreadsDim = {1024, 1024, 64},
+      .maxGridSize = {INT_MAX, 65535, 65535},
+      .sharedMemPerBlock = SHARED_BYTES,
+      .totalConstMem = 64 << 10,
+      .regsPerBlock = REGISTERS,
+      .maxTexture1D = LONGEST_TEXTURE,
+      .maxTexture2D = {LONGEST_TEXTURE, LONGEST_TEXTURE},
+      .maxTexture3D = {LONGEST_TEXTURE, LONGEST_TEXTURE, LONGEST_TEXTURE},
+      .textureAlignment = 512,
+      .texturePitchAlignment = 32,
+      .memPitch = INT_MAX,
+      .memoryBusWidth = 64,
+      .l2CacheSize = 1 << 20,
+      .pciBusID = device,
+      .canMapHostMemory = 1,
+      .concurrentKernels = 1,
+      .managedMemory = 1,
+      .cooperativeLaunch = 1,
+      .concurrentManagedAccess = 1,
+      .pageableMemoryAccess = 1,
+#if defined(SCABBARD_HIP) || CUDART_VERSION < 13000
+      .clockRate = KILOHERTZ,
+      .memoryClockRate = KILOHERTZ,
+#endif
+#ifdef SCABBARD_HIP
+      .maxSharedMemoryPerMultiProcessor = SHARED_BYTES,
+#endif
+#if !defined(SCABBARD_HIP) || HIP_VERSION_MAJOR >= 6
+      .unifiedAddressing = 1,
+      .asyncEngineCount = 2,
+      .hostNativeAtomicSupported = 1,
+      .sharedMemPerBlockOptin = MOST_SHARED_BYTES,
+      .sharedMemPerMultiprocessor = MULTIPROCESSOR_SHARED_BYTES,
+      .reservedSharedMemPerBlock = RESERVED_SHARED_BYTES,
+      .regsPerMultiprocessor = REGISTERS,
+      .maxBlocksPerMultiProcessor = MOST_BLOCKS,
+      .memoryPoolsSupported = 1,
+      .hostRegisterSupported = 1,
+      .canUseHostPointerForRegisteredMem = 1,
+      .streamPrioritiesSupported = 1,
+      .persistingL2CacheMaxSize = 1 << 19,
+      .accessPolicyMaxWindowSize = 1 << 27,
+#endif
+#if !defined(SCABBARD_HIP) && CUDART_VERSION < 13000
+      .deviceOverlap = 1,
+#endif
+  };
+#ifdef SCABBARD_HIP
+  strncpy(out->gcnArchName, target.architecture, sizeof out->gcnArchName - 1);
+#endif
+  return API(MemGetInfo)(&available, &out->totalGlobalMem);
+}
+
+#define ANSWER(cuda, hip, value) \
+  case EITHER(cudaDevAttr##cuda, hipDeviceAttribute##hip): \
+    *out = (int)(value);         \
+    break;
+#define SAME(name, value) ANSWER(name, name, value)
+
+Status DEFINE(DeviceGetAttribute)(int* out, Attribute attribute, int device) {
+  Properties it;
+  Status status = out ? API(GetDeviceProperties)(&it, device) : API(ErrorInvalidValue);
+  if (status) return status;
+  switch (attribute) {
+    SAME(ComputeCapabilityMajor, it.major)
+    SAME(ComputeCapabilityMinor, it.minor)
+    SAME(WarpSize, it.warpSize)
+    ANSWER(MultiProcessorCount, MultiprocessorCount, it.multiProcessorCount)
+    SAME(MaxThreadsPerMultiProcessor, it.maxThreadsPerMultiProcessor)
+    SAME(MaxThreadsPerBlock, it.maxThreadsPerBlock)
+    SAME(MaxBlockDimX, it.maxThreadsDim[0])
+    SAME(MaxBlockDimY, it.maxThreadsDim[1])
+    SAME(MaxBlockDimZ, it.maxThreadsDim[2])
+    SAME(MaxGridDimX, it.maxGridSize[0])
+    SAME(MaxGridDimY, it.maxGridSize[1])
+    SAME(MaxGridDimZ, it.maxGridSize[2])
+    SAME(MaxSharedMemoryPerBlock, SHARED_BYTES)
+    SAME(MaxSharedMemoryPerMultiprocessor, MULTIPROCESSOR_SHARED_BYTES)
+    ANSWER(MaxSharedMemoryPerBlockOptin, SharedMemPerBlockOptin, MOST_SHARED_BYTES)
+    ANSWER(ReservedSharedMemoryPerBlock, ReservedSharedMemPerBlock, RESERVED_SHARED_BYTES)
+    ANSWER(MaxBlocksPerMultiprocessor, MaxBlocksPerMultiProcessor, MOST_BLOCKS)
+    SAME(MaxRegistersPerMultiprocessor, REGISTERS)
+    SAME(MaxPitch, it.memPitch)
+    SAME(TextureAlignment, it.textureAlignment)
+    SAME(TexturePitchAlignment, it.texturePitchAlignment)
+    SAME(PciDeviceId, 0)
+    SAME(EccEnabled, 0)
+    SAME(IsMultiGpuBoard, 0)
+    SAME(DirectManagedMemAccessFromHost, 1)
+    SAME(PageableMemoryAccessUsesHostPageTables, 1)
+    SAME(CanUseHostPointerForRegisteredMem, 1)
+    SAME(StreamPrioritiesSupported, 1)
+    SAME(TotalConstantMemory, it.totalConstMem)
+    SAME(MaxRegistersPerBlock, it.regsPerBlock)
+    SAME(ClockRate, KILOHERTZ)
+    SAME(MemoryClockRate, KILOHERTZ)
+    ANSWER(GlobalMemoryBusWidth, MemoryBusWidth, it.memoryBusWidth)
+    SAME(L2CacheSize, it.l2CacheSize)
+    SAME(PciBusId, it.pciBusID)
+    SAME(AsyncEngineCount, 2)
+    SAME(CanMapHostMemory, 1)
+    SAME(ConcurrentKernels, 1)
+    SAME(ManagedMemory, 1)
+    SAME(ConcurrentManagedAccess, 1)
+    SAME(PageableMemoryAccess, 1)
+    SAME(UnifiedAddressing, 1)
+    SAME(HostNativeAtomicSupported, 1)
+    SAME(ComputeMode, 0)
+    SAME(Integrated, 0)
+    SAME(KernelExecTimeout, 0)
+    SAME(CooperativeLaunch, 1)
+    SAME(MemoryPoolsSupported, 1)
+#ifdef SCABBARD_HIP
+    SAME(ImageSupport, 1)
+#else
+    SAME(GpuOverlap, 1)
+    SAME(HostRegisterSupported, 1)
+    SAME(TccDriver, 0)
+#endif
+    default:
+      scabbard_cpu_unsupported("device attribute", attribute);
+  }
+  return API(Success);
+}
+
+Status DEFINE(RuntimeGetVersion)(int* out) {
+  if (!out) return API(ErrorInvalidValue);
+  *out = EITHER(CUDART_VERSION, HIP_VERSION);
+  return API(Success);
+}
+
+Status DEFINE(DriverGetVersion)(int* out) { return API(RuntimeGetVersion)(out); }

@@ -1,0 +1,78 @@
+// Questions about kernels and pointers.
+#include "internals.h"
+
+// So few that registers never limit occupancy.
+enum { REGISTERS = 32 };
+
+static Status current_properties(Properties* out) {
+  int device = 0;
+  return API(GetDevice)(&device) ?: API(GetDeviceProperties)(out, device);
+}
+
+Status DEFINE(FuncGetAttributes)(struct API(FuncAttributes)* out, const void* kernel) {
+  struct Traits traits;
+  Properties device;
+  if (!kernel || !scabbard_cpu_traits_of(kernel, &traits)) return API(ErrorInvalidDeviceFunction);
+  if (!out || current_properties(&device)) return API(ErrorInvalidValue);
+  *out = (struct API(FuncAttributes)){
+      .sharedSizeBytes = traits.static_shared_bytes,
+      .maxThreadsPerBlock = (int)traits.most_threads,
+      .maxDynamicSharedSizeBytes = (int)device.sharedMemPerBlock - (int)traits.static_shared_bytes,
+      .numRegs = REGISTERS,
+      .ptxVersion = 10 * device.major + device.minor,
+      .binaryVersion = 10 * device.major + device.minor,
+      .preferredShmemCarveout = -1,
+  };
+  return API(Success);
+}
+
+Status DEFINE(OccupancyMaxActiveBlocksPerMultiprocessor)(int* out, const void* kernel, int threads, size_t shared_bytes) {
+  struct API(FuncAttributes) it;
+  Properties device;
+  Status status = out && threads > 0 ? API(FuncGetAttributes)(&it, kernel) ?: current_properties(&device) : API(ErrorInvalidValue);
+  if (status) return status;
+  int warps = (threads + device.warpSize - 1) / device.warpSize;
+  int by_threads = device.maxThreadsPerMultiProcessor / device.warpSize / warps;
+  size_t by_memory = device.EITHER(sharedMemPerMultiprocessor, maxSharedMemoryPerMultiProcessor) / (shared_bytes + it.sharedSizeBytes ?: 1);
+  *out = threads > it.maxThreadsPerBlock ? 0 : by_memory < (size_t)by_threads ? (int)by_memory : by_threads;
+  return API(Success);
+}
+
+Status DEFINE(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags)(int* out, const void* kernel, int threads, size_t shared_bytes, unsigned flags) {
+  (void)flags;
+  return API(OccupancyMaxActiveBlocksPerMultiprocessor)(out, kernel, threads, shared_bytes);
+}
+
+// CUDA's is a template in its headers.
+#ifdef SCABBARD_HIP
+Status DEFINE(OccupancyMaxPotentialBlockSize)(int* grid, int* block, const void* kernel, size_t shared_bytes, int limit) {
+  Properties device;
+  if (!grid || !block || current_properties(&device)) return API(ErrorInvalidValue);
+  *grid = *block = 0;
+  for (int threads = limit ?: device.maxThreadsPerBlock, blocks; threads > 0; threads = (threads - 1) / device.warpSize * device.warpSize) {
+    Status status = API(OccupancyMaxActiveBlocksPerMultiprocessor)(&blocks, kernel, threads, shared_bytes);
+    if (status) return status;
+    blocks *= device.multiProcessorCount;
+    if (blocks * threads > *grid * *block) *grid = blocks, *block = threads;
+  }
+  return API(Success);
+}
+#endif
+
+Status DEFINE(PointerGetAttributes)(EITHER(struct cudaPointerAttributes, hipPointerAttribute_t)* out, const void* pointer) {
+  if (!out) return API(ErrorInvalidValue);
+  enum Memory memory = scabbard_cpu_memory_at(pointer, &out->device);
+  out->devicePointer = memory == PAGEABLE ? NULL : (void*)pointer;
+  out->hostPointer = memory == DEVICE ? NULL : (void*)pointer;
+#ifdef SCABBARD_HIP
+  out->isManaged = memory == MANAGED;
+  out->allocationFlags = 0;
+#endif
+#if defined(SCABBARD_HIP) && HIP_VERSION_MAJOR < 6
+  out->memoryType = memory == DEVICE ? hipMemoryTypeDevice : hipMemoryTypeHost;
+  return memory == PAGEABLE ? hipErrorInvalidValue : hipSuccess;
+#else
+  out->type = (enum API(MemoryType))memory;
+  return API(Success);
+#endif
+}

@@ -1,0 +1,142 @@
+//! An instruction's name, and what the words between its dots mean.
+
+pub(crate) struct Mnemonic<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) modifiers: Vec<&'a str>,
+    pub(crate) types: Vec<Type>,
+}
+
+/// `builtins/ptx.h` mirrors this.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    Unsigned,
+    Signed,
+    Float,
+    BrainFloat,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Type {
+    pub(crate) class: Class,
+    /// Of one lane.
+    pub(crate) bits: u32,
+    pub(crate) lanes: u32,
+}
+
+impl Type {
+    pub(crate) const WORD: Self = Self { class: Class::Unsigned, bits: 64, lanes: 1 };
+
+    fn named(name: &str) -> Option<Self> {
+        let (scalar, lanes) = name.strip_suffix("x2").map_or((name, 1), |scalar| (scalar, 2));
+        let (class, bits) = match scalar.split_at(scalar.find(|it: char| it.is_ascii_digit()).unwrap_or(0)) {
+            ("", "pred") => (Class::Unsigned, "1"),
+            ("b" | "u", bits) => (Class::Unsigned, bits),
+            ("s", bits) => (Class::Signed, bits),
+            ("f", bits) => (Class::Float, bits),
+            ("bf", bits) => (Class::BrainFloat, bits),
+            _ => return None,
+        };
+        Some(Self { class, bits: bits.parse().ok()?, lanes })
+    }
+
+    pub(crate) fn width(self) -> u32 {
+        self.bits * self.lanes
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self.class, Class::Float | Class::BrainFloat)
+    }
+
+    pub(crate) fn code(self) -> u32 {
+        (self.class as u32) << 8 | self.bits
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Load,
+    Store,
+    Update,
+    Fence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Plain,
+    Volatile,
+    Relaxed(Scope),
+    Acquire(Scope),
+    Release(Scope),
+    Both(Scope),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Block,
+    Device,
+    System,
+}
+
+/// AMD's instructions that are PTX's by another name.
+const AMD: [(&str, &str); 7] = [
+    ("v_mov_b32", "mov.b32"),
+    ("s_mov_b32", "mov.b32"),
+    ("v_add_f32", "add.f32"),
+    ("v_mul_f32", "mul.f32"),
+    ("v_fma_f32", "fma.f32"),
+    ("v_add_u32", "add.u32"),
+    ("s_nop", "nanosleep"),
+];
+
+impl<'a> Mnemonic<'a> {
+    pub(crate) fn new(word: &'a str) -> Self {
+        let amd = AMD.iter().find(|(name, _)| *name == word.trim_end_matches("_e32").trim_end_matches("_e64"));
+        let mut parts = amd.map_or(word, |(_, ptx)| ptx).split('.');
+        let name = parts.next().unwrap_or_default();
+        let types = parts.clone().filter_map(Type::named).collect();
+        Self { name, modifiers: parts.filter(|part| Type::named(part).is_none()).collect(), types }
+    }
+
+    pub(crate) fn has(&self, modifier: &str) -> bool {
+        self.modifiers.contains(&modifier)
+    }
+
+    pub(crate) fn is_on_shared_memory(&self) -> bool {
+        self.modifiers.iter().any(|modifier| modifier.starts_with("shared"))
+    }
+
+    pub(crate) fn kind(&self) -> Option<Kind> {
+        Some(match self.name {
+            "ld" | "ldu" => Kind::Load,
+            "st" if !self.has("async") && !self.has("bulk") => Kind::Store,
+            "atom" | "red" if !self.has("async") => Kind::Update,
+            "fence" | "membar" if !self.has("proxy") => Kind::Fence,
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn order(&self) -> Order {
+        let scope = match () {
+            () if self.has("sys") => Scope::System,
+            () if self.has("cta") || self.has("cluster") => Scope::Block,
+            () => Scope::Device,
+        };
+        match self.kind() {
+            _ if self.has("acquire") => Order::Acquire(scope),
+            _ if self.has("release") => Order::Release(scope),
+            kind if self.has("acq_rel") || kind == Some(Kind::Fence) => Order::Both(scope),
+            kind if self.has("relaxed") || kind == Some(Kind::Update) => Order::Relaxed(scope),
+            _ if self.has("volatile") => Order::Volatile,
+            _ => Order::Plain,
+        }
+    }
+
+    pub(crate) fn vector_length(&self) -> u32 {
+        self.modifiers.iter().find_map(|modifier| modifier.strip_prefix('v')?.parse().ok()).unwrap_or(1)
+    }
+
+    /// It asks the caches for something, and changes no value.
+    pub(crate) fn is_a_hint(&self) -> bool {
+        ["prefetch", "prefetchu", "applypriority", "discard", "s_waitcnt"].contains(&self.name)
+    }
+}

@@ -1,0 +1,164 @@
+//! Parses the text of an inline assembly statement, as LLVM holds it: `$0` is an operand, and `$$` a dollar sign.
+
+use crate::mnemonic::Mnemonic;
+
+pub(crate) enum Statement<'a> {
+    Open,
+    Close,
+    Declare(Vec<String>),
+    Label(&'a str),
+    Run(Instruction<'a>),
+}
+
+pub(crate) struct Instruction<'a> {
+    pub(crate) guard: Option<Operand<'a>>,
+    pub(crate) mnemonic: Mnemonic<'a>,
+    pub(crate) operands: Vec<Operand<'a>>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Operand<'a> {
+    /// A register, a label or a number.
+    Word(&'a str),
+    Not(Box<Self>),
+    /// `{a, b}`
+    Vector(Vec<Self>),
+    /// `value|predicate`
+    Pair(Box<[Self; 2]>),
+    /// `[base + offset]`
+    Address(Vec<Self>),
+    /// `[handle, {x, y}]`
+    Texel(Box<Self>, Vec<Self>),
+}
+
+impl Operand<'_> {
+    pub(crate) fn elements(&self) -> &[Self] {
+        if let Self::Vector(elements) = self { elements } else { std::slice::from_ref(self) }
+    }
+
+    /// Its position among the statement's operands, if it is one.
+    pub(crate) fn position(&self) -> Option<usize> {
+        let Self::Word(word) = self else { return None };
+        word.strip_prefix('$')?.parse().ok()
+    }
+
+    pub(crate) fn integer(&self) -> Option<i64> {
+        let Self::Word(word) = self else { return None };
+        let digits = word.trim_start_matches('-').trim_end_matches('U');
+        let value = match digits.split_at_checked(2) {
+            Some(("0x" | "0X" | "0f" | "0F" | "0d" | "0D", hex)) => u64::from_str_radix(hex, 16),
+            Some(("0b" | "0B", binary)) => u64::from_str_radix(binary, 2),
+            _ => u64::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }),
+        };
+        value.ok().map(|value| if word.starts_with('-') { (value as i64).wrapping_neg() } else { value as i64 })
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+}
+
+pub(crate) fn parse(text: &str) -> Option<Vec<Statement<'_>>> {
+    let (mut parser, mut statements) = (Parser { rest: text }, Vec::new());
+    while parser.peek().is_some() {
+        if !parser.eat(';') {
+            statements.push(parser.statement()?);
+        }
+    }
+    Some(statements)
+}
+
+impl<'a> Parser<'a> {
+    fn peek(&mut self) -> Option<char> {
+        loop {
+            self.rest = self.rest.trim_start();
+            let comment = [("//", "\n"), ("/*", "*/")].into_iter().find(|(start, _)| self.rest.starts_with(start));
+            let Some((_, end)) = comment else { return self.rest.chars().next() };
+            self.rest = self.rest.split_once(end).map_or("", |(_, rest)| rest);
+        }
+    }
+
+    fn eat(&mut self, sign: char) -> bool {
+        (self.peek() == Some(sign)).then(|| self.rest = &self.rest[1..]).is_some()
+    }
+
+    fn word(&mut self) -> Option<&'a str> {
+        self.peek();
+        let mut end = usize::from(self.rest.starts_with('-'));
+        while let Some(length) = word_part(&self.rest[end..]) {
+            end += length;
+        }
+        let word;
+        (word, self.rest) = self.rest.split_at(end);
+        (end > 0).then_some(word)
+    }
+
+    fn statement(&mut self) -> Option<Statement<'a>> {
+        if self.eat('{') {
+            return Some(Statement::Open);
+        } else if self.eat('}') {
+            return Some(Statement::Close);
+        }
+        let guard = if self.eat('@') { Some(self.operand()?) } else { None };
+        let word = self.word()?;
+        if self.eat(':') {
+            return Some(Statement::Label(word));
+        } else if word.starts_with(".reg") {
+            return self.declaration();
+        }
+        let operands = if matches!(self.peek(), None | Some(';' | '}')) { Vec::new() } else { self.list(',')? };
+        Some(Statement::Run(Instruction { guard, mnemonic: Mnemonic::new(word), operands }))
+    }
+
+    fn declaration(&mut self) -> Option<Statement<'a>> {
+        let mut names = Vec::new();
+        while !self.eat(';') {
+            let name = self.word()?;
+            if self.eat('<') {
+                names.extend((0..self.word()?.parse::<u8>().ok()?).map(|number| format!("{name}{number}")));
+                self.eat('>').then_some(())?;
+            } else if !name.starts_with('.') {
+                names.push(name.into());
+            }
+            self.eat(',');
+        }
+        Some(Statement::Declare(names))
+    }
+
+    fn list(&mut self, separator: char) -> Option<Vec<Operand<'a>>> {
+        let mut operands = vec![self.operand()?];
+        while self.eat(separator) {
+            operands.push(self.operand()?);
+        }
+        Some(operands)
+    }
+
+    fn operand(&mut self) -> Option<Operand<'a>> {
+        let first = if self.eat('!') {
+            Operand::Not(self.operand()?.into())
+        } else if self.eat('{') {
+            Operand::Vector(self.list(',').filter(|_| self.eat('}'))?)
+        } else if self.eat('[') {
+            self.address().filter(|_| self.eat(']'))?
+        } else {
+            Operand::Word(self.word()?)
+        };
+        Some(if self.eat('|') { Operand::Pair([first, self.operand()?].into()) } else { first })
+    }
+
+    fn address(&mut self) -> Option<Operand<'a>> {
+        let mut terms = self.list('+')?;
+        if self.eat(',') {
+            return Some(Operand::Texel(terms.pop()?.into(), self.operand()?.elements().to_vec()));
+        } else if self.peek() == Some('-') {
+            terms.push(self.operand()?);
+        }
+        Some(Operand::Address(terms))
+    }
+}
+
+/// The length of the piece of a word that `text` starts with.
+fn word_part(text: &str) -> Option<usize> {
+    let plain = text.starts_with(|it: char| it.is_ascii_alphanumeric() || "_.%$".contains(it));
+    ["${:uid}", "::"].into_iter().find(|part| text.starts_with(part)).map(str::len).or(plain.then_some(1))
+}
