@@ -23,6 +23,15 @@ SCABBARD_ANNOTATION(scabbard_write, (const void* start, size_t size), ((void)sta
 SCABBARD_ANNOTATION(scabbard_release, (const void* key), (void)key)
 SCABBARD_ANNOTATION(scabbard_acquire, (const void* key), (void)key)
 
+// A pool has just handed out these bytes of a GPU allocation, so nothing has written them yet. `name` may be null.
+SCABBARD_ANNOTATION(scabbard_allocated, (const void* start, size_t size, const char* name), ((void)start, (void)size, (void)name))
+// The pool has taken them back. Work that was already put on a stream may still use them.
+SCABBARD_ANNOTATION(scabbard_freed, (const void* start), (void)start)
+
+// Accesses made, and work issued, between a stop and the next start are not checked.
+SCABBARD_ANNOTATION(scabbard_stop_recording, (void), (void)0)
+SCABBARD_ANNOTATION(scabbard_start_recording, (void), (void)0)
+
 #if defined(__HIP__) || defined(HIP_VERSION_MAJOR)
 #define scabbard_stream_read scabbard_hip_stream_read
 #define scabbard_stream_write scabbard_hip_stream_write

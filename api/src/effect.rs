@@ -24,6 +24,15 @@ pub enum Effect {
         pointer: Arg,
         size: Option<Arg>,
     },
+    /// A pool hands out a part of an allocation.
+    TakePart {
+        start: Arg,
+        size: Arg,
+        name: Arg,
+    },
+    GiveBackPart(Arg),
+    SetRecording(bool),
+    StartKokkos,
     /// The C library copies memory.
     Copy {
         to: Arg,

@@ -1,4 +1,4 @@
-//! The C and C++ libraries' use of the program's memory.
+//! The C and C++ libraries' use of the program's memory, and the other calls that involve no stream.
 
 use crate::Extent::{self, Bytes, Items, Product, Result, Text, TextIfReturned};
 use crate::{Arg, Effect, Touch};
@@ -44,6 +44,12 @@ const CALLS: &[(&str, Effect)] = &[
     // With the first use of a function's static variable.
     ("__cxa_guard_release scabbard_release", Effect::Release(Arg(0))),
     ("__cxa_guard_acquire scabbard_acquire", Effect::Acquire(Arg(0))),
+    ("scabbard_allocated", Effect::TakePart { start: Arg(0), size: Arg(1), name: Arg(2) }),
+    ("scabbard_freed", Effect::GiveBackPart(Arg(0))),
+    ("scabbard_start_recording", Effect::SetRecording(true)),
+    ("scabbard_stop_recording", Effect::SetRecording(false)),
+    // Kokkos::initialize
+    ("_ZN6Kokkos10initializeERiPPc _ZN6Kokkos10initializeERKNS_22InitializationSettingsE", Effect::StartKokkos),
     // These print a pointer, or text that the device seldom makes.
     ("printf fprintf __printf_chk __fprintf_chk _ZNSolsEPKv _ZNSo9_M_insertIPKvEERSoT_", Effect::Inert),
 ];

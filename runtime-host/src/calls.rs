@@ -4,10 +4,10 @@ use scabbard_abi::{Handoff, Mark, MarkKind};
 use scabbard_api::{Effect, Extent, Touch};
 
 use crate::arguments::Arguments;
-use crate::host::{Key, heap};
+use crate::host::{Key, heap, kokkos, pools};
 use crate::position::Position;
 use crate::thread::{IN_GPU_CALL, State, with_state};
-use crate::{gpu, host, process};
+use crate::{filter, gpu, host, process};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
@@ -57,6 +57,13 @@ pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
         Effect::AllocateHeap(factors) => heap::before_allocation(call, factors),
         Effect::FreeHeap { pointer, size } => {
             heap::before_free(call, pointer, size);
+            None
+        }
+        Effect::TakePart { start, size, name } => with_state(|state| pools::take(state, call, start, size, name)).and(None),
+        Effect::GiveBackPart(start) => with_state(|state| pools::give_back(state, arguments.get(start))).and(None),
+        Effect::SetRecording(is_on) => with_state(|state| filter::set_stopped(state, !is_on, call.position)).and(None),
+        Effect::StartKokkos => {
+            kokkos::become_the_tool();
             None
         }
         Effect::Gpu(description) => {

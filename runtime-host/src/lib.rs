@@ -4,6 +4,7 @@
 mod arguments;
 mod calls;
 mod counters;
+mod filter;
 mod gpu;
 mod hooks;
 mod host;

@@ -66,6 +66,10 @@ impl Position {
         })
     }
 
+    pub(crate) fn users_file(self) -> Option<String> {
+        self.frames().into_iter().find(|frame| !frame.library).map(|frame| frame.file)
+    }
+
     fn frames(self) -> Vec<Frame> {
         let mut frames = Vec::new();
         for mut next in self.chains.map(|address| address as *const scabbard_abi::Frame) {

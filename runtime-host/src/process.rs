@@ -9,7 +9,7 @@ use std::sync::{Once, OnceLock};
 use scabbard_trace::{Event, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, Writer};
 
 use crate::position::Position;
-use crate::{gpu, log, thread};
+use crate::{filter, gpu, log, thread};
 
 static RECORDING: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
@@ -58,6 +58,7 @@ pub(crate) fn start() {
         unsafe { libc::pthread_atfork(None, None, Some(stop_in_child)) };
         RECORDING.store(true, Relaxed);
         thread::with_state(thread::State::id);
+        thread::guarded(filter::start);
     });
 }
 
@@ -139,6 +140,7 @@ extern "C" fn at_exit() {
     if is_recording() {
         thread::with_state(thread::State::end_stretch);
         gpu::finish_work_in_flight();
+        thread::guarded(filter::report_unmatched);
         finish();
     }
 }

@@ -12,7 +12,7 @@ use scabbard_trace::{Actor, Event, ThreadId, WorkId};
 use crate::counters::{self, Fresh};
 use crate::host::Handoffs;
 use crate::position::Position;
-use crate::record::{Cursor, Recorder};
+use crate::record::{Cursor, Recorder, WorkView};
 use crate::{gpu, host, lock, log, process};
 
 /// Never freed, but passed on to a later thread.
@@ -30,6 +30,8 @@ pub(crate) struct State {
     pub(crate) handoffs: Handoffs,
     /// The current device's number.
     pub(crate) device: u32,
+    /// The labels of the parallel constructs that it is inside.
+    pub(crate) labels: Vec<gpu::KernelName>,
     id: Option<ThreadId>,
     work: Option<WorkId>,
     /// Before the work began. A vendor's own threads are always inside its calls, but for the work that they run.
@@ -111,7 +113,7 @@ extern "C" fn detach(_: *mut libc::c_void) {
             log::emit(Event::Retire(Actor::Thread(id)));
         }
         state.slots.drain(..).for_each(|slot| slot.thread.store(std::ptr::null_mut(), Relaxed));
-        (state.handoffs, state.device) = Default::default();
+        (state.handoffs, state.device, state.labels) = Default::default();
     });
     if process::is_recording() {
         CURRENT.take().into_iter().for_each(|thread| SPARE.push(thread));
@@ -192,9 +194,16 @@ impl State {
         });
     }
 
-    pub(crate) fn begin_work(&mut self, work: WorkId, private: std::ops::Range<u64>) {
+    /// Ends the stretch of an actor that may have learnt of memory that was handed out after it was issued.
+    pub(crate) fn catch_up(&mut self) {
         self.end_stretch();
-        self.work = Some(work);
+        self.recorder.see_current_parts();
+    }
+
+    pub(crate) fn begin_work(&mut self, work: WorkView, private: std::ops::Range<u64>) {
+        self.end_stretch();
+        self.work = Some(work.id);
+        self.recorder.set_work(Some(work));
         self.was_in_gpu_call = IN_GPU_CALL.replace(false);
         self.recorder.set_private(private);
     }
@@ -202,6 +211,7 @@ impl State {
     pub(crate) fn end_work(&mut self) {
         self.end_stretch();
         self.handoffs = Handoffs::default();
+        self.recorder.set_work(None);
         self.recorder.set_private(0..0);
         IN_GPU_CALL.set(self.was_in_gpu_call);
         self.work.take().into_iter().for_each(gpu::retire);

@@ -7,7 +7,7 @@ use flate2::{Compress, Compression, Crc, Decompress, FlushCompress, FlushDecompr
 use crate::ReadError;
 
 pub const MAGIC: &[u8; 8] = b"SCABBARD";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// The most that one chunk inflates to. Events may span chunks, so this does not limit them.
 pub(crate) const CHUNK_LIMIT: usize = 1 << 20;
 
@@ -66,7 +66,8 @@ impl<'file> ChunkReader<'file> {
         let plain = Vec::with_capacity(CHUNK_LIMIT + 1);
         let mut reader = Self { file, chunk_offset: 0, next_offset: MAGIC.len(), number: 0, plain, position: 0 };
         match reader.take_u32()? {
-            FORMAT_VERSION => Ok(reader),
+            // Each version has only added tags.
+            1..=FORMAT_VERSION => Ok(reader),
             other => Err(ReadError::UnknownVersion(other)),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::wire::{Sink, Source, Wire};
 use crate::{
-    Access, AccessKind, Actor, Allocation, Event, Footprint, Frame, MemoryKind, Queue, QueueRole, ReadError, Scope,
+    Access, AccessKind, Actor, Allocation, Event, Footprint, Frame, MemoryKind, Part, Queue, QueueRole, ReadError, Scope,
     Stretch, Work, WorkKind,
 };
 
@@ -49,6 +49,7 @@ macro_rules! choices {
 records! {
     Frame { file, function, line, column, library }
     Allocation { id, kind, address, size, name, site }
+    Part { id, whole, offset, size, name, site }
     Queue { id, device, role, api, site }
     Work { id, thread, queue, kind, name, site, issued }
     Stretch { actor, ended, footprints }
@@ -70,12 +71,13 @@ choices! {
         9 => Order { from, to },
         10 => Stretch(stretch),
         11 => Retire(actor),
-        12 => Unchecked { what, site, fatal }
+        12 => Unchecked { what, site, fatal },
+        13 => AllocatePart(part)
     }
     Actor { 0 => Thread(id), 1 => Queue(id), 2 => Work(id), 3 => Signal(id) }
     MemoryKind { 0 => Device, 1 => Managed, 2 => Pinned }
     QueueRole { 0 => Default, 1 => PerThread, 2 => Created, 3 => Graph }
-    WorkKind { 0 => Kernel, 1 => Transfer, 2 => Callback, 3 => PrebuiltKernel }
-    AccessKind { 0 => Read, 1 => Write, 2 => Update }
+    WorkKind { 0 => Kernel, 1 => Transfer, 2 => Callback, 3 => PrebuiltKernel, 4 => LeftOut }
+    AccessKind { 0 => Read, 1 => Write, 2 => Update, 3 => LeftOutWrite }
     Scope { 0 => Block, 1 => Device, 2 => System, 3 => Flag }
 }

@@ -20,6 +20,7 @@ pub enum Event {
         frames: Vec<Frame>,
     },
     Allocate(Allocation),
+    AllocatePart(Part),
     /// No later footprint names this allocation.
     Free {
         id: AllocationId,
@@ -77,6 +78,17 @@ pub struct Allocation {
     pub site: Option<SiteId>,
 }
 
+/// A piece of an allocation, such as a pool hands out. A footprint that names it has offsets into the whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub id: AllocationId,
+    pub whole: AllocationId,
+    pub offset: u64,
+    pub size: u64,
+    pub name: Option<NameId>,
+    pub site: SiteId,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
     Device,
@@ -124,6 +136,8 @@ pub enum WorkKind {
     Callback,
     /// A kernel that was not instrumented. It has no footprints.
     PrebuiltKernel,
+    /// Work of any kind that the user asked to leave out.
+    LeftOut,
 }
 
 /// What a thread or a piece of work touched between two of its ordering events.
@@ -160,9 +174,10 @@ pub struct Access {
 impl Access {
     pub const READ: Self = Self { kind: AccessKind::Read, atomic: None };
     pub const WRITE: Self = Self { kind: AccessKind::Write, atomic: None };
+    pub const LEFT_OUT: Self = Self { kind: AccessKind::LeftOutWrite, atomic: None };
 
     pub fn reads(self) -> bool {
-        self.kind != AccessKind::Write
+        matches!(self.kind, AccessKind::Read | AccessKind::Update)
     }
 
     pub fn writes(self) -> bool {
@@ -176,6 +191,8 @@ pub enum AccessKind {
     Write,
     /// An atomic read-modify-write.
     Update,
+    /// A write by code that the user asked to leave out. It races with nothing, but no read of it is unmatched.
+    LeftOutWrite,
 }
 
 /// The threads with respect to which an access is atomic.

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use scabbard_trace::{Actor, Allocation, AllocationId, Frame, NameId, Queue, QueueId, SiteId, Work, WorkId};
+use scabbard_trace::{Actor, Allocation, AllocationId, Frame, NameId, Part, Queue, QueueId, SiteId, Work, WorkId};
 
 use crate::{Inconsistent, Memory, Place, Stream, Who};
 
@@ -32,12 +32,27 @@ impl Catalog {
 
     pub(crate) fn add_allocation(&mut self, allocation: &Allocation) -> Result<(), Inconsistent> {
         let memory = Memory {
+            whole: allocation.id,
+            start: 0,
             kind: allocation.kind,
             size: allocation.size,
             name: allocation.name.map(|id| defined(&self.names, id)).transpose()?,
             allocated_at: allocation.site.map(|id| self.place(id)).transpose()?,
         };
         self.memory.insert(allocation.id, Rc::new(memory));
+        Ok(())
+    }
+
+    pub(crate) fn add_part(&mut self, part: &Part) -> Result<(), Inconsistent> {
+        let memory = Memory {
+            whole: part.whole,
+            start: part.offset,
+            kind: defined(&self.memory, part.whole)?.kind,
+            size: part.size,
+            name: part.name.map(|id| defined(&self.names, id)).transpose()?,
+            allocated_at: Some(self.place(part.site)?),
+        };
+        self.memory.insert(part.id, Rc::new(memory));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use scabbard_trace::{Access, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkKind};
+use scabbard_trace::{Access, AllocationId, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkKind};
 
 /// All conflicts between one pair of source lines, or all unmatched reads of one line.
 #[derive(Clone, Debug)]
@@ -60,6 +60,9 @@ pub struct Stream {
 
 #[derive(Debug)]
 pub struct Memory {
+    /// The allocation that it is, or is part of, and where in that it starts.
+    pub(crate) whole: AllocationId,
+    pub(crate) start: u64,
     pub kind: MemoryKind,
     pub size: u64,
     pub name: Option<Rc<str>>,
@@ -79,6 +82,21 @@ impl Place {
             frames.push(Frame { file: "<unknown>".into(), ..Frame::default() });
         }
         Self { reported: frames.iter().position(|frame| !frame.library).unwrap_or(0), frames }
+    }
+
+    /// A kernel that is all library code is reported where the user's code launched it.
+    pub(crate) fn reached_by(self: Rc<Self>, who: &Who) -> Rc<Self> {
+        match who {
+            Who::Work { issued_at, .. } if !self.is_the_users() && issued_at.is_the_users() => {
+                let inner = self.frames.iter().filter(|frame| frame.library);
+                Rc::new(Self::new(inner.chain(&issued_at.frames).cloned().collect()))
+            }
+            _ => self,
+        }
+    }
+
+    fn is_the_users(&self) -> bool {
+        !self.frame().library && self.frame().line != 0
     }
 
     /// The innermost frame in the user's own code.

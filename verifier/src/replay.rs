@@ -33,6 +33,9 @@ pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>, option
         _ if report.checked.kernels == 0 && report.checked.prebuilt_kernels > 0 => {
             report.mark_incomplete("kernels were launched, but none of them was instrumented");
         }
+        _ if report.checked.kernels + report.checked.transfers == 0 && report.checked.left_out > 0 => {
+            report.mark_incomplete("every launch and transfer was left out");
+        }
         (Ok(()), 0) => {}
         (Ok(()), count) => report.mark_incomplete(format!("{count} launches or transfers never completed")),
     }
@@ -62,6 +65,7 @@ impl Replay {
             Event::Name { id, text } => self.catalog.add_name(id, text),
             Event::Site { id, frames } => self.catalog.add_site(id, frames),
             Event::Allocate(allocation) => self.catalog.add_allocation(&allocation)?,
+            Event::AllocatePart(part) => self.catalog.add_part(&part)?,
             Event::Free { id } => self.catalog.free(id),
             Event::StartThread { id } => {
                 checked.threads += 1;
@@ -75,6 +79,7 @@ impl Replay {
             Event::Enqueue(work) => {
                 checked.kernels += u64::from(work.kind == WorkKind::Kernel);
                 checked.prebuilt_kernels += u64::from(work.kind == WorkKind::PrebuiltKernel);
+                checked.left_out += u64::from(work.kind == WorkKind::LeftOut);
                 checked.transfers += u64::from(work.kind == WorkKind::Transfer);
                 self.catalog.add_work(&work)?;
                 self.order.enqueue(&work)?;
@@ -131,6 +136,12 @@ impl Replay {
 
     fn touches(&mut self, mut stretch: Stretch) -> Result<Vec<Touch>, Inconsistent> {
         self.stretches += 1;
+        let memory = stretch.footprints.iter_mut().map(|footprint| {
+            let memory = self.catalog.memory(footprint.allocation)?;
+            footprint.allocation = memory.as_ref().map_or(AllocationId::HOST, |memory| memory.whole);
+            Ok(memory)
+        });
+        let memory = memory.collect::<Result<Vec<_>, _>>()?;
         let copies = stretch.footprints.iter_mut().filter(|it| !it.access.reads() && !it.unwritten.is_empty());
         let origin = Rc::new(Origin {
             serial: self.stretches,
@@ -141,15 +152,15 @@ impl Replay {
             carried: copies.map(|copy| (copy.allocation, std::mem::take(&mut copy.unwritten))).collect(),
             counted: Default::default(),
         });
-        let touches = stretch.footprints.into_iter().map(|footprint| {
-            let place = self.catalog.place(footprint.site)?;
+        let touches = stretch.footprints.into_iter().zip(memory).map(|(footprint, memory)| {
+            let place = self.catalog.place(footprint.site)?.reached_by(&origin.who);
             Ok(Touch {
                 origin: origin.clone(),
                 line: self.findings.line_id(&place),
                 place,
                 access: footprint.access,
                 allocation: footprint.allocation,
-                memory: self.catalog.memory(footprint.allocation)?,
+                memory,
                 first_touch: footprint.first_touch,
                 bytes: footprint.bytes,
                 unmatched: footprint.unwritten,

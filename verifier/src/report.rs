@@ -19,6 +19,8 @@ pub struct Checked {
     /// Seen, but not checked.
     pub prebuilt_kernels: u64,
     pub transfers: u64,
+    /// Launches, transfers and callbacks that the user asked to leave out.
+    pub left_out: u64,
 }
 
 #[derive(Debug)]
@@ -45,6 +47,7 @@ impl Report {
         self.checked.kernels += other.checked.kernels;
         self.checked.prebuilt_kernels += other.checked.prebuilt_kernels;
         self.checked.transfers += other.checked.transfers;
+        self.checked.left_out += other.checked.left_out;
         self.unchecked.extend(other.unchecked);
     }
 

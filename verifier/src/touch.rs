@@ -48,7 +48,8 @@ impl Touch {
 
     /// The first byte on which two unordered touches race, given that one of them writes.
     pub(crate) fn races_with(&self, other: &Self) -> Option<u64> {
-        if (self.is_on_a_host_thread() && other.is_on_a_host_thread()) || self.is_atomic_with(other) {
+        let is_left_out = [self.access, other.access].contains(&Access::LEFT_OUT);
+        if (self.is_on_a_host_thread() && other.is_on_a_host_thread()) || is_left_out || self.is_atomic_with(other) {
             return None;
         }
         self.bytes.first_common(&other.bytes)
@@ -88,18 +89,21 @@ impl Touch {
         let in_order = first.origin.ended < second.first_touch;
         let kind = if in_order { FindingKind::MissingSync } else { FindingKind::DataRace };
         let participants = vec![first.participant(), second.participant()];
-        (
-            Lines::pair(first.line, second.line),
-            Finding { kind, count, participants, memory: self.memory.clone(), offset },
-        )
+        // The two may have seen different parts of a pool.
+        let memory = [first, second].into_iter().flat_map(|it| &it.memory).max_by_key(|it| it.name.is_some());
+        (Lines::pair(first.line, second.line), finding(kind, count, participants, memory, offset))
     }
 
     pub(crate) fn unmatched_read(&self, offset: u64) -> (Lines, Finding) {
-        let (kind, participants) = (FindingKind::UnmatchedRead, vec![self.participant()]);
-        (Lines::one(self.line), Finding { kind, count: 1, participants, memory: self.memory.clone(), offset })
+        (Lines::one(self.line), finding(FindingKind::UnmatchedRead, 1, vec![self.participant()], self.memory.as_ref(), offset))
     }
 
     fn participant(&self) -> Participant {
         Participant { place: self.place.clone(), access: self.access, who: self.origin.who.clone() }
     }
+}
+
+fn finding(kind: FindingKind, count: u64, participants: Vec<Participant>, memory: Option<&Rc<Memory>>, offset: u64) -> Finding {
+    let offset = offset.saturating_sub(memory.map_or(0, |memory| memory.start));
+    Finding { kind, count, participants, memory: memory.cloned(), offset }
 }

@@ -19,6 +19,7 @@ pub(super) fn render(report: &Report) -> String {
             "kernels": checked.kernels,
             "prebuilt_kernels": checked.prebuilt_kernels,
             "transfers": checked.transfers,
+            "left_out": checked.left_out,
         },
         "unchecked": unchecked.collect::<Value>(),
     });

@@ -43,8 +43,12 @@ fn summary(report: &Report) -> String {
         0 => String::new(),
         count => format!("; not checked: {}", counted(count, "prebuilt kernel launch", "prebuilt kernel launches")),
     };
+    let left_out = match checked.left_out {
+        0 => String::new(),
+        count => format!("; left out: {}", counted(count, "launch or transfer", "launches and transfers")),
+    };
     format!(
-        "scabbard: {verdict}; checked {} and {} on {}, with {}, in {}{prebuilt}\n",
+        "scabbard: {verdict}; checked {} and {} on {}, with {}, in {}{prebuilt}{left_out}\n",
         counted(checked.kernels, "kernel launch", "kernel launches"),
         counted(checked.transfers, "transfer", "transfers"),
         counted(checked.streams, "stream", "streams"),

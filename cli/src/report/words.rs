@@ -18,7 +18,7 @@ pub(super) fn title(finding: &Finding) -> String {
     let access = |participant: &Participant| {
         let actor = match &participant.who {
             Who::Thread(_) => "the host's".into(),
-            Who::Work { kind: WorkKind::Kernel | WorkKind::PrebuiltKernel, name, .. } => {
+            Who::Work { kind: WorkKind::Kernel | WorkKind::PrebuiltKernel | WorkKind::LeftOut, name, .. } => {
                 format!("kernel `{}`'s", demangled(name))
             }
             Who::Work { kind: WorkKind::Transfer, name, .. } => format!("`{name}`'s"),
@@ -43,7 +43,7 @@ pub(super) fn access(access: Access) -> String {
     };
     let kind = match access.kind {
         AccessKind::Read => "read",
-        AccessKind::Write => "write",
+        AccessKind::Write | AccessKind::LeftOutWrite => "write",
         AccessKind::Update => "update",
     };
     format!("{scope}{kind}")
@@ -53,7 +53,7 @@ pub(super) fn who(who: &Who) -> String {
     match who {
         Who::Thread(id) => thread(*id),
         Who::Work { kind, name, stream: on, .. } => match kind {
-            WorkKind::Kernel | WorkKind::PrebuiltKernel => format!("kernel `{}` on {}", demangled(name), stream(on)),
+            WorkKind::Kernel | WorkKind::PrebuiltKernel | WorkKind::LeftOut => format!("kernel `{}` on {}", demangled(name), stream(on)),
             WorkKind::Transfer => format!("`{name}` on {}", stream(on)),
             WorkKind::Callback => format!("a callback on {}", stream(on)),
         },
@@ -90,7 +90,8 @@ pub(super) fn memory(finding: &Finding) -> String {
         return format!("address {:#x}, in ordinary host memory", finding.offset);
     };
     let what = match (&memory.name, &memory.allocated_at) {
-        (Some(name), _) => format!("variable `{}`", demangled(name)),
+        (Some(name), Some(place)) => format!("allocation `{name}`, made at {}", position(place)),
+        (Some(name), None) => format!("variable `{}`", demangled(name)),
         (None, Some(place)) => format!("allocation made at {}", position(place)),
         (None, None) => "allocation".into(),
     };

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use scabbard_abi::cpu::Pause;
 use scabbard_ir::Opcode::*;
+use scabbard_ir::Ordering::*;
 use scabbard_ir::{Builder, Module, Value};
 
 use crate::builtins::Runtime;
@@ -17,10 +18,7 @@ pub(crate) fn place(device: Module, runtime: &Runtime, is_kernel: impl Fn(Value)
     // Lanes inside a call are behind those that skipped it.
     functions.sort_by_key(|function| is_kernel(*function));
     for function in functions.into_iter().filter(|function| *function != runtime.run_threads) {
-        // Code from before `__syncwarp` relies on a warp moving in step through volatile shared memory.
-        function.instructions().into_iter().filter(|it| is_volatile_shared(*it)).for_each(|access| {
-            converge(access, runtime);
-        });
+        function.instructions().into_iter().filter(|it| relies_on_lockstep(*it)).for_each(|it| _ = converge(it, runtime));
         let shared_points = pause_in_loops(function, runtime);
         for pause in function.instructions().into_iter().filter(|it| is_lockstep_pause(*it, runtime)) {
             points += 1;
@@ -70,6 +68,14 @@ fn pause_in_loops(function: Value, runtime: &Runtime) -> Vec<(Value, Value)> {
 
 fn may_poll(instruction: Value) -> bool {
     (instruction.is_volatile_access() || instruction.ordering().is_some()) && !instruction.users().is_empty()
+}
+
+/// Code from before `__syncwarp` relies on a warp moving in step through volatile shared memory, and ROCm syncs a tile
+/// with a fence alone. The fences around its barriers only release or acquire.
+fn relies_on_lockstep(instruction: Value) -> bool {
+    let is_both = matches!(instruction.ordering(), Some(LLVMAtomicOrderingAcquireRelease | LLVMAtomicOrderingSequentiallyConsistent));
+    let is_amd = || ["wavefront", "workgroup", "agent"].iter().any(|scope| instruction.sync_scope().starts_with(scope));
+    is_volatile_shared(instruction) || (instruction.opcode() == Some(LLVMFence) && is_both && is_amd())
 }
 
 fn is_volatile_shared(instruction: Value) -> bool {

@@ -45,7 +45,7 @@ extern "C" fn with_status(stream: u64, status: c_int, callback: Box<Callback>) {
 fn run(issued: Issued, function: impl FnOnce()) {
     with_state(|state| {
         device::drain();
-        state.begin_work(issued.id, STACK.with(Range::clone));
+        state.begin_work(issued.view(), STACK.with(Range::clone));
     });
     function();
     with_state(|state| state.end_work());

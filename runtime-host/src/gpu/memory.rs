@@ -13,7 +13,7 @@ use super::{After, Context, device, on_success, symbols, vendor};
 use crate::calls::Origin;
 use crate::record::allocations::{self, Allocation, Source};
 use crate::thread::State;
-use crate::{lock, record};
+use crate::{filter, lock, record};
 
 /// Stream-ordered allocations that have been freed, each with its free. Their memory goes back only once all earlier
 /// work has been recorded, so that its addresses still lead to the right allocation.
@@ -23,6 +23,21 @@ impl Context {
     pub(super) fn allocate(self, memory: Memory, address: u64, size: u64) {
         let source = if self.call.origin == Origin::Prebuilt { Source::Written } else { Source::Call };
         allocations::add(memory, self.device, address, size, source(self.call.position.site()));
+    }
+
+    /// Also records the call's store there, which may be to memory that a kernel reads.
+    pub(super) fn outputs<const WORDS: usize>(self, state: &mut State, arg: Arg) -> [u64; WORDS] {
+        state.recorder.record(
+            self.call.position,
+            Mark::plain(MarkKind::Store),
+            self.get(arg)..self.get(arg) + 8 * WORDS as u64,
+        );
+        state.end_stretch();
+        std::array::from_fn(|index| self.word_of(arg)(index as u64))
+    }
+
+    pub(super) fn output(self, state: &mut State, arg: Arg) -> u64 {
+        self.outputs::<1>(state, arg)[0]
     }
 }
 
@@ -50,6 +65,9 @@ fn remove(allocation: &Arc<Allocation>) {
 
 /// It changes no byte's state, and need not mark millions of them.
 fn emit_whole_write(it: Context, actor: Actor, allocation: &Allocation, ended: Stamp) {
+    if filter::is_stopped() || filter::leaves_out_file([it.call.position]) {
+        return;
+    }
     let footprint = Footprint {
         site: it.call.position.site(),
         access: Access::WRITE,
@@ -107,21 +125,4 @@ pub(super) fn register(it: Context, pointer: Arg, size: Arg) -> After {
             Source::Written(it.call.position.site()),
         );
     })
-}
-
-impl Context {
-    /// Also records the call's store there, which may be to memory that a kernel reads.
-    pub(super) fn outputs<const WORDS: usize>(self, state: &mut State, arg: Arg) -> [u64; WORDS] {
-        state.recorder.record(
-            self.call.position,
-            Mark::plain(MarkKind::Store),
-            self.get(arg)..self.get(arg) + 8 * WORDS as u64,
-        );
-        state.end_stretch();
-        std::array::from_fn(|index| self.word_of(arg)(index as u64))
-    }
-
-    pub(super) fn output(self, state: &mut State, arg: Arg) -> u64 {
-        self.outputs::<1>(state, arg)[0]
-    }
 }

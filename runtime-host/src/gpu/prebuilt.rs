@@ -22,9 +22,9 @@ type ParameterInfo = extern "C" fn(kernel: u64, index: usize, offset: &mut usize
 /// `given` holds the words of its arguments, as far as they are known.
 pub(super) fn launch(state: &mut State, it: Context, to: Destination, given: Vec<u64>) -> After {
     let issued = it.enqueue(state, to, WorkKind::PrebuiltKernel, symbols::name("<prebuilt>"));
-    given.into_iter().filter_map(|word| allocations::find(word).ok()).for_each(|allocation| {
-        allocations::assume_written_from(allocation.addresses.start);
-    });
+    for allocation in given.into_iter().filter_map(allocations::innermost) {
+        allocation.assume_written_from(allocation.addresses.start);
+    }
     it.call.position.report_unchecked("the accesses of a prebuilt kernel".into(), false);
     Box::new(move |_, _| issued.retire())
 }

@@ -9,14 +9,14 @@ use scabbard_trace::NameId;
 
 use super::{DeviceId, vendor};
 use crate::record::allocations::{self, Source};
-use crate::{lock, log};
+use crate::{filter, lock, log};
 
 /// An instrumented kernel.
 pub(crate) struct Kernel {
     pub(super) handle: u64,
     name: String,
     /// It enters the trace at the first launch.
-    name_id: OnceLock<NameId>,
+    name_id: OnceLock<KernelName>,
     /// One for each pointer of a launch's array that may be read. Zero if it is not known.
     pub(super) argument_sizes: &'static [u64],
     /// It has the GPU's recorder.
@@ -25,9 +25,25 @@ pub(crate) struct Kernel {
     pub(super) most_sent: AtomicU64,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct KernelName {
+    pub(super) id: NameId,
+    pub(super) is_skipped: bool,
+}
+
+impl KernelName {
+    fn new(text: &str) -> Self {
+        Self { id: log::name(text), is_skipped: filter::leaves_out_kernel(text) }
+    }
+
+    pub(crate) fn of_label(label: String) -> Self {
+        *symbols().labels.entry(label).or_insert_with_key(|label| Self::new(label))
+    }
+}
+
 impl Kernel {
-    pub(super) fn name(&self) -> NameId {
-        *self.name_id.get_or_init(|| log::name(&self.name))
+    pub(super) fn name(&self) -> KernelName {
+        *self.name_id.get_or_init(|| KernelName::new(&self.name))
     }
 }
 
@@ -41,6 +57,7 @@ struct Variable {
 #[derive(Default)]
 struct Symbols {
     names: FxHashMap<&'static str, NameId>,
+    labels: FxHashMap<String, KernelName>,
     kernels: FxHashMap<u64, &'static Kernel>,
     uses_the_gpus_recorder: bool,
     variables: Vec<Variable>,

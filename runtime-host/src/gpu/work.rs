@@ -11,11 +11,10 @@ use super::transfers::Transfer;
 use super::vendor::Dim3;
 use super::{After, Context, DeviceId, cpu, device, symbols};
 use crate::calls::Origin;
-use crate::counters::{self, Fresh};
 use crate::position::Position;
-use crate::record::Recorder;
+use crate::record::{Recorder, WorkView};
 use crate::thread::State;
-use crate::{lock, log};
+use crate::{counters, filter, lock, log};
 
 /// A stream, as the trace and as the vendor know it.
 #[derive(Clone, Copy)]
@@ -35,20 +34,42 @@ pub(crate) struct Issued {
     pub(super) device: DeviceId,
     pub(super) position: Position,
     pub(super) stamp: Stamp,
+    is_left_out: bool,
 }
 
-static UNFINISHED: Mutex<BTreeSet<WorkId>> = Mutex::new(BTreeSet::new());
+struct Progress {
+    next: WorkId,
+    unfinished: BTreeSet<WorkId>,
+}
+
+static PROGRESS: Mutex<Progress> = Mutex::new(Progress { next: WorkId(0), unfinished: BTreeSet::new() });
 
 pub(crate) fn retire(work: WorkId) {
     log::emit(Event::Retire(Actor::Work(work)));
-    lock(&UNFINISHED).remove(&work);
+    lock(&PROGRESS).unfinished.remove(&work);
 }
 
-pub(super) fn oldest_unfinished() -> Option<WorkId> {
-    lock(&UNFINISHED).first().copied()
+pub(crate) fn oldest_unfinished() -> Option<WorkId> {
+    lock(&PROGRESS).unfinished.first().copied()
+}
+
+pub(crate) fn next_work() -> WorkId {
+    lock(&PROGRESS).next
+}
+
+fn new_work() -> WorkId {
+    let mut progress = lock(&PROGRESS);
+    let id = progress.next;
+    progress.next.0 += 1;
+    progress.unfinished.insert(id);
+    id
 }
 
 impl Issued {
+    pub(super) fn view(self) -> WorkView {
+        WorkView { id: self.id, issued_at: self.position, is_left_out: self.is_left_out }
+    }
+
     pub(super) fn retire(self) {
         retire(self.id);
     }
@@ -74,18 +95,23 @@ impl Context {
         Destination { queue: Streams::get().find(handle, self.device, self.call.position), stream }
     }
 
-    /// The event comes before the call, since the work may run, and even complete, before the call returns.
     pub(super) fn enqueue(self, state: &mut State, to: Destination, kind: WorkKind, name: NameId) -> Issued {
+        self.enqueue_as(false, state, to, kind, name)
+    }
+
+    /// The event comes before the call, since the work may run, and even complete, before the call returns.
+    fn enqueue_as(self, is_skipped: bool, state: &mut State, to: Destination, kind: WorkKind, name: NameId) -> Issued {
         state.end_stretch();
         let (thread, position, Destination { queue, stream }) = (state.id(), self.call.position, to);
         self.locate_variables();
         let mut streams = Streams::get();
         streams.prepare(queue);
         streams.note_work(queue);
-        let (id, stamp) = (WorkId::fresh(), counters::tick());
-        lock(&UNFINISHED).insert(id);
-        log::emit(Event::Enqueue(Work { id, thread, queue, kind, name, site: position.site(), issued: stamp }));
-        Issued { id, kind, queue, stream, device: streams.device_of(queue).unwrap_or(self.device), position, stamp }
+        let (id, stamp, is_left_out) = (new_work(), counters::tick(), is_skipped || filter::is_stopped());
+        let work = Work { id, thread, queue, kind, name, site: position.site(), issued: stamp };
+        log::emit(Event::Enqueue(if is_left_out { Work { kind: WorkKind::LeftOut, ..work } } else { work }));
+        let device = streams.device_of(queue).unwrap_or(self.device);
+        Issued { id, kind, queue, stream, device, position, stamp, is_left_out }
     }
 }
 
@@ -100,7 +126,8 @@ pub(super) fn launch(
     let Some(kernel) = symbols::kernel(it.get(kernel)) else {
         return super::prebuilt::launch(state, it, to, Vec::new());
     };
-    let issued = it.enqueue(state, to, WorkKind::Kernel, kernel.name());
+    let name = state.labels.last().copied().unwrap_or_else(|| kernel.name());
+    let issued = it.enqueue_as(name.is_skipped, state, to, WorkKind::Kernel, name.id);
     if !kernel.has_hidden_arguments {
         return cpu::observe(issued, None);
     }
@@ -122,6 +149,7 @@ pub(super) fn follow_transfer(it: Context, issued: Issued, transfer: Transfer, i
         // Calling the runtime API from inside a library's own could deadlock, so nothing tells when this completes.
         Box::new(move |_, succeeded| {
             let mut recorder = Recorder::default();
+            recorder.set_work(Some(issued.view()));
             succeeded.then(|| transfer.record_without_carrying(&mut recorder));
             let (actor, ended) = (Actor::Work(issued.id), Stamp(u64::MAX));
             recorder.finish(|footprints| crate::record::emit_stretch(actor, ended, footprints));

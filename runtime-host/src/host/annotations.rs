@@ -8,3 +8,4 @@ macro_rules! define {
 }
 define!(scabbard_read scabbard_write scabbard_release scabbard_acquire scabbard_cuda_waited scabbard_hip_waited);
 define!(scabbard_cuda_stream_read scabbard_cuda_stream_write scabbard_hip_stream_read scabbard_hip_stream_write);
+define!(scabbard_allocated scabbard_freed scabbard_start_recording scabbard_stop_recording);

@@ -110,7 +110,7 @@ fn news(state: &State, key: Key) -> Option<Released> {
 }
 
 fn acquire(state: &mut State, signal: SignalId) {
-    state.end_stretch();
+    state.catch_up();
     log::order(Actor::Signal(signal), state.actor());
 }
 

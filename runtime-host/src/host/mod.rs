@@ -1,9 +1,11 @@
-//! Order among host threads, and between a running kernel and the host.
+//! Order among host threads, and between a running kernel and the host; and what host libraries do with memory.
 
 mod annotations;
 mod handoffs;
 pub(crate) mod heap;
+pub(crate) mod kokkos;
 mod openmp;
+pub(crate) mod pools;
 mod pthreads;
 
 pub(crate) use handoffs::{Handoffs, Key, hand_off};

@@ -4,28 +4,33 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, RwLock};
 
 use scabbard_abi::gpu::{WATCHED_RANGES, Watched};
 use scabbard_api::Memory;
 use scabbard_footprint::ADDRESS_LIMIT;
-use scabbard_trace::{AllocationId, Event, MemoryKind, SiteId};
+use scabbard_trace::{AllocationId, Event, MemoryKind, Part, SiteId};
 
+use super::parts::Parts;
 use super::shadow::Shadow;
 use crate::counters::Fresh;
-use crate::gpu::DeviceId;
-use crate::log;
+use crate::gpu::{self, DeviceId};
+use crate::position::Position;
+use crate::{lock, log};
 
 pub(crate) struct Allocation {
     pub(crate) id: AllocationId,
     pub(crate) memory: Memory,
     pub(crate) device: DeviceId,
     pub(crate) addresses: Range<u64>,
+    /// The address that its offsets count from. For a part, that of its whole.
+    pub(super) origin: u64,
+    pub(super) parts: Mutex<Parts>,
     is_variable: bool,
     pub(crate) is_stream_ordered: bool,
     pub(super) shadow: Shadow,
     /// Everything from this address on has been taken for written.
-    assumed_from: AtomicU64,
+    pub(super) assumed_from: AtomicU64,
     /// No byte before this offset is unwritten.
     pub(super) written_up_to: AtomicU64,
     /// How many unfinished copies may leave unwritten bytes here.
@@ -74,8 +79,8 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
     }
     let is_stream_ordered = matches!(source, Source::OnStream(_));
     let (site, name, shadow) = match source {
-        Source::Call(site) | Source::OnStream(site) => (Some(site), None, Shadow::unwritten(size)),
-        Source::Heap => (None, None, Shadow::unwritten(size)),
+        Source::Call(site) | Source::OnStream(site) => (Some(site), None, Shadow::unwritten(0..size)),
+        Source::Heap => (None, None, Shadow::unwritten(0..size)),
         Source::Written(site) => (Some(site), None, Shadow::default()),
         Source::Variable(name) => (None, Some(log::name(name)), Shadow::default()),
     };
@@ -88,20 +93,8 @@ pub(crate) fn add(memory: Memory, device: DeviceId, address: u64, size: u64, sou
         {
             table.remove(&start);
         }
-        let (is_variable, assumed_from) = (name.is_some(), addresses.end.into());
-        let (written_up_to, doubts) = Default::default();
-        let allocation = Allocation {
-            id,
-            memory,
-            device,
-            addresses,
-            is_variable,
-            is_stream_ordered,
-            shadow,
-            assumed_from,
-            written_up_to,
-            doubts,
-        };
+        let mut allocation = Allocation::new(id, (memory, device), addresses, address, shadow);
+        (allocation.is_variable, allocation.is_stream_ordered) = (name.is_some(), is_stream_ordered);
         table.insert(address, Arc::new(allocation));
     });
 }
@@ -128,25 +121,81 @@ pub(crate) fn find(address: u64) -> Result<Arc<Allocation>, Range<u64>> {
     }
 }
 
+/// The part that holds `address`, or else the allocation.
+pub(crate) fn innermost(address: u64) -> Option<Arc<Allocation>> {
+    let whole = find(address).ok()?;
+    let part = lock(&whole.parts).find(address, None);
+    part.ok().or(Some(whole))
+}
+
 /// Takes everything from `address` to the end of its allocation for written. False if it is in none.
 pub(crate) fn assume_written_from(address: u64) -> bool {
-    let Ok(allocation) = find(address) else { return false };
-    let Range { start, end } = allocation.addresses;
-    if allocation.assumed_from.fetch_min(address, Release) > address {
-        allocation.shadow.mark_written(address - start..end - start);
-    }
-    true
+    innermost(address).map(|allocation| allocation.assume_written_from(address)).is_some()
 }
 
 impl Allocation {
-    /// Addresses that hold all that may be unwritten by the time that work enqueued now runs.
-    fn maybe_unwritten(&self) -> Option<Range<u64>> {
-        let (Range { start, end }, known) = (self.addresses.clone(), self.written_up_to.load(Relaxed));
-        let first = self.shadow.first_unwritten(known..end - start).unwrap_or(end - start);
+    fn new(id: AllocationId, (memory, device): (Memory, DeviceId), addresses: Range<u64>, origin: u64, shadow: Shadow) -> Self {
+        Self {
+            id,
+            memory,
+            device,
+            origin,
+            parts: Mutex::default(),
+            is_variable: false,
+            is_stream_ordered: false,
+            shadow,
+            assumed_from: addresses.end.into(),
+            written_up_to: (addresses.start - origin).into(),
+            doubts: 0.into(),
+            addresses,
+        }
+    }
+
+    pub(crate) fn add_part(&self, addresses: Range<u64>, name: Option<&str>, position: Position, is_written: bool) {
+        if addresses.is_empty() {
+            return;
+        }
+        let (id, bytes) = (AllocationId::fresh(), addresses.start - self.origin..addresses.end - self.origin);
+        let (offset, size, name, site) = (bytes.start, bytes.end - bytes.start, name.map(log::name), position.site());
+        log::emit(Event::AllocatePart(Part { id, whole: self.id, offset, size, name, site }));
+        // What the part's user writes does not show in the whole, where the pool may read it later.
+        self.shadow.mark_written(bytes.clone());
+        let shadow = if is_written { Shadow::default() } else { Shadow::unwritten(bytes) };
+        self.end_parts(addresses.clone());
+        lock(&self.parts).add(Self::new(id, (self.memory, self.device), addresses, self.origin, shadow), gpu::next_work());
+        VERSION.fetch_add(1, Release);
+    }
+
+    pub(crate) fn end_parts(&self, addresses: Range<u64>) {
+        lock(&self.parts).end(addresses, gpu::next_work(), gpu::oldest_unfinished());
+        VERSION.fetch_add(1, Release);
+    }
+
+    pub(crate) fn began_written(&self) -> bool {
+        self.shadow.is_empty()
+    }
+
+    pub(crate) fn assume_written_from(&self, address: u64) {
+        let (start, end) = (address.clamp(self.addresses.start, self.addresses.end), self.addresses.end);
+        if self.assumed_from.fetch_min(start, Release) > start {
+            self.shadow.mark_written(start - self.origin..end - self.origin);
+        }
+        lock(&self.parts).all().for_each(|part| part.assume_written_from(address));
+    }
+
+    pub(super) fn is_fully_written(&self) -> bool {
+        let (end, known) = (self.addresses.end - self.origin, self.written_up_to.load(Relaxed));
+        let first = self.shadow.first_unwritten(known..end).unwrap_or(end);
         // It fails if a copy has lowered it meanwhile.
         let _ = self.written_up_to.compare_exchange(known, first, Relaxed, Relaxed);
-        let is_doubted = self.doubts.load(Acquire) > 0 && !self.shadow.is_empty();
-        (is_doubted || start + first < end).then_some(start..end)
+        first == end
+    }
+
+    /// Addresses that hold all that may be unwritten by the time that work enqueued now runs.
+    fn maybe_unwritten(&self) -> Option<Range<u64>> {
+        let is_doubted = self.doubts.load(Acquire) > 0;
+        let may_be = |it: &Self| !it.is_fully_written() || (is_doubted && !it.began_written());
+        (may_be(self) || lock(&self.parts).all().any(|part| may_be(part))).then(|| self.addresses.clone())
     }
 }
 

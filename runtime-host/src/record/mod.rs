@@ -2,6 +2,8 @@
 
 pub(crate) mod allocations;
 mod cursor;
+mod draft;
+mod parts;
 mod recorder;
 mod regions;
 mod shadow;
@@ -12,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use scabbard_trace::{Actor, AllocationId, Event, Footprint, Stamp, Stretch};
 
 pub(crate) use cursor::Cursor;
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Recorder, WorkView};
 
 static WORK_USES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
 

@@ -7,16 +7,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use scabbard_abi::{Atomicity, Mark, MarkKind};
 use scabbard_footprint::{Builder, Piece, Run};
-use scabbard_trace::{Access, AccessKind, AllocationId, Footprint, Scope, SiteId, Stamp};
+use scabbard_trace::{Access, AccessKind, AllocationId, Footprint, Scope, SiteId, WorkId};
 
 use super::Cursor;
 use super::allocations::Allocation;
+use super::draft::Draft;
 use super::regions::{Content, Regions};
-use crate::counters;
 use crate::position::Position;
+use crate::{counters, filter};
 
-/// How far ahead a sweep's bytes are checked for having been written.
-const LOOK_AHEAD: u64 = 16 << 10;
+/// What the recorder needs to know of the work that it is recording.
+#[derive(Clone, Copy)]
+pub(crate) struct WorkView {
+    pub(crate) id: WorkId,
+    pub(crate) issued_at: Position,
+    pub(crate) is_left_out: bool,
+}
 
 #[derive(Default)]
 pub(crate) struct Recorder {
@@ -27,18 +33,9 @@ pub(crate) struct Recorder {
     draft_numbers: FxHashMap<(Position, Access, AllocationId), usize>,
     /// Spares the process-wide table's lock.
     sites: FxHashMap<Position, SiteId>,
-}
-
-/// A footprint in the making.
-struct Draft {
-    position: Position,
-    access: Access,
-    allocation: Option<Arc<Allocation>>,
-    /// Where offsets count from.
-    base: u64,
-    first_touch: Stamp,
-    bytes: Builder,
-    unwritten: Builder,
+    work: Option<WorkView>,
+    /// By a position, and that of the work's issue.
+    files_left_out: FxHashMap<[Position; 2], bool>,
 }
 
 /// What the slow path remembers of a cursor.
@@ -68,47 +65,6 @@ fn access_of(mark: Mark) -> Access {
     Access { kind, atomic }
 }
 
-impl Draft {
-    #[inline]
-    fn add(&mut self, kind: MarkKind, addresses: Range<u64>) {
-        let bytes = addresses.start - self.base..addresses.end - self.base;
-        self.bytes.add(bytes.clone());
-        let Some(shadow) = self.allocation.as_ref().map(|allocation| &allocation.shadow) else { return };
-        match kind {
-            MarkKind::Load | MarkKind::Update => shadow.gaps(bytes.clone()).for_each(|gap| self.unwritten.add(gap)),
-            MarkKind::LoadValue if shadow.first_gap(bytes.clone()).as_ref() == Some(&bytes) => {
-                self.unwritten.add(bytes.clone());
-            }
-            _ => {}
-        }
-        if self.access.writes() {
-            shadow.mark_written(bytes);
-        }
-    }
-
-    fn add_piece(&mut self, piece: &Piece) {
-        let shadow_is_settled = |allocation: &Arc<Allocation>| {
-            !self.access.writes() || allocation.written_up_to.load(Relaxed) >= piece.span().end - self.base
-        };
-        match piece {
-            Piece::Run(run) if self.allocation.as_ref().is_none_or(shadow_is_settled) => {
-                let shifted = Run::new(run.start() - self.base, run.width(), run.stride(), run.count());
-                self.bytes.add_run(shifted.expect("it only moves down"));
-            }
-            _ => piece.ranges().for_each(|addresses| self.add(MarkKind::LoadToMove, addresses)),
-        }
-    }
-
-    /// The fast path leaves the shadow alone, so a sweep may run only over bytes that are written already.
-    fn sweep_end(&self, kind: MarkKind, from: u64, region_end: u64) -> u64 {
-        let Some(allocation) = self.allocation.as_ref().filter(|_| kind != MarkKind::LoadToMove) else {
-            return region_end;
-        };
-        let end = region_end.min(from + LOOK_AHEAD);
-        allocation.shadow.first_unwritten(from - self.base..end - self.base).map_or(end, |offset| self.base + offset)
-    }
-}
-
 impl Recorder {
     pub(crate) fn cursors(&self) -> &[Cursor] {
         &self.cursors
@@ -116,6 +72,21 @@ impl Recorder {
 
     pub(crate) fn set_private(&mut self, addresses: Range<u64>) {
         self.regions.private = addresses;
+    }
+
+    pub(crate) fn set_work(&mut self, work: Option<WorkView>) {
+        (self.work, self.regions.work) = (work, work.map(|work| work.id));
+    }
+
+    pub(crate) fn see_current_parts(&mut self) {
+        self.regions.work = None;
+    }
+
+    fn leaves_out(&mut self, position: Position) -> bool {
+        let positions = [position, self.work.map(|work| work.issued_at).unwrap_or_default()];
+        let by_file = filter::has_file_patterns()
+            && *self.files_left_out.entry(positions).or_insert_with(|| filter::leaves_out_file(positions));
+        by_file || self.work.map_or_else(filter::is_stopped, |work| work.is_left_out)
     }
 
     /// For work that is recorded after it ran: the allocations that have been freed meanwhile, oldest first.
@@ -179,19 +150,24 @@ impl Recorder {
 
     /// The region around `address`, and its draft unless it is ignored.
     fn draft_at(&mut self, position: Position, access: Access, address: u64) -> (Range<u64>, Option<usize>) {
+        let is_left_out = self.leaves_out(position);
+        if is_left_out && !access.writes() {
+            return (0..u64::MAX, None);
+        }
         let region = self.regions.find(address);
         let allocation = match &region.content {
-            Content::Ignored => return (region.addresses.clone(), None),
-            Content::Host => None,
-            Content::Allocation(allocation) => Some(allocation),
+            Content::Allocation(allocation) if !(is_left_out && allocation.is_fully_written()) => Some(allocation),
+            Content::Host if !is_left_out => None,
+            _ => return (region.addresses.clone(), None),
         };
+        let access = if is_left_out { Access::LEFT_OUT } else { access };
         let id = allocation.map_or(AllocationId::HOST, |allocation| allocation.id);
         let draft = *self.draft_numbers.entry((position, access, id)).or_insert_with(|| {
             self.drafts.push(Draft {
                 position,
                 access,
                 allocation: allocation.cloned(),
-                base: allocation.map_or(0, |allocation| allocation.addresses.start),
+                base: allocation.map_or(0, |allocation| allocation.origin),
                 first_touch: counters::now(),
                 bytes: Builder::default(),
                 unwritten: Builder::default(),
@@ -243,7 +219,7 @@ impl Recorder {
         (origin, size): (u64, u64),
     ) {
         self.for_each_part(position, mark, addresses, |draft, part| {
-            let Some(allocation) = &draft.allocation else { return };
+            let Some(allocation) = draft.allocation.as_ref().filter(|_| draft.access.reads()) else { return };
             for gap in allocation.shadow.gaps(part.start - draft.base..part.end - draft.base) {
                 let [start, end] = [gap.start, gap.end].map(|offset| draft.base + offset - origin);
                 draft
@@ -278,12 +254,18 @@ impl Recorder {
         if gaps.is_empty() || (source_kind == MarkKind::LoadValue && gaps[0] == (0..size)) {
             return;
         }
-        // Sweeps were aimed over bytes that they took for written.
+        // Sweeps were aimed over, or told to ignore, bytes that they took for written.
         self.collect_sweeps();
+        self.tracks.iter().for_each(|track| self.cursors[track.cursor].ignore(0..0));
         for gap in gaps {
             self.for_each_part(position, store, to + gap.start..to + gap.end, |draft, part| {
                 if let Some(allocation) = &draft.allocation {
-                    let bytes = part.start - draft.base..part.end - draft.base;
+                    // Code that is not instrumented may write the rest at any time.
+                    let end = part.end.min(allocation.assumed_from.load(Relaxed));
+                    if end <= part.start {
+                        return;
+                    }
+                    let bytes = part.start - draft.base..end - draft.base;
                     allocation.shadow.mark_unwritten(bytes.clone());
                     allocation.written_up_to.fetch_min(bytes.start, Relaxed);
                     draft.unwritten.add(bytes);

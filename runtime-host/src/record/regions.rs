@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use scabbard_footprint::ADDRESS_LIMIT;
+use scabbard_trace::WorkId;
 
 use super::allocations::{self, Allocation};
 
@@ -31,6 +32,8 @@ pub(super) struct Regions {
     pub(super) private: Range<u64>,
     /// Freed since the work was issued, oldest first. They hide whatever has their addresses now.
     pub(super) freed: Vec<Arc<Allocation>>,
+    /// The work whose view of pools this is.
+    pub(super) work: Option<WorkId>,
     cache: Vec<Region>,
     version: u64,
 }
@@ -58,18 +61,22 @@ impl Regions {
         if let Some(addresses) = ignored.iter().find(|addresses| addresses.contains(&address)).cloned() {
             return Region { addresses, content: Content::Ignored };
         }
-        let hiding = self.freed.iter().take_while(|freed| !freed.addresses.contains(&address));
-        let found = self.freed.get(hiding.clone().count()).cloned().map_or_else(|| allocations::find(address), Ok);
-        let region = match found {
-            Ok(allocation) => {
-                Region { addresses: allocation.addresses.clone(), content: Content::Allocation(allocation) }
+        let (hiding, rest) = self.freed.split_at(self.freed.iter().take_while(|it| !it.addresses.contains(&address)).count());
+        let region = match rest.first().cloned().map_or_else(|| allocations::find(address), Ok) {
+            Ok(whole) => {
+                let part = crate::lock(&whole.parts).find(address, self.work);
+                let (addresses, allocation) = match part {
+                    Ok(part) => (part.addresses.clone(), part),
+                    Err(gap) => (gap.start.max(whole.addresses.start)..gap.end.min(whole.addresses.end), whole),
+                };
+                Region { addresses, content: Content::Allocation(allocation) }
             }
             Err(gap) => {
                 let content = if crate::process::is_quiet() { Content::Ignored } else { Content::Host };
                 ignored.iter().fold(Region { addresses: gap, content }, |region, other| region.without(other, address))
             }
         };
-        hiding.fold(region, |region, freed| region.without(&freed.addresses, address))
+        hiding.iter().fold(region, |region, freed| region.without(&freed.addresses, address))
     }
 }
 

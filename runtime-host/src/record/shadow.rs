@@ -8,18 +8,22 @@ use scabbard_footprint::word_masks;
 
 /// Empty for memory that starts out written and stays so.
 #[derive(Default)]
-pub(crate) struct Shadow(Box<[AtomicU64]>);
+pub(crate) struct Shadow {
+    first_word: u64,
+    words: Box<[AtomicU64]>,
+}
 
 impl Shadow {
-    pub(crate) fn unwritten(size: u64) -> Self {
+    pub(crate) fn unwritten(bytes: Range<u64>) -> Self {
+        let first_word = bytes.start / 64;
         // Zeroed lazily by the system, so an allocation that is never touched costs nothing.
-        let words = Box::new_zeroed_slice(size.div_ceil(64) as usize);
+        let words = Box::new_zeroed_slice((bytes.end.div_ceil(64) - first_word) as usize);
         // SAFETY: zero is a valid `AtomicU64`.
-        Self(unsafe { words.assume_init() })
+        Self { first_word, words: unsafe { words.assume_init() } }
     }
 
     fn words(&self, bytes: Range<u64>) -> impl Iterator<Item = (u64, &AtomicU64, u64)> {
-        word_masks(bytes).map_while(|(index, mask)| Some((index * 64, self.0.get(index as usize)?, mask)))
+        word_masks(bytes).map_while(|(index, mask)| Some((index * 64, self.words.get((index - self.first_word) as usize)?, mask)))
     }
 
     #[inline]
@@ -58,7 +62,7 @@ impl Shadow {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.words.is_empty()
     }
 
     pub(crate) fn gaps(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {

@@ -109,6 +109,7 @@ pub(crate) fn drain() {
         for work in take_signed() {
             let since = freed.iter().filter(|(newest, _)| work.issued.id <= *newest);
             recorder.set_freed(since.map(|(_, allocation)| allocation.clone()).collect());
+            recorder.set_work(Some(work.issued.view()));
             work.conclude(&mut recorder);
         }
         let oldest = lock(&PENDING).values().filter_map(|queue| Some(queue.front()?.issued.id)).min();
