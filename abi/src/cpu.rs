@@ -40,6 +40,8 @@ pub struct Kernel {
     /// These two are only for the program to ask about.
     pub static_shared_bytes: u32,
     pub most_threads: u32,
+    /// If not zero, no thread ever waits for another, and one call of `entry` runs every block.
+    pub runs_whole_grid: u32,
 }
 
 /// A place in a kernel's packed arguments.

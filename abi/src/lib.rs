@@ -3,13 +3,15 @@
 #![forbid(unsafe_code)]
 
 pub mod cpu;
+mod cursor;
 pub mod filter;
 pub mod gpu;
 mod mark;
 
 use std::ffi::{c_char, c_void};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
+pub use cursor::{Cursor, element_shift};
 pub use mark::{Atomicity, Handoff, Mark, MarkKind};
 
 pub const REGISTER_MODULE: &str = "__scabbard_register_module_2";
@@ -49,7 +51,9 @@ pub struct Site {
 pub struct ThreadSlot {
     /// The user's line that the running library code was called from.
     pub caller: AtomicPtr<Frame>,
-    pub thread: AtomicPtr<c_void>,
+    pub cursors: AtomicPtr<Cursor>,
+    /// Zero until the runtime knows of this slot.
+    pub cursor_count: AtomicUsize,
 }
 
 /// A function that `api/` describes.

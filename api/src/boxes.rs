@@ -65,7 +65,11 @@ pub enum BoxLayout {
 impl BoxLayout {
     /// The target, the source and the shape. `None` if either side is a texture's array whose layout is not known.
     /// The CPU device's are known: `word_at` reads their descriptions, which `builtins/texture.h` lays out.
-    pub fn read(self, word: impl Fn(u64) -> u64, word_at: Option<impl Fn(u64) -> u64>) -> Option<(Strides, Strides, Shape)> {
+    pub fn read(
+        self,
+        word: impl Fn(u64) -> u64,
+        word_at: Option<impl Fn(u64) -> u64>,
+    ) -> Option<(Strides, Strides, Shape)> {
         let array = |at: u64| word_at.as_ref().map(|word_at| [0, 1, 2, 3, 4].map(|it| word_at(word(at) + 8 * it)));
         // Along a row, an array counts in texels.
         let unit = |at: u64| if word(at) == 0 { Some(1) } else { array(at).map(|words| words[4]) };

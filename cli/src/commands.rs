@@ -84,13 +84,23 @@ fn conclude(
 }
 
 /// Returns the program's path.
-fn build_to_run(device: Option<Device>, words: &[OsString], libraries: &LibraryOptions, folder: &Path) -> Result<PathBuf> {
+fn build_to_run(
+    device: Option<Device>,
+    words: &[OsString],
+    libraries: &LibraryOptions,
+    folder: &Path,
+) -> Result<PathBuf> {
     let mut invocation = Invocation::parse(words)?;
     let program = invocation.prepare_to_run(folder)?;
     let has_gpu = invocation.vendors().any(compile::has_gpu);
     let needs_a_gpu = device == Some(Device::Gpu) && invocation.vendors().next().is_some();
     ensure!(has_gpu || !needs_a_gpu, "this machine has no GPU for this program: use `--device cpu`");
-    compile::build(device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }), &Compiler::find()?, &invocation, libraries)?;
+    compile::build(
+        device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }),
+        &Compiler::find()?,
+        &invocation,
+        libraries,
+    )?;
     if device.is_none() {
         eprintln!("scabbard: running on {}", if has_gpu { "the GPU" } else { "the CPU device, since there is no GPU" });
     }

@@ -135,7 +135,7 @@ fn hip_in_a_cpp_file() {
 #[test]
 fn a_trace_follows_footprints_and_not_accesses() {
     let folder = Folder::new();
-    let source = root().join("tests/workloads.cu");
+    let source = root().join("bench/workloads.cu");
     Outcome::of(folder.scabbard_command().args(["instr", "--device", "cpu", &support::clang(), "-O2"]).arg(source))
         .exits(0);
     folder.scabbard("trace -t out ./a.out triad 100").exits(0).says("accesses 1258291200 value 500");

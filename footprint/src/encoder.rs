@@ -31,6 +31,24 @@ impl Encoder {
         }
     }
 
+    /// Some bit must be set, and all must lie after the ranges so far.
+    pub(crate) fn push_words(&mut self, first_word: u64, words: &[u64]) {
+        self.close_range();
+        self.close_run();
+        self.short_runs = 0;
+        let start = words.iter().position(|word| *word != 0).unwrap_or(0);
+        let (first_word, words) = (
+            first_word + start as u64,
+            &words[start..words.iter().rposition(|word| *word != 0).map_or(0, |last| last + 1)],
+        );
+        match self.pieces.last_mut() {
+            Some(Piece::Bitmap(bitmap)) if first_word * 64 <= bitmap.span().end + SHORT_REACH => {
+                bitmap.append_words(first_word, words)
+            }
+            _ => self.pieces.extend(Bitmap::new(first_word, words.to_vec()).map(Piece::Bitmap)),
+        }
+    }
+
     fn close_range(&mut self) {
         let Some(next) = self.range.take().map(Run::solid) else { return };
         if !self.run.as_mut().is_some_and(|run| run.absorb(&next)) {

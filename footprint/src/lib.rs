@@ -9,6 +9,7 @@ mod builder;
 mod encoder;
 mod piece;
 mod run;
+mod scatter;
 mod set;
 
 pub use bitmap::{Bitmap, word_masks};

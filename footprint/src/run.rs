@@ -51,7 +51,7 @@ impl Run {
         self.start + (self.count - 1) * self.stride
     }
 
-    pub(crate) fn elements(self) -> impl Iterator<Item = Range<u64>> {
+    pub fn elements(self) -> impl Iterator<Item = Range<u64>> {
         (0..self.count).map(move |index| self.start + index * self.stride).map(move |start| start..start + self.width)
     }
 
@@ -78,6 +78,9 @@ impl Run {
     pub(crate) fn absorb(&mut self, next: &Run) -> bool {
         if self.count == 1 && next.count == 1 && next.start <= self.end() && self.start <= next.end() {
             *self = Self::solid(self.start.min(next.start)..self.end().max(next.end()));
+            return true;
+        }
+        if self.count == 1 && self.start <= next.start && next.end() <= self.end() {
             return true;
         }
         if next.width != self.width || next.start <= self.end() {

@@ -1,10 +1,9 @@
 use std::ffi::c_char;
 
-use llvm_sys::LLVMIntPredicate;
 use llvm_sys::core::*;
 use llvm_sys::prelude::LLVMBuilderRef;
 
-use crate::{AtomicOperation, Block, Location, Module, Ordering, Type, Value};
+use crate::{AtomicOperation, Block, Comparison, Location, Module, Opcode, Ordering, Type, Value};
 
 const UNNAMED: *const c_char = c"".as_ptr();
 
@@ -116,13 +115,26 @@ impl Builder {
         Value(llvm!(LLVMBuildMul(self.raw, left.0, right.0, UNNAMED)))
     }
 
+    pub fn binary(&self, opcode: Opcode, left: Value, right: Value) -> Value {
+        Value(llvm!(LLVMBuildBinOp(self.raw, opcode, left.0, right.0, UNNAMED)))
+    }
+
+    pub fn compare(&self, comparison: Comparison, left: Value, right: Value) -> Value {
+        Value(llvm!(LLVMBuildICmp(self.raw, comparison, left.0, right.0, UNNAMED)))
+    }
+
     pub fn is_negative(&self, value: Value) -> Value {
-        Value(llvm!(LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntSLT, value.0, value.ty().zero().0, UNNAMED)))
+        self.compare(Comparison::LLVMIntSLT, value, value.ty().zero())
     }
 
     /// Unsigned.
     pub fn is_below(&self, left: Value, right: Value) -> Value {
-        Value(llvm!(LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntULT, left.0, right.0, UNNAMED)))
+        self.compare(Comparison::LLVMIntULT, left, right)
+    }
+
+    /// Always an instruction, even for a constant.
+    pub fn freeze(&self, value: Value) -> Value {
+        Value(llvm!(LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
     }
 
     pub fn sign_extend(&self, value: Value, to: Type) -> Value {

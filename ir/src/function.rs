@@ -188,7 +188,11 @@ impl Value {
     }
 
     pub fn add_attribute(self, site: AttributeSite, name: &str) {
-        self.attach(site, llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), 0)));
+        self.set_attribute(site, name, 0);
+    }
+
+    pub fn set_attribute(self, site: AttributeSite, name: &str, value: u64) {
+        self.attach(site, llvm!(LLVMCreateEnumAttribute(self.context(), attribute_kind(name), value)));
     }
 
     pub fn copy_attribute(self, from: Self, site: AttributeSite, name: &str) {

@@ -51,6 +51,21 @@ impl Value {
         Type(llvm!(LLVMGetAllocatedType(self.0)))
     }
 
+    /// Of an integer comparison.
+    pub fn comparison(self) -> crate::Comparison {
+        llvm!(LLVMGetICmpPredicate(self.0))
+    }
+
+    /// Of an `or`: that no bit is set on both sides.
+    pub fn is_disjoint(self) -> bool {
+        llvm!(LLVMGetIsDisjoint(self.0)) != 0
+    }
+
+    /// Of a division or a shift to the right: that it leaves no remainder.
+    pub fn is_exact(self) -> bool {
+        llvm!(LLVMGetExact(self.0)) != 0
+    }
+
     pub fn is_exchange(self) -> bool {
         self.opcode() == Some(Opcode::LLVMAtomicRMW)
             && llvm!(LLVMGetAtomicRMWBinOp(self.0)) == crate::AtomicOperation::LLVMAtomicRMWBinOpXchg
@@ -95,6 +110,10 @@ impl Value {
 
     pub fn arguments(self) -> Vec<Self> {
         (0..llvm!(LLVMGetNumArgOperands(self.0)) as usize).map(|index| self.operand(index)).collect()
+    }
+
+    pub fn inline(self) {
+        llvm!(shim::scabbard_inline(self));
     }
 
     pub fn only_reads_argument(self, index: usize) -> bool {

@@ -26,7 +26,7 @@ mod value;
 pub use builder::Builder;
 pub use function::{AttributeSite, Block};
 pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOperation};
-pub use llvm_sys::{LLVMLinkage as Linkage, LLVMOpcode as Opcode};
+pub use llvm_sys::{LLVMIntPredicate as Comparison, LLVMLinkage as Linkage, LLVMOpcode as Opcode};
 pub use location::Location;
 pub use loops::CountedLoop;
 pub use module::Module;

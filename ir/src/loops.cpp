@@ -1,11 +1,17 @@
-// Loop analysis, which LLVM's C API lacks. `loops.rs` declares it.
+// Loop analysis and surgery, which LLVM's C API lacks. `loops.rs` declares it.
 #include <llvm/Analysis/AssumptionCache.h>
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/ScalarEvolution.h>
 #include <llvm/Analysis/ScalarEvolutionExpressions.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/Local.h>
+#include <llvm/Transforms/Utils/LoopSimplify.h>
+#include <llvm/Transforms/Utils/LoopUtils.h>
 #include <llvm/Transforms/Utils/ScalarEvolutionExpander.h>
 
 using namespace llvm;
@@ -14,6 +20,7 @@ namespace {
 
 struct CountedLoop {
   Loop& loop;
+  LoopInfo& loops;
   DominatorTree& dominators;
   ScalarEvolution& evolution;
   SCEVExpander& expander;
@@ -39,11 +46,14 @@ void scabbard_visit_counted_loops(LLVMValueRef value, void* context,
   DominatorTree dominators(function);
   LoopInfo loops(dominators);
   ScalarEvolution evolution(function, functions, assumptions, dominators, loops);
+  for (Loop* outermost : SmallVector<Loop*>(loops.begin(), loops.end())) {
+    simplifyLoop(outermost, &dominators, &loops, &evolution, &assumptions, nullptr, /*PreserveLCSSA=*/false);
+  }
   for (Loop* loop : loops.getLoopsInPreorder()) {
     if (!loop->isInnermost() || !loop->isLoopSimplifyForm() || loop->getExitingBlock() != loop->getLoopLatch()) continue;
-    if (isa<SCEVCouldNotCompute>(evolution.getBackedgeTakenCount(loop))) continue;
+    if (!loop->getExitBlock() || isa<SCEVCouldNotCompute>(evolution.getBackedgeTakenCount(loop))) continue;
     SCEVExpander expander(evolution, "scabbard", /*PreserveLCSSA=*/false);
-    CountedLoop counted{*loop, dominators, evolution, expander};
+    CountedLoop counted{*loop, loops, dominators, evolution, expander};
     SmallVector<LLVMBasicBlockRef> blocks(map_range(loop->blocks(), [](BasicBlock* block) { return wrap(block); }));
     visit(context, &counted, blocks.data(), blocks.size(), wrap(counted.entry()));
   }
@@ -51,19 +61,95 @@ void scabbard_visit_counted_loops(LLVMValueRef value, void* context,
 
 LLVMValueRef scabbard_loop_rounds(CountedLoop* it) {
   const SCEV* repeats = it->evolution.getBackedgeTakenCount(&it->loop);
+  if (repeats->getType()->getIntegerBitWidth() > 64) return nullptr;
   return it->expand(it->evolution.getTripCountFromExitCount(repeats, Type::getInt64Ty(it->entry()->getContext()), &it->loop));
 }
 
-// Gives the first value and the step of a pointer that `user` uses in every round.
-bool scabbard_loop_progression(CountedLoop* it, LLVMValueRef user, LLVMValueRef pointer, LLVMValueRef* start,
-                               LLVMValueRef* step) {
-  if (!it->dominators.dominates(unwrap<Instruction>(user)->getParent(), it->loop.getLoopLatch())) return false;
-  const SCEV* first = it->evolution.getSCEV(unwrap(pointer));
-  const SCEV* stride = it->evolution.getZero(Type::getInt64Ty(it->entry()->getContext()));
+// Gives the first value and the step of an integer or pointer whose step never changes.
+bool scabbard_loop_progression(CountedLoop* it, LLVMValueRef value, LLVMValueRef* start, LLVMValueRef* step) {
+  if (!it->evolution.isSCEVable(unwrap(value)->getType())) return false;
+  const SCEV* first = it->evolution.getSCEV(unwrap(value));
+  const SCEV* stride = it->evolution.getZero(it->evolution.getEffectiveSCEVType(first->getType()));
   if (const auto* series = dyn_cast<SCEVAddRecExpr>(first); series && series->getLoop() == &it->loop && series->isAffine()) {
     first = series->getStart();
     stride = series->getStepRecurrence(it->evolution);
   }
   return it->evolution.isLoopInvariant(first, &it->loop) && (*start = it->expand(first)) && (*step = it->expand(stride));
+}
+
+bool scabbard_loop_always_runs(CountedLoop* it, LLVMValueRef instruction) {
+  return it->dominators.dominates(unwrap<Instruction>(instruction)->getParent(), it->loop.getLoopLatch());
+}
+
+// Makes a copy of the loop, which runs in its place as soon as one of `tests` is false. They lie before it, in order.
+void scabbard_loop_fall_back_unless(CountedLoop* it, LLVMValueRef* tests, size_t count) {
+  Loop& loop = it->loop;
+  formLCSSA(loop, it->dominators, &it->loops, &it->evolution);
+  SmallVector<BasicBlock*> gates;
+  for (size_t i = 0; i < count; i++) {
+    auto* test = unwrap<Instruction>(tests[i]);
+    gates.push_back(test->getParent());
+    SplitBlock(test->getParent(), test->getNextNode(), &it->dominators, &it->loops);
+  }
+  ValueToValueMapTy copies;
+  SmallVector<BasicBlock*> blocks;
+  BasicBlock* exit = loop.getExitBlock();
+  Loop* copy = cloneLoopWithPreheader(exit, gates[0], &loop, copies, "", &it->loops, &it->dominators, blocks);
+  remapInstructionsInBlocks(blocks, copies);
+  copy->setLoopAlreadyUnrolled();
+  for (size_t i = 0; i < count; i++) {
+    ReplaceInstWithInst(gates[i]->getTerminator(), BranchInst::Create(gates[i]->getSingleSuccessor(), blocks[0], unwrap(tests[i])));
+  }
+  for (PHINode& result : exit->phis()) {
+    Value* original = result.getIncomingValue(0);
+    it->evolution.forgetLcssaPhiWithNewPredecessor(&loop, &result);
+    result.addIncoming(copies.count(original) ? copies[original] : WeakTrackingVH(original), copy->getLoopLatch());
+  }
+  it->dominators.changeImmediateDominator(exit, gates[0]);
+  it->evolution.forgetBlockAndLoopDispositions();
+}
+
+// Lays blocks out so that only a loop's own edges lead backwards, and each loop is in one piece.
+void scabbard_order_blocks(LLVMValueRef value) {
+  auto& function = *unwrap<Function>(value);
+  removeUnreachableBlocks(function);
+  DominatorTree dominators(function);
+  LoopInfo loops(dominators);
+  SmallPtrSet<BasicBlock*, 32> seen;
+  SmallVector<std::pair<BasicBlock*, bool>> open{{&function.getEntryBlock(), false}};
+  while (!open.empty()) {
+    auto [block, is_finished] = open.pop_back_val();
+    if (is_finished) {
+      if (block != &function.front()) block->moveAfter(&function.front());
+    } else if (seen.insert(block).second) {
+      // What is pushed last is finished first, and so ends up last.
+      SmallVector<BasicBlock*> later(successors(block));
+      if (loops.isLoopHeader(block)) loops.getLoopFor(block)->getExitBlocks(later);
+      open.emplace_back(block, true);
+      for (BasicBlock* next : later) open.emplace_back(next, false);
+    }
+  }
+}
+
+void scabbard_visit_blocks_in_loops(LLVMValueRef value, void* context, void (*visit)(void*, LLVMBasicBlockRef)) {
+  DominatorTree dominators(*unwrap<Function>(value));
+  LoopInfo loops(dominators);
+  for (Loop* loop : loops) {
+    for (BasicBlock* block : loop->blocks()) visit(context, wrap(block));
+  }
+}
+
+// Null unless the copy can run there whatever its operands are, a divisor apart. It keeps none of its promises.
+LLVMValueRef scabbard_copy_before(LLVMValueRef value, LLVMValueRef* operands, LLVMValueRef before) {
+  auto* original = unwrap<Instruction>(value);
+  if (isa<PHINode>(original) || original->mayReadOrWriteMemory() || !isSafeToSpeculativelyExecute(original)) {
+    if (!original->isIntDivRem()) return nullptr;
+  }
+  Instruction* copy = original->clone();
+  for (unsigned i = 0; i < copy->getNumOperands(); i++) copy->setOperand(i, unwrap(operands[i]));
+  copy->dropPoisonGeneratingAnnotations();
+  copy->dropUBImplyingAttrsAndMetadata();
+  copy->insertBefore(unwrap<Instruction>(before)->getIterator());
+  return wrap(copy);
 }
 }

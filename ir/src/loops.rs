@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
@@ -12,11 +13,15 @@ unsafe extern "C" {
     fn scabbard_loop_rounds(counted: *mut c_void) -> LLVMValueRef;
     fn scabbard_loop_progression(
         counted: *mut c_void,
-        user: Value,
-        pointer: Value,
+        value: Value,
         start: *mut LLVMValueRef,
         step: *mut LLVMValueRef,
     ) -> bool;
+    fn scabbard_loop_always_runs(counted: *mut c_void, instruction: Value) -> bool;
+    fn scabbard_loop_fall_back_unless(counted: *mut c_void, tests: *const Value, count: usize);
+    fn scabbard_order_blocks(function: Value);
+    fn scabbard_visit_blocks_in_loops(function: Value, context: *mut c_void, visit: extern "C" fn(*mut c_void, Block));
+    fn scabbard_copy_before(instruction: Value, operands: *const Value, before: Value) -> LLVMValueRef;
 }
 
 /// An innermost loop whose number of rounds is known on entry. Its methods add instructions before `entry`.
@@ -33,17 +38,53 @@ impl CountedLoop {
         Value::maybe(llvm!(scabbard_loop_rounds(self.raw)))
     }
 
-    /// The first value and the step of `pointer`, if `user` runs in every round and the step never changes.
-    pub fn progression(&self, user: Value, pointer: Value) -> Option<(Value, Value)> {
+    pub fn header(&self) -> Block {
+        self.instructions[0].block()
+    }
+
+    /// The first value and the step of an integer or pointer, if the step never changes.
+    pub fn progression(&self, value: Value) -> Option<(Value, Value)> {
         let (mut start, mut step) = (null_mut(), null_mut());
-        llvm!(scabbard_loop_progression(self.raw, user, pointer, &mut start, &mut step))
-            .then_some((Value(start), Value(step)))
+        llvm!(scabbard_loop_progression(self.raw, value, &mut start, &mut step)).then_some((Value(start), Value(step)))
+    }
+
+    pub fn always_runs(&self, instruction: Value) -> bool {
+        llvm!(scabbard_loop_always_runs(self.raw, instruction))
+    }
+
+    /// Makes a copy of the loop, which runs in its place as soon as one of `tests` is false. They are instructions before
+    /// `entry`, in order, and the last of them is the last there.
+    pub fn fall_back_unless(&self, tests: &[Value]) {
+        llvm!(scabbard_loop_fall_back_unless(self.raw, tests.as_ptr(), tests.len()));
+    }
+}
+
+/// Instructions.
+impl Value {
+    /// A copy with other operands. `None` unless it can run there whatever they are, a divisor apart.
+    pub fn copy_before(self, operands: &[Self], before: Self) -> Option<Self> {
+        assert_eq!(operands.len(), self.operands().len());
+        Self::maybe(llvm!(scabbard_copy_before(self, operands.as_ptr(), before)))
     }
 }
 
 /// Functions.
 impl Value {
-    /// `visit` must not change the control flow.
+    /// Lays its blocks out so that only a loop's own edges lead backwards, and each loop is in one piece.
+    pub fn order_blocks(self) {
+        llvm!(scabbard_order_blocks(self));
+    }
+
+    pub fn blocks_in_loops(self) -> HashSet<Block> {
+        extern "C" fn add(blocks: *mut c_void, block: Block) {
+            llvm!(&mut *blocks.cast::<HashSet<Block>>()).insert(block);
+        }
+        let mut blocks = HashSet::new();
+        llvm!(scabbard_visit_blocks_in_loops(self, (&raw mut blocks).cast(), add));
+        blocks
+    }
+
+    /// `visit` may change the control flow only through the loop's own methods.
     pub fn for_each_counted_loop(self, visit: fn(&CountedLoop)) {
         extern "C" fn call(context: *mut c_void, raw: *mut c_void, blocks: *const Block, count: usize, entry: Value) {
             let (visit, blocks) =

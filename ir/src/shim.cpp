@@ -7,6 +7,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 #include <llvm/Transforms/Utils/ValueMapper.h>
 
@@ -124,6 +125,11 @@ LLVMValueRef scabbard_remapped(LLVMValueRef constant, LLVMValueRef* pairs, size_
   ValueToValueMapTy map;
   for (size_t i = 0; i < count; i++) map[unwrap(pairs[2 * i])] = unwrap(pairs[2 * i + 1]);
   return wrap(MapValue(unwrap<Constant>(constant), map));
+}
+
+void scabbard_inline(LLVMValueRef call) {
+  InlineFunctionInfo unused;
+  InlineFunction(*unwrap<CallBase>(call), unused);
 }
 
 void scabbard_strip_debug_info(LLVMValueRef function) { stripDebugInfo(*unwrap<Function>(function)); }

@@ -23,6 +23,10 @@ impl Type {
         llvm!(LLVMGetTypeKind(self.0)) == LLVMIntegerTypeKind
     }
 
+    pub fn integer_bits(self) -> Option<u32> {
+        self.is_integer().then(|| llvm!(LLVMGetIntTypeWidth(self.0)))
+    }
+
     pub fn is_pointer(self) -> bool {
         llvm!(LLVMGetTypeKind(self.0)) == LLVMPointerTypeKind
     }

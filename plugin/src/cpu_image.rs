@@ -7,7 +7,7 @@ use scabbard_ir::{Module, Value};
 use scabbard_retarget::Retargeting;
 
 use crate::side::Side;
-use crate::{accesses, lower, marks};
+use crate::{accesses, lower, marks, registration, sweeps};
 
 const FAT_BINARY_SECTIONS: [&str; 2] = [".nv_fatbin", ".hip_fatbin"];
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
@@ -37,8 +37,13 @@ pub(crate) fn embed(host: Module) -> Result<(), String> {
         accesses::mark_all(&device.definitions(), side);
     }
     retargeting.optimise(|function| marks::prune(function, side))?;
+    sweeps::hoist(device);
+    retargeting.vectorise()?;
     if marks_it {
         lower::lower(device, side);
+    }
+    if device.function("__scabbard_handoff").is_some_and(|hook| !hook.users().is_empty()) {
+        registration::announce_handoffs(host);
     }
     fat_binary.replace_with(retargeting.link_into_host()?);
     fat_binary.erase_variable();

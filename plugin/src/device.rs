@@ -31,7 +31,7 @@ pub(crate) fn lower(module: Module, side: Side) -> Result<(), String> {
         marks::prune(*function, side);
         marks::split_copies(*function);
     }
-    hoist::hoist(module)?;
+    hoist::hoist(module);
     link_recorder(module, side, model)?;
 
     let mut frames = Frames::new(module);

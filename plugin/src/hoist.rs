@@ -1,4 +1,4 @@
-//! Replaces the marks of a loop's affine accesses with one mark each before the loop.
+//! For a GPU, replaces the marks of a loop's affine accesses with one mark each before the loop.
 //!
 //! That changes the order in which reads and writes are recorded, which matters only where they overlap: a read
 //! must not seem to come before the write that it follows, nor the reverse. Where that cannot be ruled out, it is
@@ -18,10 +18,8 @@ struct Affine {
     size: u64,
 }
 
-pub(crate) fn hoist(module: Module) -> Result<(), String> {
-    module.run_passes("function(loop-simplify)")?;
+pub(crate) fn hoist(module: Module) {
     module.definitions().into_iter().for_each(|function| function.for_each_counted_loop(hoist_from));
-    Ok(())
 }
 
 fn writes(call: Value) -> bool {
@@ -48,7 +46,7 @@ fn hoist_from(counted: &CountedLoop) {
     let as_affine = |call: &Value| {
         let access = Access::of_mark(*call);
         let size = access.size.as_integer().filter(|_| access.repeat.is_none())?;
-        let (start, step) = counted.progression(*call, access.address)?;
+        let (start, step) = counted.always_runs(*call).then(|| counted.progression(access.address))??;
         Some(Affine { call: *call, access, start, step, size })
     };
     let affine: Vec<_> = all.iter().filter_map(as_affine).collect();

@@ -4,6 +4,7 @@
 //! the source says so. The marks survive inlining, which gives them their inline chains, and are lowered last.
 
 mod accesses;
+mod affine;
 mod assembly;
 mod calls;
 mod cpu_image;
@@ -21,6 +22,7 @@ mod privacy;
 mod registration;
 mod side;
 mod stage;
+mod sweeps;
 mod vectors;
 
 use scabbard_ir::{Module, PassBuilder, Passes, PluginInfo, Value};
@@ -69,8 +71,16 @@ extern "C" fn between_rounds(function: Value) -> bool {
     marks::prune(function, Side::of(function.module()))
 }
 
-/// Device code is lowered before its loops are unrolled, and before its back end infers what it needs.
+/// Before loops are vectorised or unrolled.
 extern "C" fn after_inlining(module: Module) -> bool {
+    if !lower_for_a_gpu(module) {
+        sweeps::hoist(module);
+    }
+    true
+}
+
+/// That must come before the back end infers what the code needs. False for host code.
+fn lower_for_a_gpu(module: Module) -> bool {
     let side = Side::of(module);
     if side != Side::Host
         && let Err(error) = device::lower(module, side)
@@ -81,7 +91,7 @@ extern "C" fn after_inlining(module: Module) -> bool {
 }
 
 extern "C" fn last(module: Module) -> bool {
-    if after_inlining(module) {
+    if lower_for_a_gpu(module) {
         return true;
     }
     foreign::watch_calls(module);

@@ -3,13 +3,17 @@
 //! Before each call, the user's line goes into a thread-local. A function that has no line of the user's in its own
 //! inline chains reads that on entry, and passes it on. So `std::fill` is blamed on its caller at `-O0` as at `-O3`.
 
-use scabbard_ir::{AttributeSite, Builder, Linkage, Module, Value};
+use std::collections::HashSet;
+
+use scabbard_abi::element_shift;
+use scabbard_ir::{AttributeSite, Block, Builder, Linkage, Module, Value};
 
 use crate::frames::Frames;
 use crate::marks::{self, Access};
 use crate::side::Side;
-use crate::stage;
+use crate::{stage, sweeps};
 
+const FAST_PATH: &str = "scabbard.fast_path";
 const SLOT: &str = "__scabbard_thread_slot";
 /// The runtime's entry points that ask for the calling context.
 const NEED_CONTEXT: [&str; 4] =
@@ -19,7 +23,7 @@ const NEED_CONTEXT: [&str; 4] =
 pub(crate) fn thread_slot(builder: &Builder) -> Value {
     let module = builder.module;
     let slot = module.variable(SLOT).unwrap_or_else(|| {
-        let slot = module.add_variable(SLOT, module.pointer().array(2).zero());
+        let slot = module.add_variable(SLOT, module.pointer().array(3).zero());
         slot.set_linkage(Linkage::LLVMWeakAnyLinkage);
         slot.make_thread_local();
         slot
@@ -32,8 +36,14 @@ pub(crate) fn lower(module: Module, side: Side) {
     for function in stage::functions_to_lower(module) {
         marks::prune(function, side);
         if !function.has_attribute(AttributeSite::Whole, "naked") {
-            Lowering { function, frames: &mut frames, slot: None, inherited_caller: None }.run(side);
+            let is_optimised = !function.has_attribute(AttributeSite::Whole, "optnone") && function.blocks().len() > 1;
+            let hot = if is_optimised { function.blocks_in_loops() } else { HashSet::new() };
+            Lowering { function, frames: &mut frames, slot: None, inherited_caller: None, hot }.run(side);
         }
+    }
+    if let Some(fast_path) = module.function(FAST_PATH) {
+        fast_path.users().into_iter().for_each(Value::inline);
+        fast_path.erase_function();
     }
 }
 
@@ -42,6 +52,8 @@ struct Lowering<'a> {
     frames: &'a mut Frames,
     slot: Option<Value>,
     inherited_caller: Option<Value>,
+    /// The blocks in which the fast path is worth its size.
+    hot: HashSet<Block>,
 }
 
 impl Lowering<'_> {
@@ -49,6 +61,8 @@ impl Lowering<'_> {
         for call in self.function.instructions().into_iter().filter(|instruction| instruction.is_call()) {
             if marks::is_mark(call) {
                 self.lower_mark(call);
+            } else if let Some((access, rest)) = sweeps::as_sweep(call) {
+                self.lower_sweep(call, access, rest);
             } else if may_need_context(call, side) && !stage::is_lowered(self.function) {
                 self.pass_context(call);
             }
@@ -82,27 +96,69 @@ impl Lowering<'_> {
         Builder::before(call).store(caller, slot);
     }
 
-    fn lower_mark(&mut self, call: Value) {
-        let (module, access, slot) = (self.function.module(), Access::of_mark(call), self.slot());
-        let fixed_size = access.fixed_size();
-        let frame = self.frames.frame(call.location());
-        let site = module.record(&[frame, module.u32(0), module.u32(fixed_size), module.u32(access.mark.code())]);
-        let site = module.add_variable("scabbard.site", site);
-        let caller = match self.frames.innermost_user_position(call.location()) {
+    fn site(&mut self, call: Value, access: Access) -> Value {
+        let module = self.function.module();
+        let numbers = [0, access.fixed_size(), access.mark.code()].map(|number| module.u32(number));
+        module.add_variable(
+            "scabbard.site",
+            module.record(&[&[self.frames.frame(call.location())], &numbers[..]].concat()),
+        )
+    }
+
+    /// Null for the user's own code.
+    fn caller(&mut self, call: Value) -> Value {
+        match self.frames.innermost_user_position(call.location()) {
             None => self.inherited_caller(),
-            Some(_) => module.null(),
-        };
-        let (address, size) = (access.address, access.size);
+            Some(_) => self.function.module().null(),
+        }
+    }
+
+    fn lower_mark(&mut self, call: Value) {
+        let (module, access, slot, caller) =
+            (self.function.module(), Access::of_mark(call), self.slot(), self.caller(call));
+        let (builder, Access { address, size, .. }) = (Builder::before(call), access);
+        let sites: Vec<_> = access.sides().into_iter().map(|side| self.site(call, side)).collect();
+        let has_cursor = access.fixed_size() != 0 && !access.mark.may_set_a_flag();
         let (hook, arguments): (_, &[_]) = match access.source {
-            Some(source) => ("__scabbard_copy", &[site, caller, address, source, size]),
-            None if fixed_size != 0 && caller.is_null() && !access.mark.may_set_a_flag() => {
-                ("__scabbard_access", &[slot, site, address])
+            Some(source) => ("__scabbard_copy", &[slot, sites[1], sites[0], caller, address, source, size]),
+            None if has_cursor && self.hot.contains(&call.block()) => {
+                let shift = module.u64(element_shift(access.fixed_size().into()).into());
+                (
+                    fast_path(module),
+                    &[slot, sites[0], caller, address, shift, module.int(1).constant((!caller.is_null()).into())],
+                )
             }
-            None => ("__scabbard_access_range", &[site, caller, address, size]),
+            None if has_cursor => ("__scabbard_access", &[slot, sites[0], caller, address]),
+            None => ("__scabbard_access_range", &[sites[0], caller, address, size]),
         };
-        Builder::before(call).call_named(hook, module.void(), arguments);
+        builder.call_named(hook, module.void(), arguments);
         call.erase();
     }
+
+    fn lower_sweep(&mut self, call: Value, access: Access, [stride, count, go_on, only_if_written]: [Value; 4]) {
+        let (builder, word) = (Builder::before(call), self.function.module().int(32));
+        let flags = [go_on, only_if_written].map(|flag| builder.convert(flag, word));
+        let arguments = [
+            self.slot(),
+            self.site(call, access),
+            self.caller(call),
+            access.address,
+            stride,
+            count,
+            flags[0],
+            flags[1],
+        ];
+        call.replace_with(builder.convert(builder.call_named("__scabbard_sweep", word, &arguments), call.ty()));
+        call.erase();
+    }
+}
+
+fn fast_path(module: Module) -> &'static str {
+    if module.function(FAST_PATH).is_none() {
+        let linked = module.parse_sibling(include_bytes!("fast_path.ll")).and_then(|it| module.absorb(it));
+        linked.expect("the fast path is valid IR");
+    }
+    FAST_PATH
 }
 
 fn may_need_context(call: Value, side: Side) -> bool {

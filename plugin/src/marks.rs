@@ -38,6 +38,16 @@ impl Access {
         self.size.as_integer().and_then(|size| u32::try_from(size).ok()).unwrap_or(0)
     }
 
+    /// A copy's source and then its target. Any other access has one side.
+    pub(crate) fn sides(self) -> Vec<Self> {
+        match self.source.zip(self.mark.kind.source()) {
+            Some((source, kind)) => [(kind, source), (MarkKind::Store, self.address)]
+                .map(|(kind, at)| Self::new(Mark::plain(kind), at, self.size))
+                .into(),
+            None => vec![self],
+        }
+    }
+
     /// What is left once private memory is taken out.
     fn shared_part(self, privacy: &mut Privacy) -> Option<Self> {
         let source = self.source.filter(|source| !privacy.is_private(*source));
@@ -94,10 +104,8 @@ pub(crate) fn prune(function: Value, side: Side) -> bool {
 pub(crate) fn split_copies(function: Value) {
     for call in function.instructions().into_iter().filter(|instruction| is_mark(*instruction)) {
         let copy = Access::of_mark(call);
-        if let Some((source, kind)) = copy.source.zip(copy.mark.kind.source()) {
-            for (kind, address) in [(kind, source), (MarkKind::Store, copy.address)] {
-                Access::new(Mark::plain(kind), address, copy.size).insert(&Builder::before(call));
-            }
+        if copy.source.is_some() {
+            copy.sides().into_iter().for_each(|side| side.insert(&Builder::before(call)));
             call.erase();
         }
     }

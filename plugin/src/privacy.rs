@@ -56,7 +56,11 @@ fn escapes(object: Value) -> bool {
                     pointers.extend(seen.insert(user).then_some(user));
                     true
                 }
-                _ => marks::is_mark(user) || user.callee().is_some_and(|callee| keeps_no_pointer(&callee.name())),
+                _ => {
+                    marks::is_mark(user)
+                        || crate::sweeps::as_sweep(user).is_some()
+                        || user.callee().is_some_and(|callee| keeps_no_pointer(&callee.name()))
+                }
             };
             if !stays_private {
                 return true;

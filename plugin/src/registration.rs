@@ -31,3 +31,8 @@ pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered
     builder.finish(None);
     constructor.run_at_load(PRIORITY);
 }
+
+/// Tells the runtime that kernels may release or acquire while they run.
+pub(crate) fn announce_handoffs(module: Module) {
+    module.declare("__scabbard_kernels_hand_off", module.void().function(&[])).run_at_load(PRIORITY);
+}

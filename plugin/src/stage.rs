@@ -2,6 +2,8 @@
 
 use scabbard_ir::{Module, Value};
 
+use crate::{marks, sweeps};
+
 const KEY: &str = "scabbard";
 
 pub(crate) fn fresh_functions(module: Module) -> Vec<Value> {
@@ -10,7 +12,9 @@ pub(crate) fn fresh_functions(module: Module) -> Vec<Value> {
 
 /// At the link, marked code may have been inlined into code that was lowered before.
 pub(crate) fn functions_to_lower(module: Module) -> Vec<Value> {
-    let has_marks = |function: Value| function.instructions().into_iter().any(crate::marks::is_mark);
+    let has_marks = |function: Value| {
+        function.instructions().into_iter().any(|it| marks::is_mark(it) || sweeps::as_sweep(it).is_some())
+    };
     module.definitions().into_iter().filter(|function| !is_lowered(*function) || has_marks(*function)).collect()
 }
 

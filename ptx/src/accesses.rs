@@ -33,7 +33,8 @@ pub fn accesses(text: &str) -> Option<Vec<Access>> {
             }
         }
         has_branched |= instruction.mnemonic.name == "bra";
-        written.extend(instruction.operands.first().into_iter().flat_map(Operand::elements).filter_map(Operand::position));
+        written
+            .extend(instruction.operands.first().into_iter().flat_map(Operand::elements).filter_map(Operand::position));
     }
     half_of_a_pair.is_none().then_some(found)
 }

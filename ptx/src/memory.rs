@@ -31,7 +31,8 @@ impl Emitter<'_> {
             self.line(format!("fence {}", ordering(order)));
             return Some(());
         }
-        let (before, [address, after @ ..]) = operands.split_at(operands.iter().position(|it| matches!(it, Operand::Address(_)))?)
+        let (before, [address, after @ ..]) =
+            operands.split_at(operands.iter().position(|it| matches!(it, Operand::Address(_)))?)
         else {
             return None;
         };
@@ -139,7 +140,8 @@ impl Emitter<'_> {
 
     /// Textures and surfaces. Their builtins give the address of what is loaded or stored, which may be in `scratch`.
     pub(crate) fn image(&mut self, mnemonic: &Mnemonic, operands: &[Operand]) -> Option<()> {
-        let ([Operand::Texel(handle, coordinates), data] | [data, Operand::Texel(handle, coordinates), ..]) = operands else {
+        let ([Operand::Texel(handle, coordinates), data] | [data, Operand::Texel(handle, coordinates), ..]) = operands
+        else {
             return None;
         };
         let is_lookup = mnemonic.name == "tex";

@@ -35,8 +35,10 @@ impl Translator {
         emitter.give_outputs(&assembly.result)?;
 
         let Emitter { slots, body, declarations, .. } = emitter;
-        let parameters: Vec<_> = assembly.parameters.iter().enumerate().map(|(at, ty)| format!("{ty} %in{at}")).collect();
-        self.definitions += &format!("define {} @{name}({}) {{\n{slots}{body}}}\n", assembly.result, parameters.join(", "));
+        let parameters: Vec<_> =
+            assembly.parameters.iter().enumerate().map(|(at, ty)| format!("{ty} %in{at}")).collect();
+        self.definitions +=
+            &format!("define {} @{name}({}) {{\n{slots}{body}}}\n", assembly.result, parameters.join(", "));
         self.declarations.extend(declarations);
         Some(())
     }
@@ -105,7 +107,8 @@ impl Emitter<'_> {
             None if result == "void" => String::new(),
             None => output(self, 0, result)?,
             Some(fields) => fields.split(", ").enumerate().try_fold("poison".to_owned(), |whole, (position, ty)| {
-                output(self, position, ty).map(|field| value!(self, "insertvalue {result} {whole}, {ty} {field}, {position}"))
+                output(self, position, ty)
+                    .map(|field| value!(self, "insertvalue {result} {whole}, {ty} {field}, {position}"))
             })?,
         };
         self.line(format!("ret {result} {value}"));

@@ -59,7 +59,9 @@ pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
             heap::before_free(call, pointer, size);
             None
         }
-        Effect::TakePart { start, size, name } => with_state(|state| pools::take(state, call, start, size, name)).and(None),
+        Effect::TakePart { start, size, name } => {
+            with_state(|state| pools::take(state, call, start, size, name)).and(None)
+        }
         Effect::GiveBackPart(start) => with_state(|state| pools::give_back(state, arguments.get(start))).and(None),
         Effect::SetRecording(is_on) => with_state(|state| filter::set_stopped(state, !is_on, call.position)).and(None),
         Effect::StartKokkos => {

@@ -25,21 +25,26 @@ struct Filter {
     skip: Vec<Pattern>,
 }
 
-static FILES: LazyLock<Filter> = LazyLock::new(|| Filter::new("files", &["%", "*/%", "%/*", "*/%/*"], ONLY_FILES, SKIP_FILES));
+static FILES: LazyLock<Filter> =
+    LazyLock::new(|| Filter::new("files", &["%", "*/%", "%/*", "*/%/*"], ONLY_FILES, SKIP_FILES));
 static KERNELS: LazyLock<Filter> =
     LazyLock::new(|| Filter::new("kernels", &["%", "*::%", "%<*", "*::%<*"], ONLY_KERNELS, SKIP_KERNELS));
 static IS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 fn is_match(pattern: String, name: &str) -> bool {
     // SAFETY: both are terminated.
-    let matches = |(pattern, name): (CString, CString)| unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) } == 0;
+    let matches =
+        |(pattern, name): (CString, CString)| unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) } == 0;
     CString::new(pattern).ok().zip(CString::new(name).ok()).is_some_and(matches)
 }
 
 impl Filter {
     fn new(subject: &'static str, forms: &'static [&'static str], only: &str, skip: &str) -> Self {
         let [only, skip] = [only, skip].map(|variable| {
-            let pattern = |text: &str| Pattern { text: text.trim_start_matches("./").trim_end_matches('/').into(), has_matched: false.into() };
+            let pattern = |text: &str| Pattern {
+                text: text.trim_start_matches("./").trim_end_matches('/').into(),
+                has_matched: false.into(),
+            };
             std::env::var(variable).unwrap_or_default().lines().map(pattern).collect()
         });
         Self { subject, forms, only, skip }
@@ -52,7 +57,9 @@ impl Filter {
     fn leaves_out(&self, name: &str) -> bool {
         let any_match = |patterns: &[Pattern]| {
             // Brackets are common in names, and stay text.
-            let fits = |it: &&Pattern| self.forms.iter().any(|form| is_match(form.replace('%', &it.text.replace('[', "\\[")), name));
+            let fits = |it: &&Pattern| {
+                self.forms.iter().any(|form| is_match(form.replace('%', &it.text.replace('[', "\\[")), name))
+            };
             patterns.iter().filter(fits).map(|pattern| pattern.has_matched.store(true, Relaxed)).count() > 0
         };
         !(self.only.is_empty() || any_match(&self.only)) || any_match(&self.skip)

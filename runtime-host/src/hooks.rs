@@ -1,17 +1,16 @@
-//! The functions that instrumented code calls. Their pointers come from the plugin, in the layouts of `abi/`.
+//! The functions that instrumented code calls, other than for accesses. Their pointers come from the plugin, in the layouts of `abi/`.
 
 use std::ffi::{c_char, c_void};
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::{Callee, Frame, Handoff, Mark, Site, ThreadSlot};
+use scabbard_abi::{Callee, Handoff, ThreadSlot};
 use scabbard_api::{Effect, Vendor};
 use scabbard_trace::Event;
 
 use crate::arguments::Arguments;
 use crate::position::{Position, copy_text};
 use crate::record::allocations;
-use crate::thread::{Thread, with_state};
+use crate::thread::with_state;
 use crate::{calls, gpu, log, process};
 
 #[unsafe(no_mangle)]
@@ -45,47 +44,9 @@ extern "C" fn __scabbard_register_vendor(vendor: u32, imports: &'static gpu::Imp
     gpu::register_imports(if vendor == Vendor::Cuda as u32 { Vendor::Cuda } else { Vendor::Hip }, imports);
 }
 
-/// An access of a fixed size, in the user's own code.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_access(slot: &'static ThreadSlot, site: &Site, address: u64) {
-    // SAFETY: the slot is a thread-local of the caller's, and the cursor is used at once.
-    let cursor = unsafe { Thread::cursor(slot, site.cursor.load(Relaxed) as usize) };
-    if !cursor.is_some_and(|cursor| cursor.advance(address)) {
-        access_slowly(slot, site, address);
-    }
-}
-
-#[inline(never)]
-fn access_slowly(slot: &'static ThreadSlot, site: &Site, address: u64) {
-    static CURSORS: AtomicU32 = AtomicU32::new(1);
-    if site.cursor.load(Relaxed) == 0 {
-        let _ = site.cursor.compare_exchange(0, CURSORS.fetch_add(1, Relaxed), Relaxed, Relaxed);
-    }
-    // SAFETY: the plugin's frame.
-    let position = unsafe { Position::new(site.frame, std::ptr::null()) };
-    with_state(|state| {
-        state.fill_slot(slot);
-        let cursor = site.cursor.load(Relaxed) as usize;
-        state.recorder.record_and_aim(cursor, position, Mark::from_code(site.mark), address, site.size.into());
-    });
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_access_range(site: &Site, caller: *const Frame, address: u64, size: u64) {
-    // SAFETY: the plugin's frames.
-    let position = unsafe { Position::new(site.frame, caller) };
-    with_state(|state| {
-        let mark = state.handoffs.resolve(Mark::from_code(site.mark));
-        state.recorder.record(position, mark, address..address.saturating_add(size));
-    });
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_copy(site: &Site, caller: *const Frame, to: u64, from: u64, size: u64) {
-    // SAFETY: the plugin's frames.
-    let position = unsafe { Position::new(site.frame, caller) };
-    let source_kind = Mark::from_code(site.mark).kind.source().expect("the site is a copy");
-    with_state(|state| state.recorder.record_copy(position, source_kind, to, from, size));
+extern "C" fn __scabbard_kernels_hand_off() {
+    process::note_work_that_hands_off();
 }
 
 #[unsafe(no_mangle)]
@@ -149,7 +110,7 @@ unsafe extern "C" fn __scabbard_before_call(
     });
     // SAFETY: the wrapper keeps its `count` words alive until after `__scabbard_after_call`.
     let arguments = unsafe { Arguments::new(words, count) };
-    if slot.thread.load(Relaxed).is_null() {
+    if slot.cursors.load(Relaxed).is_null() {
         with_state(|state| state.fill_slot(slot));
     }
     let after = keeping_errno(|| {

@@ -1,6 +1,7 @@
 //! The runtime that is linked into a checked program. It merges accesses into footprints, turns API calls into the
 //! trace's neutral events, and streams both to the trace file.
 
+mod accesses;
 mod arguments;
 mod calls;
 mod counters;

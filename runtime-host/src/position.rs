@@ -36,6 +36,10 @@ impl Position {
         Self { chains: [0, slot.caller.load(Relaxed) as usize] }
     }
 
+    pub(crate) fn caller(self) -> *mut scabbard_abi::Frame {
+        self.chains[1] as *mut _
+    }
+
     /// `identity` stands for the frames, which each stream's arena sends afresh.
     pub(crate) fn of_device_site(identity: &[u64], frames: Vec<FrameText>) -> Self {
         static KNOWN: LazyLock<Mutex<FxHashMap<Vec<u64>, Position>>> = LazyLock::new(Mutex::default);

@@ -15,6 +15,8 @@ static RECORDING: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
 static SEVERAL_THREADS: AtomicBool = AtomicBool::new(false);
 static WORK_PENDING: AtomicBool = AtomicBool::new(false);
+static WORK_HANDS_OFF: AtomicBool = AtomicBool::new(false);
+static FINISHING: AtomicBool = AtomicBool::new(false);
 static FIRST_TRACE: OnceLock<PathBuf> = OnceLock::new();
 
 #[inline]
@@ -37,6 +39,20 @@ pub(crate) fn set_work_pending(pending: bool) {
 /// The only thread has waited for all work, and all work to come will be its own. Nothing can race with it.
 pub(crate) fn is_quiet() -> bool {
     !has_several_threads() && !WORK_PENDING.load(Relaxed)
+}
+
+pub(crate) fn note_work_that_hands_off() {
+    WORK_HANDS_OFF.store(true, Relaxed);
+}
+
+/// Whether anything but the calling thread could acquire what it releases, or the reverse. Later threads and work come
+/// after all that it has done anyway.
+pub(crate) fn has_company() -> bool {
+    has_several_threads() || (WORK_HANDS_OFF.load(Relaxed) && WORK_PENDING.load(Relaxed))
+}
+
+pub(crate) fn is_finishing() -> bool {
+    FINISHING.load(Relaxed)
 }
 
 pub(crate) fn complain(message: std::fmt::Arguments) {
@@ -146,6 +162,7 @@ extern "C" fn at_exit() {
 }
 
 pub(crate) fn finish() {
+    FINISHING.store(true, Relaxed);
     let close = || {
         thread::end_all_stretches();
         log::close();

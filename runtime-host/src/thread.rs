@@ -1,8 +1,7 @@
 //! What the runtime keeps for each thread: the program's own, and those on which work runs.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Mutex, OnceLock};
 
 use crossbeam::queue::SegQueue;
@@ -12,14 +11,12 @@ use scabbard_trace::{Actor, Event, ThreadId, WorkId};
 use crate::counters::{self, Fresh};
 use crate::host::Handoffs;
 use crate::position::Position;
-use crate::record::{Cursor, Recorder, WorkView};
+use crate::record::{Recorder, WorkView};
 use crate::{gpu, host, lock, log, process};
 
 /// Never freed, but passed on to a later thread.
 #[derive(Default)]
 pub(crate) struct Thread {
-    cursors: AtomicPtr<Cursor>,
-    cursor_count: AtomicUsize,
     /// Contended only by the exit handler.
     state: Mutex<State>,
 }
@@ -73,14 +70,7 @@ pub(crate) fn with_state<Output>(body: impl FnOnce(&mut State) -> Output) -> Opt
     if !process::is_recording() {
         return None;
     }
-    guarded(|| {
-        let thread = CURRENT.get().unwrap_or_else(attach);
-        let mut state = lock(&thread.state);
-        let output = body(&mut state);
-        thread.cursors.store(state.recorder.cursors().as_ptr().cast_mut(), Relaxed);
-        thread.cursor_count.store(state.recorder.cursors().len(), Relaxed);
-        output
-    })
+    guarded(|| body(&mut lock(&CURRENT.get().unwrap_or_else(attach).state)))
 }
 
 #[cold]
@@ -112,7 +102,10 @@ extern "C" fn detach(_: *mut libc::c_void) {
             gpu::thread_ends(id);
             log::emit(Event::Retire(Actor::Thread(id)));
         }
-        state.slots.drain(..).for_each(|slot| slot.thread.store(std::ptr::null_mut(), Relaxed));
+        for slot in state.slots.drain(..) {
+            slot.cursor_count.store(0, Relaxed);
+            slot.cursors.store(std::ptr::null_mut(), Relaxed);
+        }
         (state.handoffs, state.device, state.labels) = Default::default();
     });
     if process::is_recording() {
@@ -137,18 +130,6 @@ pub(crate) fn end_all_stretches() {
     }
 }
 
-impl Thread {
-    /// # Safety
-    /// `slot` must belong to the calling thread, and the cursor must not be kept past the next call of the runtime.
-    #[inline(always)]
-    pub(crate) unsafe fn cursor(slot: &ThreadSlot, index: usize) -> Option<&Cursor> {
-        // SAFETY: only `State::fill_slot` sets this, to a `Thread`, and those are never freed.
-        let thread = unsafe { slot.thread.load(Relaxed).cast::<Self>().as_ref() }?;
-        // SAFETY: the pointer and the count were published together, and only this thread moves its cursors.
-        (index < thread.cursor_count.load(Relaxed)).then(|| unsafe { &*thread.cursors.load(Relaxed).add(index) })
-    }
-}
-
 /// Announces a thread to the trace.
 pub(crate) fn start_thread() -> ThreadId {
     let id = ThreadId::fresh();
@@ -160,10 +141,15 @@ pub(crate) fn start_thread() -> ThreadId {
 }
 
 impl State {
+    /// Tells the thread's instrumented code where its cursors are now.
+    #[inline]
     pub(crate) fn fill_slot(&mut self, slot: &'static ThreadSlot) {
-        if let Some(thread) = CURRENT.get().filter(|_| slot.thread.load(Relaxed).is_null()) {
-            slot.thread.store(std::ptr::from_ref(thread).cast_mut().cast(), Relaxed);
-            self.slots.push(slot);
+        let cursors = self.recorder.cursors();
+        let old = slot.cursors.load(Relaxed);
+        if old.cast_const() != cursors.as_ptr() {
+            self.slots.extend(old.is_null().then_some(slot));
+            slot.cursors.store(cursors.as_ptr().cast_mut(), Relaxed);
+            slot.cursor_count.store(cursors.len(), Release);
         }
     }
 

@@ -165,7 +165,9 @@ growing_ids!(WorkId in work, SignalId in signal, Stamp in stamp);
 
 const SOLID: u8 = 0;
 const STRIDED: u8 = 1;
+/// Only version 1 writes this, which is `ELEMENTS` with no shift.
 const BITMAP: u8 = 2;
+const ELEMENTS: u8 = 3;
 
 /// Each piece is placed by its distance from the end of the one before.
 impl Wire for ByteSet {
@@ -182,10 +184,12 @@ impl Wire for ByteSet {
                         .for_each(|number| number.put(sink));
                 }
                 Piece::Bitmap(bitmap) => {
-                    BITMAP.put(sink);
+                    let (shift, elements) = bitmap.to_elements();
+                    ELEMENTS.put(sink);
                     (bitmap.first_word() - end / 64).put(sink);
                     (bitmap.words().len() as u64).put(sink);
-                    sink.bytes.extend(bitmap.words().iter().flat_map(|word| word.to_le_bytes()));
+                    shift.put(sink);
+                    sink.bytes.extend(elements.iter().flat_map(|word| word.to_le_bytes()));
                 }
             }
             end = piece.span().end;
@@ -201,9 +205,13 @@ impl Wire for ByteSet {
                 STRIDED => {
                     Run::new(end.saturating_add(gap), source.get()?, source.get()?, source.get()?).map(Piece::Run)
                 }
-                BITMAP => {
-                    let words = (0..source.get::<u64>()?).map(|_| get_word(source)).collect::<Result<_, _>>()?;
-                    Bitmap::new((end / 64).saturating_add(gap), words).map(Piece::Bitmap)
+                BITMAP | ELEMENTS => {
+                    let count: u64 = source.get()?;
+                    let shift = if shape == ELEMENTS { source.get::<u32>()?.min(7) } else { 0 };
+                    let elements =
+                        (0..count.div_ceil(1 << shift)).map(|_| get_word(source)).collect::<Result<Vec<_>, _>>()?;
+                    Bitmap::from_elements((end / 64).saturating_add(gap), shift, &elements, count as usize)
+                        .map(Piece::Bitmap)
                 }
                 _ => None,
             };

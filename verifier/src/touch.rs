@@ -95,7 +95,10 @@ impl Touch {
     }
 
     pub(crate) fn unmatched_read(&self, offset: u64) -> (Lines, Finding) {
-        (Lines::one(self.line), finding(FindingKind::UnmatchedRead, 1, vec![self.participant()], self.memory.as_ref(), offset))
+        (
+            Lines::one(self.line),
+            finding(FindingKind::UnmatchedRead, 1, vec![self.participant()], self.memory.as_ref(), offset),
+        )
     }
 
     fn participant(&self) -> Participant {
@@ -103,7 +106,13 @@ impl Touch {
     }
 }
 
-fn finding(kind: FindingKind, count: u64, participants: Vec<Participant>, memory: Option<&Rc<Memory>>, offset: u64) -> Finding {
+fn finding(
+    kind: FindingKind,
+    count: u64,
+    participants: Vec<Participant>,
+    memory: Option<&Rc<Memory>>,
+    offset: u64,
+) -> Finding {
     let offset = offset.saturating_sub(memory.map_or(0, |memory| memory.start));
     Finding { kind, count, participants, memory: memory.cloned(), offset }
 }

@@ -65,7 +65,8 @@ impl Build<'_> {
 
 fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
     let is_api = |name: &&str| {
-        let rest = ["cuda", "hip", "cu", "nvml"].iter().find_map(|prefix| name.trim_start_matches('_').strip_prefix(prefix));
+        let rest =
+            ["cuda", "hip", "cu", "nvml"].iter().find_map(|prefix| name.trim_start_matches('_').strip_prefix(prefix));
         rest.is_some_and(|rest| rest.starts_with(char::is_uppercase) && !rest.contains('('))
     };
     let messages = String::from_utf8_lossy(&link.stderr);

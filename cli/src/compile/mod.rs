@@ -33,7 +33,12 @@ struct Build<'a> {
     scratch: &'a Path,
 }
 
-pub(crate) fn build(device: Device, compiler: &Compiler, invocation: &Invocation, libraries: &LibraryOptions) -> Result<()> {
+pub(crate) fn build(
+    device: Device,
+    compiler: &Compiler,
+    invocation: &Invocation,
+    libraries: &LibraryOptions,
+) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
     let build = Build { device, compiler, invocation, libraries, scratch: scratch.path() };
     if !invocation.has_inputs() {

@@ -13,7 +13,7 @@
 
 // Clang has `min` and `max` only for device code. These take a pack so that any others, such as `std::min`, win.
 #if __cplusplus >= 201103L
-namespace __scabbard {
+namespace scabbard_numbers {
 template <class...>
 struct Common {};
 template <class A, class B, bool = __is_arithmetic(A) && __is_arithmetic(B)>
@@ -29,14 +29,14 @@ template <class T>
 __host__ T extreme(bool wants_least, T a, T b) {
   return b != b || (wants_least ? a < b : a > b) ? a : b;
 }
-}  // namespace __scabbard
+}  // namespace scabbard_numbers
 
-template <class... T, class Result = typename __scabbard::Common<T...>::type>
+template <class... T, class Result = typename scabbard_numbers::Common<T...>::type>
 __host__ Result min(T... both) {
-  return __scabbard::extreme<Result>(true, both...);
+  return scabbard_numbers::extreme<Result>(true, both...);
 }
-template <class... T, class Result = typename __scabbard::Common<T...>::type>
+template <class... T, class Result = typename scabbard_numbers::Common<T...>::type>
 __host__ Result max(T... both) {
-  return __scabbard::extreme<Result>(false, both...);
+  return scabbard_numbers::extreme<Result>(false, both...);
 }
 #endif

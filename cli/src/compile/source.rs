@@ -13,7 +13,7 @@ use super::{Build, Toolkit, cache, compiler, gpu, own_library};
 use crate::arguments::Device;
 
 /// Clang embeds a file's device code only if it has something to register, which one with just functions has not.
-const ANCHOR: &str = "__attribute__((device, weak)) char __scabbard_anchor;\n";
+const ANCHOR: &str = "__attribute__((device, weak)) char scabbard_device_anchor;\n";
 
 pub(super) fn joined(flag: &str, path: &Path) -> OsString {
     [flag.as_ref(), path.as_os_str()].into_iter().collect()

@@ -46,7 +46,10 @@ impl Build<'_> {
         if file == TEXTURES {
             command.arg(joined("-fpass-plugin=", &own_library("plugin")?));
         }
-        compiler::run(&mut command, &format!("the CPU device's {} does not compile with this toolkit's headers", file.0))?;
+        compiler::run(
+            &mut command,
+            &format!("the CPU device's {} does not compile with this toolkit's headers", file.0),
+        )?;
         Ok(object.into())
     }
 }

@@ -53,7 +53,9 @@ pub(super) fn who(who: &Who) -> String {
     match who {
         Who::Thread(id) => thread(*id),
         Who::Work { kind, name, stream: on, .. } => match kind {
-            WorkKind::Kernel | WorkKind::PrebuiltKernel | WorkKind::LeftOut => format!("kernel `{}` on {}", demangled(name), stream(on)),
+            WorkKind::Kernel | WorkKind::PrebuiltKernel | WorkKind::LeftOut => {
+                format!("kernel `{}` on {}", demangled(name), stream(on))
+            }
             WorkKind::Transfer => format!("`{name}` on {}", stream(on)),
             WorkKind::Callback => format!("a callback on {}", stream(on)),
         },

@@ -19,6 +19,27 @@ BUILTIN(void, run_threads)(struct Block* block, const char* arguments, void (*ke
   }
 }
 
+// For a kernel whose threads never pause. Plain loops are what the optimiser knows best.
+BUILTIN(void, run_grid)(struct Block* block, const char* arguments, void (*kernel)(const char*)) {
+  running.block = *block;
+  const uint32_t *grid = block->grid_size, width = block->size[0], height = block->size[1], depth = block->size[2];
+  __builtin_assume(width - 1 < 1024);
+  for (uint32_t z = 0; z < grid[2]; z++) {
+    for (uint32_t y = 0; y < grid[1]; y++) {
+      for (uint32_t x = 0; x < grid[0]; x++) {
+        running.block.index[0] = x, running.block.index[1] = y, running.block.index[2] = z;
+        for (uint32_t slice = 0, row = 0, start = 0; slice < depth; start += width, ++row == height && (row = 0, slice++)) {
+          for (uint32_t thread = 0; thread < width; thread++) {
+            running.linear = start + thread, running.index[0] = thread, running.index[1] = row, running.index[2] = slice;
+            kernel(arguments);
+          }
+        }
+      }
+    }
+  }
+  block->next_thread = UINT32_MAX;
+}
+
 BUILTIN(char*, shared_memory)(void) { return running.block.shared; }
 
 BUILTIN(uint32_t, device)(void) { return running.block.device; }

@@ -20,13 +20,18 @@ pub(crate) fn translate(device: Module) -> Result<(), String> {
     if calls.is_empty() {
         return Ok(());
     }
-    let (has_builtin, mut translator, mut names) = (builtins::catalogue(device)?, Translator::default(), HashMap::new());
+    let (has_builtin, mut translator, mut names) =
+        (builtins::catalogue(device)?, Translator::default(), HashMap::new());
     for (number, (call, InlineAssembly { text, constraints, is_volatile })) in calls.iter().enumerate() {
         names.entry(call.called()).or_insert_with(|| {
             let name = format!("{}{number}", if *is_volatile && !text.contains(".nc") { RELOADING } else { PLAIN });
             let parameters = call.arguments().iter().map(|argument| argument.ty().to_string()).collect();
-            let assembly =
-                Assembly { text: text.clone(), constraints: constraints.clone(), parameters, result: call.ty().to_string() };
+            let assembly = Assembly {
+                text: text.clone(),
+                constraints: constraints.clone(),
+                parameters,
+                result: call.ty().to_string(),
+            };
             translator.add(&name, &assembly, &has_builtin).map(|()| name)
         });
     }
@@ -54,6 +59,7 @@ pub(crate) fn widen_shared_addresses(device: Module) {
 /// To be called once accesses are marked, since to the checker these are plain loads.
 pub(crate) fn keep_reloading(device: Module) {
     let functions = device.definitions().into_iter().filter(|function| function.name().starts_with(RELOADING));
-    let is_from_memory = |it: &Value| it.opcode() == Some(LLVMLoad) && it.operand(0).opcode() == Some(LLVMGetElementPtr);
+    let is_from_memory =
+        |it: &Value| it.opcode() == Some(LLVMLoad) && it.operand(0).opcode() == Some(LLVMGetElementPtr);
     functions.flat_map(Value::instructions).filter(is_from_memory).for_each(Value::make_volatile);
 }

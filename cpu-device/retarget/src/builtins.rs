@@ -14,8 +14,14 @@ macro_rules! library {
 }
 
 /// These stand for the program's own code, so what they do to memory is instrumented.
-pub(crate) const MARKED: [&[u8]; 6] =
-    [library!("math"), library!("numeric"), library!("halves"), library!("heap"), library!("ptx"), library!("textures")];
+pub(crate) const MARKED: [&[u8]; 6] = [
+    library!("math"),
+    library!("numeric"),
+    library!("halves"),
+    library!("heap"),
+    library!("ptx"),
+    library!("textures"),
+];
 const THREADS: &[u8] = library!("threads");
 const PREFIX: &str = "scabbard_";
 
@@ -25,18 +31,20 @@ pub(crate) struct Runtime {
     pub(crate) pause: Value,
     pub(crate) poll: Value,
     pub(crate) run_threads: Value,
+    pub(crate) run_grid: Value,
     pub(crate) shared_memory: Value,
     pub(crate) dynamic_shared_memory: Value,
     pub(crate) unsupported: Value,
 }
 
 impl Runtime {
-    fn functions(&self) -> [Value; 7] {
+    fn functions(&self) -> [Value; 8] {
         [
             self.device,
             self.pause,
             self.poll,
             self.run_threads,
+            self.run_grid,
             self.shared_memory,
             self.dynamic_shared_memory,
             self.unsupported,
@@ -57,6 +65,7 @@ pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
         pause: find("pause"),
         poll: find("poll"),
         run_threads: find("run_threads"),
+        run_grid: find("run_grid"),
         shared_memory: find("shared_memory"),
         dynamic_shared_memory: find("dynamic_shared_memory"),
         unsupported: find("unsupported"),

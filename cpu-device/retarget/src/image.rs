@@ -1,15 +1,14 @@
 //! The table through which the CPU device finds a translation unit's kernels and variables.
 
 use scabbard_abi::cpu::{Image, MAX_DEVICES};
-use scabbard_ir::{AttributeSite, Builder, Linkage, Module, Value};
+use scabbard_ir::{Linkage, Module, Value};
 
 use crate::builtins::Runtime;
 use crate::shared::Layout;
 use crate::variables::{Copies, GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION};
+use crate::{entries, pauses};
 
 const IMAGE: &str = "scabbard.image";
-/// Starts the name of each function that the CPU device calls.
-pub const ENTRY_PREFIX: &str = "kernel.";
 const MAX_THREADS: u32 = 1024;
 
 /// What the host can name, under the names by which it does.
@@ -55,7 +54,8 @@ impl Exports {
     }
 
     pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: &Layout, copies: &Copies) {
-        let kernels: Vec<_> = self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime, shared)).collect();
+        let kernels: Vec<_> =
+            self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime, shared)).collect();
         let variables = self.variables.iter().map(|(name, variable)| {
             let size = device.u64(device.allocated_size(variable.value_type()));
             let addresses = copies
@@ -113,43 +113,24 @@ fn table(device: Module, records: &[Value]) -> Value {
         .map_or(device.null(), |first| device.add_constant("scabbard.table", first.ty().constant_array(records)))
 }
 
-/// Also writes the kernel's entry point, which unpacks the arguments for each thread.
 fn kernel_record(name: &str, kernel: Value, runtime: &Runtime, shared: &Layout) -> Value {
-    let device = kernel.module();
-    let thread = device.add_function(&format!("thread.{name}"), device.void().function(&[device.pointer()]));
-    let builder = Builder::at_end(thread.append_block());
-    let (mut end, mut layout, mut arguments) = (0u64, Vec::new(), Vec::new());
-    for parameter in kernel.parameters() {
-        let ty = parameter.passed_type().unwrap_or(parameter.ty());
-        // The source may ask for more alignment than the IR's type shows.
-        let alignment = if parameter.passed_type().is_some() { 128 } else { device.alignment(ty) };
-        let offset = end.next_multiple_of(alignment);
-        end = offset + device.allocated_size(ty);
-        layout.push(device.record(&[device.u32(offset as u32), device.u32(device.stored_size(ty) as u32)]));
-        let address = builder.offset(thread.parameters()[0], device.u64(offset));
-        let by_address = parameter.passed_type().map(|_| builder.convert(address, parameter.ty()));
-        arguments.push(by_address.unwrap_or_else(|| builder.load(ty, address)));
-    }
-    let call = builder.call(kernel, &arguments);
-    for site in (0..arguments.len()).map(AttributeSite::Parameter) {
-        for attribute in ["byval", "byref", "align", "zeroext", "signext"] {
-            call.copy_attribute(kernel, site, attribute);
-        }
-    }
-    builder.finish(None);
-
-    let entry = device.add_function(&format!("{ENTRY_PREFIX}{name}"), device.void().function(&[device.pointer(); 2]));
-    let builder = Builder::at_end(entry.append_block());
-    builder.call(runtime.run_threads, &[entry.parameters()[0], entry.parameters()[1], thread]);
-    builder.finish(None);
-    kernel.remove_attribute(AttributeSite::Whole, "noinline");
-    let numbers = [layout.len() as u32, shared.used.get(&kernel).map_or(0, |it| *it as u32), most_threads(kernel)];
-    device.record(&[[device.add_text(name), entry, table(device, &layout)], numbers.map(|it| device.u32(it))].concat())
+    let (device, may_wait) = (kernel.module(), pauses::may_wait(kernel, runtime));
+    let (entry, layout) = entries::write(name, kernel, if may_wait { runtime.run_threads } else { runtime.run_grid });
+    let numbers = [
+        layout.len() as u32,
+        shared.used.get(&kernel).map_or(0, |it| *it as u32),
+        most_threads(kernel),
+        (!may_wait).into(),
+    ];
+    device.record(
+        &[&[device.add_text(name), entry, table(device, &layout)][..], &numbers.map(|it| device.u32(it))].concat(),
+    )
 }
 
 /// From its `__launch_bounds__`.
 fn most_threads(kernel: Value) -> u32 {
-    let numbers = |key| kernel.text_attribute(key).map(|text| text.split(',').flat_map(str::parse).collect::<Vec<u32>>());
+    let numbers =
+        |key| kernel.text_attribute(key).map(|text| text.split(',').flat_map(str::parse).collect::<Vec<u32>>());
     let nvidia = numbers("nvvm.maxntid").map(|sizes| sizes.iter().product());
     nvidia.or_else(|| numbers("amdgpu-flat-work-group-size")?.pop()).unwrap_or(MAX_THREADS).min(MAX_THREADS)
 }

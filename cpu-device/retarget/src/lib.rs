@@ -6,7 +6,9 @@
 mod assembly;
 mod atomics;
 mod builtins;
+mod entries;
 mod image;
+mod lockstep;
 mod pauses;
 mod shared;
 mod target;
@@ -15,14 +17,22 @@ mod variables;
 
 use scabbard_ir::{AttributeSite, Linkage, Module, Value};
 
-pub use crate::image::ENTRY_PREFIX;
+pub use crate::entries::ENTRY_PREFIX;
 use crate::image::Exports;
+
+/// All is inlined already, so a short pipeline gets nearly all that `-O2` would, in far less time.
+const SIMPLIFICATION: &str = "globaldce,inferattrs,function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
+    loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion,loop-unroll-full),sroa,gvn,\
+    instcombine<no-verify-fixpoint>,loop-mssa(licm),dse,adce,simplifycfg)";
+const VECTORISATION: &str = "function(adce,early-cse,simplifycfg,loop-mssa(licm,simple-loop-unswitch<nontrivial>),simplifycfg,\
+    loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 pub struct Retargeting {
     device: Module,
     host: Module,
     exports: Exports,
     relocatable: bool,
+    is_amd: bool,
 }
 
 impl Retargeting {
@@ -30,12 +40,13 @@ impl Retargeting {
     /// If `relocatable`, its device functions and variables link with those of other such modules.
     pub fn begin(device: Module, host: Module, relocatable: bool) -> Result<Self, String> {
         let exports = Exports::of(device, relocatable);
+        let is_amd = device.triple().starts_with("amdgcn");
         target::adopt(device, host, relocatable);
         exports.keep_alive();
         assembly::translate(device)?;
         assembly::widen_shared_addresses(device);
         builtins::MARKED.into_iter().try_for_each(|library| builtins::substitute(device, library))?;
-        Ok(Self { device, host, exports, relocatable })
+        Ok(Self { device, host, exports, relocatable, is_amd })
     }
 
     /// `prune` is called on each function once inlining has shown what its pointers are.
@@ -53,25 +64,33 @@ impl Retargeting {
                 function.add_attribute(AttributeSite::Whole, "alwaysinline");
             }
         }
-        // None of these passes moves a block, so the layout still follows the source.
         device.run_passes("always-inline,globaldce,function(sroa<preserve-cfg>)")?;
-        device.definitions().into_iter().for_each(|function| _ = prune(function));
-        device.run_passes("function(sroa<preserve-cfg>,dce)")?;
-        device.definitions().into_iter().for_each(|function| _ = prune(function));
+        // Each round frees variables of their marks, and so shows where the pointers held in them point.
+        while device.definitions().into_iter().filter(|function| prune(*function)).count() > 0 {
+            device.run_passes("function(sroa<preserve-cfg>,dce)")?;
+        }
 
-        pauses::place(device, &runtime, |function| self.exports.is_kernel(function));
+        pauses::place(device, &runtime, self.is_amd, |function| self.exports.is_kernel(function));
         unsupported::replace(device, &runtime, self.relocatable);
         let shared = shared::lay_out(device, &runtime, self.relocatable)?;
         let copies = variables::copy_for_each_device(device, &runtime);
         self.exports.emit_image(device, &runtime, &shared, &copies);
+        device.verify()?;
+        // The first round turns the calls through a pointer to the kernel into direct ones.
+        device.run_passes("always-inline,always-inline")?;
+        entries::keep_state_in_registers(device, &runtime);
         runtime.release();
         // The running thread's indices must be the same for every module that it calls into.
-        if let Some(running) = device.variable("running").filter(|_| self.relocatable) {
+        if let Some(running) = device.variable(entries::RUNNING).filter(|_| self.relocatable) {
             running.set_name("__scabbard_cpu_running");
             running.set_linkage(Linkage::LLVMWeakAnyLinkage);
         }
-        device.verify()?;
-        device.run_passes("default<O2>")
+        device.run_passes(SIMPLIFICATION)
+    }
+
+    /// To be called once loops have lost what marks they can.
+    pub fn vectorise(&self) -> Result<(), String> {
+        self.device.run_passes(VECTORISATION)
     }
 
     /// Returns the `scabbard_abi::cpu::Image`.

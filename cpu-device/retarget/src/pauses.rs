@@ -1,24 +1,32 @@
 //! Places the points where a device thread gives way, beyond those that the source asks for.
 //!
-//! Blocks are still in source order here, so a branch backwards closes a loop, and a lane at a lower point is behind a
+//! Blocks are first put in order, so a branch backwards closes a loop, and a lane at a lower point is behind a
 //! lane at a higher one. The scheduler runs the lowest first, which makes diverged lanes meet again as on hardware.
 
 use std::collections::HashMap;
 
 use scabbard_abi::cpu::Pause;
-use scabbard_ir::Opcode::*;
-use scabbard_ir::Ordering::*;
 use scabbard_ir::{Builder, Module, Value};
 
 use crate::builtins::Runtime;
-use crate::shared::SHARED_SPACE;
+use crate::lockstep;
 
-pub(crate) fn place(device: Module, runtime: &Runtime, is_kernel: impl Fn(Value) -> bool) {
+pub(crate) fn place(device: Module, runtime: &Runtime, is_amd: bool, is_kernel: impl Fn(Value) -> bool) {
     let (mut points, mut functions) = (0, device.definitions());
     // Lanes inside a call are behind those that skipped it.
     functions.sort_by_key(|function| is_kernel(*function));
-    for function in functions.into_iter().filter(|function| *function != runtime.run_threads) {
-        function.instructions().into_iter().filter(|it| relies_on_lockstep(*it)).for_each(|it| _ = converge(it, runtime));
+    for function in functions.into_iter().filter(|function| ![runtime.run_threads, runtime.run_grid].contains(function))
+    {
+        function.order_blocks();
+        function
+            .instructions()
+            .into_iter()
+            .filter(|it| lockstep::is_a_meeting_point(*it))
+            .for_each(|it| _ = converge(it, runtime));
+        if is_amd {
+            let meet = |it| is_lockstep_pause(it, runtime) || is_pause(it, runtime, &[Pause::Barrier]);
+            lockstep::hazards(function, meet).into_iter().for_each(|it| _ = converge(it, runtime));
+        }
         let shared_points = pause_in_loops(function, runtime);
         for pause in function.instructions().into_iter().filter(|it| is_lockstep_pause(*it, runtime)) {
             points += 1;
@@ -70,23 +78,20 @@ fn may_poll(instruction: Value) -> bool {
     (instruction.is_volatile_access() || instruction.ordering().is_some()) && !instruction.users().is_empty()
 }
 
-/// Code from before `__syncwarp` relies on a warp moving in step through volatile shared memory, and ROCm syncs a tile
-/// with a fence alone. The fences around its barriers only release or acquire.
-fn relies_on_lockstep(instruction: Value) -> bool {
-    let is_both = matches!(instruction.ordering(), Some(LLVMAtomicOrderingAcquireRelease | LLVMAtomicOrderingSequentiallyConsistent));
-    let is_amd = || ["wavefront", "workgroup", "agent"].iter().any(|scope| instruction.sync_scope().starts_with(scope));
-    is_volatile_shared(instruction) || (instruction.opcode() == Some(LLVMFence) && is_both && is_amd())
-}
-
-fn is_volatile_shared(instruction: Value) -> bool {
-    instruction.is_volatile_access() && {
-        let pointer = instruction.operand(usize::from(instruction.opcode() == Some(LLVMStore)));
-        pointer.origins().iter().any(|origin| origin.ty().address_space() == Some(SHARED_SPACE))
-    }
-}
-
 fn is_lockstep_pause(instruction: Value, runtime: &Runtime) -> bool {
-    let lockstep = [Pause::LockstepExchange as u64, Pause::Converge as u64];
+    is_pause(instruction, runtime, &[Pause::LockstepExchange, Pause::Converge])
+}
+
+fn is_pause(instruction: Value, runtime: &Runtime, kinds: &[Pause]) -> bool {
     instruction.callee() == Some(runtime.pause)
-        && instruction.operand(0).as_integer().is_some_and(|why| lockstep.contains(&why))
+        && kinds.iter().any(|it| instruction.operand(0).as_integer() == Some(*it as u64))
+}
+
+/// Whether a thread of the kernel may have to wait for another.
+pub(crate) fn may_wait(kernel: Value, runtime: &Runtime) -> bool {
+    kernel.instructions().into_iter().any(|it| {
+        let waits = it.callee() == Some(runtime.pause)
+            && !is_pause(it, runtime, &[Pause::Trap, Pause::Assertion, Pause::Unsupported]);
+        waits || it.callee() == Some(runtime.poll) || crate::entries::leaves_kernel(it)
+    })
 }

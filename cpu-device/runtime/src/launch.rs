@@ -63,6 +63,9 @@ pub(crate) unsafe fn launch(
         // SAFETY: the caller's promise.
         packed.extend_from_slice(unsafe { std::slice::from_raw_parts(*arguments.add(index), parameter.size as usize) });
     }
-    device::enqueue(&stream, Task::Kernel(Launch { vendor: caller.vendor, device: stream.device, kernel, configuration, arguments: packed }));
+    device::enqueue(
+        &stream,
+        Task::Kernel(Launch { vendor: caller.vendor, device: stream.device, kernel, configuration, arguments: packed }),
+    );
     Ok(())
 }

@@ -29,6 +29,7 @@ pub(crate) struct Kernel {
     pub(crate) entry: KernelEntry,
     pub(crate) parameters: &'static [Parameter],
     pub(crate) warp_size: u32,
+    pub(crate) runs_whole_grid: bool,
     pub(crate) traits: Traits,
     /// `None` for relocatable code, which may use that of every such module.
     own_shared_bytes: Option<u32>,
@@ -87,7 +88,17 @@ impl Module {
             let parameters = table(row.parameters, row.parameter_count);
             let (static_shared_bytes, most_threads) = (row.static_shared_bytes, row.most_threads);
             let traits = Traits { architecture: architecture as usize, warp_size, static_shared_bytes, most_threads };
-            lock(&KERNELS).insert(handle, Kernel { entry: row.entry, parameters, warp_size, traits, own_shared_bytes });
+            lock(&KERNELS).insert(
+                handle,
+                Kernel {
+                    entry: row.entry,
+                    parameters,
+                    warp_size,
+                    runs_whole_grid: row.runs_whole_grid != 0,
+                    traits,
+                    own_shared_bytes,
+                },
+            );
         }
     }
 

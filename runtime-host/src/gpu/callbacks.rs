@@ -17,6 +17,7 @@ struct Callback {
 
 /// Puts a function of ours in the place of the program's.
 pub(super) fn redirect(it: Context, issued: Issued, function: Arg, data: Arg, takes_status: bool) -> After {
+    crate::process::note_work_that_hands_off();
     let callback = Box::into_raw(Box::new(Callback { issued, function: it.get(function), data: it.get(data) }));
     let ours = if takes_status { with_status as *const () } else { plain as *const () };
     it.call.arguments.set(function, ours as u64);

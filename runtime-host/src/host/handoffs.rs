@@ -63,7 +63,9 @@ impl Drop for Handoffs {
 }
 
 pub(crate) fn hand_off(handoff: Handoff, key: Key) {
-    if !process::is_quiet() && !IN_GPU_CALL.get() {
+    // A fence also decides whether a later volatile store is a flag.
+    let matters = process::has_company() || (handoff == Handoff::ReleaseFence && !process::is_quiet());
+    if matters && !IN_GPU_CALL.get() {
         with_state(|state| apply(state, handoff, key));
     }
 }

@@ -63,7 +63,12 @@ unsafe extern "C" fn kokkosp_allocate_data(_space: SpaceName, label: *const c_ch
         if whole.addresses.start == start && (end - start).checked_sub(size).is_some_and(|it| it <= LARGEST_HEADER) {
             state.end_stretch();
             // SAFETY: Kokkos passes terminated text.
-            whole.add_part(end - size..end, Some(&unsafe { copy_text(label) }), state.latest_caller(), whole.began_written());
+            whole.add_part(
+                end - size..end,
+                Some(&unsafe { copy_text(label) }),
+                state.latest_caller(),
+                whole.began_written(),
+            );
         }
     });
 }

@@ -11,7 +11,12 @@ pub(crate) fn take(state: &mut State, call: Call, start: Arg, size: Arg, name: A
     let Ok(whole) = allocations::find(start) else { return };
     let name = (arguments.get(name) != 0).then(|| arguments.text(name).to_string_lossy());
     state.catch_up();
-    whole.add_part(start..whole.addresses.end.min(start.saturating_add(arguments.get(size))), name.as_deref(), call.position, false);
+    whole.add_part(
+        start..whole.addresses.end.min(start.saturating_add(arguments.get(size))),
+        name.as_deref(),
+        call.position,
+        false,
+    );
 }
 
 pub(crate) fn give_back(state: &mut State, start: u64) {

@@ -134,7 +134,13 @@ pub(crate) fn assume_written_from(address: u64) -> bool {
 }
 
 impl Allocation {
-    fn new(id: AllocationId, (memory, device): (Memory, DeviceId), addresses: Range<u64>, origin: u64, shadow: Shadow) -> Self {
+    fn new(
+        id: AllocationId,
+        (memory, device): (Memory, DeviceId),
+        addresses: Range<u64>,
+        origin: u64,
+        shadow: Shadow,
+    ) -> Self {
         Self {
             id,
             memory,
@@ -162,7 +168,8 @@ impl Allocation {
         self.shadow.mark_written(bytes.clone());
         let shadow = if is_written { Shadow::default() } else { Shadow::unwritten(bytes) };
         self.end_parts(addresses.clone());
-        lock(&self.parts).add(Self::new(id, (self.memory, self.device), addresses, self.origin, shadow), gpu::next_work());
+        lock(&self.parts)
+            .add(Self::new(id, (self.memory, self.device), addresses, self.origin, shadow), gpu::next_work());
         VERSION.fetch_add(1, Release);
     }
 
@@ -185,9 +192,11 @@ impl Allocation {
 
     pub(super) fn is_fully_written(&self) -> bool {
         let (end, known) = (self.addresses.end - self.origin, self.written_up_to.load(Relaxed));
-        let first = self.shadow.first_unwritten(known..end).unwrap_or(end);
-        // It fails if a copy has lowered it meanwhile.
-        let _ = self.written_up_to.compare_exchange(known, first, Relaxed, Relaxed);
+        let first = if known == end { end } else { self.shadow.first_unwritten(known..end).unwrap_or(end) };
+        if first > known {
+            // It fails if a copy has lowered it meanwhile.
+            let _ = self.written_up_to.compare_exchange(known, first, Relaxed, Relaxed);
+        }
         first == end
     }
 

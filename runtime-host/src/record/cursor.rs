@@ -1,51 +1,154 @@
-//! The fast path: one site's guess at its next access.
+//! The runtime's side of a cursor: the paths that take no lock, and aiming it.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-/// Only its own thread advances a cursor. The fields are atomic so that the exit handler may read them.
-#[derive(Default)]
-pub(crate) struct Cursor {
-    next: AtomicU64,
-    stride: AtomicU64,
-    /// An access that starts here or later needs the slow path, even if it was guessed.
-    limit: AtomicU64,
-    ignored_start: AtomicU64,
-    ignored_length: AtomicU64,
-    /// The site's track in this stretch, counting from one.
-    pub(super) track: AtomicUsize,
+use scabbard_abi::{Cursor, MarkKind, element_shift};
+use scabbard_footprint::word_masks;
+
+use super::shadow::Shadow;
+use super::window::Window;
+
+/// `count` accesses, each `stride` after the one before.
+#[derive(Clone, Copy)]
+pub(crate) struct Sweep {
+    pub(crate) start: u64,
+    pub(crate) stride: u64,
+    pub(crate) count: u64,
 }
 
-impl Cursor {
-    /// True if the access needs nothing more: it continues the sweep, repeats the last access, or is of no interest.
+impl Sweep {
+    pub(crate) fn one(address: u64) -> Self {
+        Self { start: address, stride: 0, count: 1 }
+    }
+
+    /// The same addresses, in ascending order and each once. `None` if they wrap around.
+    #[inline]
+    pub(crate) fn ascending(start: u64, stride: i64, count: u64) -> Option<Self> {
+        let end = start.checked_add_signed(stride.checked_mul(count as i64 - 1)?)?;
+        Some(Self { start: start.min(end), stride: stride.unsigned_abs(), count: if stride == 0 { 1 } else { count } })
+    }
+
+    pub(crate) fn last(self) -> u64 {
+        self.start + self.stride * (self.count - 1)
+    }
+}
+
+/// A longer sweep is better off as a run than as bits.
+const MOST_STRIDED_BITS: u64 = 64;
+
+/// A cursor of the calling thread's.
+#[derive(Clone, Copy)]
+pub(crate) struct Aimed<'a>(pub(crate) &'a Cursor);
+
+impl Aimed<'_> {
+    /// True if the access needs nothing more.
     #[inline(always)]
-    pub(crate) fn advance(&self, address: u64) -> bool {
-        let (next, stride) = (self.next.load(Relaxed), self.stride.load(Relaxed));
-        if address == next && address < self.limit.load(Relaxed) {
-            self.next.store(next + stride, Relaxed);
+    pub(crate) fn take(self, address: u64, size: u64, kind: impl FnOnce() -> MarkKind) -> bool {
+        let Self(cursor) = self;
+        if cursor.advance(address) || address == cursor.repeated.load(Relaxed) {
             return true;
         }
-        address == next - stride
-            || address.wrapping_sub(self.ignored_start.load(Relaxed)) < self.ignored_length.load(Relaxed)
+        let element = cursor.element(address, size);
+        let is_inside = element < cursor.window_elements.load(Relaxed)
+            || (element < cursor.unwritten_elements.load(Relaxed) && self.settle(address..address + size, kind()));
+        if is_inside {
+            self.set(element / 64, 1 << (element % 64));
+        }
+        is_inside
     }
 
-    /// `latest` has been recorded, and accesses are expected at each `stride` after it, below `limit`.
-    pub(super) fn aim(&self, latest: u64, stride: u64, limit: u64) {
-        self.next.store(latest + stride, Relaxed);
-        self.stride.store(stride, Relaxed);
-        self.limit.store(limit, Relaxed);
+    /// The same for many. A window with unwritten bytes in it is left to the slow path.
+    #[inline]
+    pub(crate) fn take_sweep(self, sweep: Sweep, size: u64) -> bool {
+        let (Self(cursor), Sweep { start, stride, count }) = (self, sweep);
+        let step = cursor.stride.load(Relaxed);
+        let continues = start == cursor.next.load(Relaxed) && (count == 1 || stride == step);
+        if continues && sweep.last() < cursor.limit.load(Relaxed) {
+            cursor.next.store(sweep.last() + step, Relaxed);
+            return true;
+        }
+        let [first, last] = [start, sweep.last()].map(|address| cursor.element(address, size));
+        if first.max(last) >= cursor.window_elements.load(Relaxed) {
+            return count == 1 && start == cursor.repeated.load(Relaxed);
+        } else if cursor.word_mask.load(Relaxed) == 0 {
+            return true;
+        } else if count == 1 || stride == size {
+            word_masks(first..last + 1).for_each(|(word, bits)| self.set(word, bits));
+            return true;
+        }
+        let fits = count <= MOST_STRIDED_BITS && stride % size == 0;
+        if fits {
+            (first..=last)
+                .step_by((stride / size) as usize)
+                .for_each(|element| self.set(element / 64, 1 << (element % 64)));
+        }
+        fits
     }
 
-    /// Ends the sweep, and returns its latest access and its stride.
-    pub(super) fn stop(&self) -> (u64, u64) {
-        let (next, stride) = (self.next.load(Relaxed), self.stride.load(Relaxed));
+    #[inline(always)]
+    fn set(self, word: u64, bits: u64) {
+        // SAFETY: the word is inside the window, which is closed before its words are freed.
+        let word = unsafe { &*self.0.words.load(Relaxed).add((word & self.0.word_mask.load(Relaxed)) as usize) };
+        word.store(word.load(Relaxed) | bits, Relaxed);
+    }
+
+    /// Notes a write, or sees that a read is matched.
+    #[inline]
+    fn settle(self, addresses: Range<u64>, kind: MarkKind) -> bool {
+        // SAFETY: the site's draft holds the allocation for as long as the window is open.
+        let (shadow, origin) = (unsafe { &*self.0.shadow.load(Relaxed).cast::<Shadow>() }, self.0.origin.load(Relaxed));
+        let bytes = addresses.start - origin..addresses.end - origin;
+        if kind == MarkKind::Store {
+            shadow.mark_written(bytes.clone());
+        }
+        kind == MarkKind::Store || shadow.first_unwritten(bytes).is_none()
+    }
+
+    /// Accesses are expected from `next` on, at each `stride`, below `limit`.
+    pub(super) fn aim(self, next: u64, stride: u64, limit: u64) {
+        self.0.next.store(next, Relaxed);
+        self.0.stride.store(stride, Relaxed);
+        self.0.limit.store(limit, Relaxed);
+    }
+
+    /// Ends the sweep, and returns the access that it expected next, and its stride.
+    pub(super) fn stop(self) -> (u64, u64) {
+        let reached = (self.0.next.load(Relaxed), self.0.stride.load(Relaxed));
         self.aim(0, 0, 0);
-        (next.wrapping_sub(stride), stride)
+        reached
     }
 
-    pub(super) fn ignore(&self, addresses: Range<u64>) {
-        self.ignored_start.store(addresses.start, Relaxed);
-        self.ignored_length.store(addresses.end - addresses.start, Relaxed);
+    pub(super) fn close_window(self) {
+        self.0.window_elements.store(0, Relaxed);
+        self.0.unwritten_elements.store(0, Relaxed);
+        self.0.repeated.store(0, Relaxed);
+    }
+
+    /// `address` is one of the accesses, and shows how they are aligned.
+    pub(super) fn ignore(self, addresses: Range<u64>, address: u64, size: u64) {
+        let shift = element_shift(size);
+        let start = address - ((address - addresses.start) >> shift << shift);
+        self.close_window();
+        self.0.window_start.store(start, Relaxed);
+        self.0.word_mask.store(0, Relaxed);
+        // With no shadow, this field is free for the bits that nobody reads.
+        self.0.words.store(std::ptr::from_ref::<AtomicU64>(&self.0.origin).cast_mut(), Relaxed);
+        self.0.window_elements.store(((addresses.end - size - start) >> shift) + 1, Relaxed);
+    }
+
+    /// `unwritten` is the shadow and its origin, if the window holds bytes that nothing has written.
+    pub(super) fn open(self, window: &Window, unwritten: Option<(&Shadow, u64)>) {
+        self.close_window();
+        self.0.window_start.store(window.addresses.start, Relaxed);
+        self.0.word_mask.store(u64::MAX, Relaxed);
+        self.0.words.store(window.words.as_ptr().cast_mut(), Relaxed);
+        if let Some((shadow, origin)) = unwritten {
+            self.0.shadow.store(std::ptr::from_ref(shadow).cast_mut().cast(), Relaxed);
+            self.0.origin.store(origin, Relaxed);
+        }
+        if unwritten.is_some() { &self.0.unwritten_elements } else { &self.0.window_elements }
+            .store(window.elements(), Relaxed);
     }
 }

@@ -9,10 +9,11 @@ use scabbard_footprint::{Builder, Piece, Run};
 use scabbard_trace::{Access, Stamp};
 
 use super::allocations::Allocation;
+use super::shadow::Shadow;
 use crate::position::Position;
 
 /// How far ahead a sweep's bytes are checked for having been written.
-const LOOK_AHEAD: u64 = 16 << 10;
+const LOOK_AHEAD: u64 = 2 << 10;
 
 pub(super) struct Draft {
     pub(super) position: Position,
@@ -57,12 +58,34 @@ impl Draft {
         }
     }
 
-    /// The fast path leaves the shadow alone, so a sweep may run only over bytes that are written already.
-    pub(super) fn sweep_end(&self, kind: MarkKind, from: u64, region_end: u64) -> u64 {
-        let Some(allocation) = self.allocation.as_ref().filter(|_| kind != MarkKind::LoadToMove) else {
-            return region_end;
-        };
+    pub(super) fn add_writes(&mut self, run: Run) {
+        self.bytes.add_run(run);
+        if let Some(allocation) = self.allocation.as_ref().filter(|it| it.written_up_to.load(Relaxed) < run.end()) {
+            run.elements().for_each(|bytes| allocation.shadow.mark_written(bytes));
+        }
+    }
+
+    /// Whether there is no byte left that nothing has written.
+    pub(super) fn is_settled(&self) -> bool {
+        self.allocation.as_ref().is_none_or(|allocation| allocation.is_fully_written())
+    }
+
+    #[inline]
+    pub(super) fn is_written(&self, run: Run) -> bool {
+        let is_whole = |shadow: &Shadow| run.elements().all(|bytes| shadow.first_unwritten(bytes).is_none());
+        self.is_settled() || self.allocation.as_ref().is_some_and(|allocation| is_whole(&allocation.shadow))
+    }
+
+    /// An address up to which all is written, from `from`.
+    pub(super) fn written_end(&self, from: u64, region_end: u64) -> u64 {
+        let Some(allocation) = self.allocation.as_ref().filter(|_| !self.is_settled()) else { return region_end };
         let end = region_end.min(from + LOOK_AHEAD);
         allocation.shadow.first_unwritten(from - self.base..end - self.base).map_or(end, |offset| self.base + offset)
+    }
+
+    /// The shadow and its origin, unless all of `addresses` is written.
+    pub(super) fn unwritten_in(&self, addresses: &Range<u64>) -> Option<(&Shadow, u64)> {
+        let shadow = &self.allocation.as_ref().filter(|_| !self.is_settled())?.shadow;
+        shadow.first_unwritten(addresses.start - self.base..addresses.end - self.base).map(|_| (shadow, self.base))
     }
 }

@@ -7,14 +7,17 @@ mod parts;
 mod recorder;
 mod regions;
 mod shadow;
+mod tracks;
+mod window;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_trace::{Actor, AllocationId, Event, Footprint, Stamp, Stretch};
 
-pub(crate) use cursor::Cursor;
+pub(crate) use cursor::{Aimed, Sweep};
 pub(crate) use recorder::{Recorder, WorkView};
+pub(crate) use tracks::Site;
 
 static WORK_USES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
 

@@ -48,7 +48,8 @@ impl Parts {
     /// The part that holds `address`, or else some addresses around it that none holds. With no `work`, as of now.
     pub(super) fn find(&self, address: u64, work: Option<WorkId>) -> Result<Arc<Allocation>, Range<u64>> {
         let work = work.unwrap_or(WorkId(u64::MAX));
-        let neighbours = self.live.range(..=address).next_back().into_iter().chain(self.live.range(address + 1..).next());
+        let neighbours =
+            self.live.range(..=address).next_back().into_iter().chain(self.live.range(address + 1..).next());
         let ended = self.ended.range(self.ended.partition_point(|(until, _)| *until <= work)..);
         let mut gap = 0..u64::MAX;
         for Entry { part, since } in neighbours.map(|(_, entry)| entry).chain(ended.map(|(_, entry)| entry)) {

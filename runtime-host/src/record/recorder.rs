@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use scabbard_abi::{Atomicity, Mark, MarkKind};
-use scabbard_footprint::{Builder, Piece, Run};
+use scabbard_abi::{Atomicity, Cursor, Mark, MarkKind};
+use scabbard_footprint::{Builder, Piece};
 use scabbard_trace::{Access, AccessKind, AllocationId, Footprint, Scope, SiteId, WorkId};
 
-use super::Cursor;
 use super::allocations::Allocation;
 use super::draft::Draft;
 use super::regions::{Content, Regions};
+use super::tracks::Track;
 use crate::position::Position;
 use crate::{counters, filter};
 
@@ -27,9 +27,11 @@ pub(crate) struct WorkView {
 #[derive(Default)]
 pub(crate) struct Recorder {
     regions: Regions,
-    cursors: Vec<Cursor>,
-    tracks: Vec<Track>,
-    drafts: Vec<Draft>,
+    pub(super) cursors: &'static [Cursor],
+    pub(super) tracks: Vec<Track>,
+    /// The tracks whose sweeps may have written bytes that the shadow does not show yet.
+    pub(super) deferring: Vec<usize>,
+    pub(super) drafts: Vec<Draft>,
     draft_numbers: FxHashMap<(Position, Access, AllocationId), usize>,
     /// Spares the process-wide table's lock.
     sites: FxHashMap<Position, SiteId>,
@@ -38,18 +40,7 @@ pub(crate) struct Recorder {
     files_left_out: FxHashMap<[Position; 2], bool>,
 }
 
-/// What the slow path remembers of a cursor.
-struct Track {
-    cursor: usize,
-    size: u64,
-    /// The draft and the region of the latest access.
-    draft: usize,
-    region: Range<u64>,
-    /// The access after which the cursor took over.
-    aimed_from: Option<u64>,
-}
-
-fn access_of(mark: Mark) -> Access {
+pub(super) fn access_of(mark: Mark) -> Access {
     let kind = match mark.kind {
         MarkKind::Load | MarkKind::LoadValue | MarkKind::LoadToMove => AccessKind::Read,
         MarkKind::Store | MarkKind::CopyValue | MarkKind::CopyBytes => AccessKind::Write,
@@ -66,10 +57,6 @@ fn access_of(mark: Mark) -> Access {
 }
 
 impl Recorder {
-    pub(crate) fn cursors(&self) -> &[Cursor] {
-        &self.cursors
-    }
-
     pub(crate) fn set_private(&mut self, addresses: Range<u64>) {
         self.regions.private = addresses;
     }
@@ -94,62 +81,8 @@ impl Recorder {
         self.regions.freed = allocations;
     }
 
-    /// The slow path of a site that has a cursor. May move the cursors.
-    pub(crate) fn record_and_aim(&mut self, cursor: usize, position: Position, mark: Mark, address: u64, size: u64) {
-        let track = self.track(cursor, size);
-        self.collect_sweep(track);
-        let end = address.saturating_add(size);
-        if !(self.tracks[track].region.start <= address && end <= self.tracks[track].region.end) {
-            let (region, draft) = self.draft_at(position, access_of(mark), address);
-            match draft {
-                _ if end > region.end => return self.record(position, mark, address..end),
-                None => return self.cursors[cursor].ignore(region.start..region.end - size + 1),
-                Some(draft) => (self.tracks[track].draft, self.tracks[track].region) = (draft, region),
-            }
-        }
-        let track = &mut self.tracks[track];
-        let draft = &mut self.drafts[track.draft];
-        draft.add(mark.kind, address..end);
-        track.aimed_from = Some(address);
-        match draft.bytes.stride(size).filter(|stride| address + stride < track.region.end) {
-            Some(stride) => {
-                let limit = draft.sweep_end(mark.kind, address + stride, track.region.end) + 1 - size;
-                self.cursors[cursor].aim(address, stride, limit);
-            }
-            None => self.cursors[cursor].aim(address, size, 0),
-        }
-    }
-
-    fn track(&mut self, cursor: usize, size: u64) -> usize {
-        if cursor >= self.cursors.len() {
-            self.cursors.resize_with(2 * cursor, Cursor::default);
-        }
-        if self.cursors[cursor].track.load(Relaxed) == 0 {
-            self.tracks.push(Track { cursor, size, draft: 0, region: 0..0, aimed_from: None });
-            self.cursors[cursor].track.store(self.tracks.len(), Relaxed);
-        }
-        self.cursors[cursor].track.load(Relaxed) - 1
-    }
-
-    /// Adds the accesses that the fast path only counted.
-    #[inline]
-    fn collect_sweep(&mut self, track: usize) {
-        let track = &mut self.tracks[track];
-        let Some(first) = track.aimed_from.take() else { return };
-        let (latest, stride) = self.cursors[track.cursor].stop();
-        if latest > first {
-            let draft = &mut self.drafts[track.draft];
-            let sweep = Run::new(first + stride - draft.base, track.size, stride, (latest - first) / stride);
-            draft.bytes.add_run(sweep.expect("a sweep stays inside its region"));
-        }
-    }
-
-    fn collect_sweeps(&mut self) {
-        (0..self.tracks.len()).for_each(|track| self.collect_sweep(track));
-    }
-
     /// The region around `address`, and its draft unless it is ignored.
-    fn draft_at(&mut self, position: Position, access: Access, address: u64) -> (Range<u64>, Option<usize>) {
+    pub(super) fn draft_at(&mut self, position: Position, access: Access, address: u64) -> (Range<u64>, Option<usize>) {
         let is_left_out = self.leaves_out(position);
         if is_left_out && !access.writes() {
             return (0..u64::MAX, None);
@@ -195,6 +128,9 @@ impl Recorder {
     }
 
     pub(crate) fn record(&mut self, position: Position, mark: Mark, addresses: Range<u64>) {
+        if mark.kind != MarkKind::Store {
+            self.settle_writes();
+        }
         self.for_each_part(position, mark, addresses, |draft, part| draft.add(mark.kind, part));
     }
 
@@ -240,6 +176,7 @@ impl Recorder {
 
     /// `source_kind` says whether reading the source can be unmatched. What is not reported is carried along.
     pub(crate) fn record_copy(&mut self, position: Position, source_kind: MarkKind, to: u64, from: u64, size: u64) {
+        self.settle_writes();
         let mut gaps = Vec::new();
         self.for_each_part(position, Mark::plain(source_kind), from..from.saturating_add(size), |draft, part| {
             if let Some(allocation) = &draft.allocation {
@@ -254,9 +191,8 @@ impl Recorder {
         if gaps.is_empty() || (source_kind == MarkKind::LoadValue && gaps[0] == (0..size)) {
             return;
         }
-        // Sweeps were aimed over, or told to ignore, bytes that they took for written.
-        self.collect_sweeps();
-        self.tracks.iter().for_each(|track| self.cursors[track.cursor].ignore(0..0));
+        // Cursors were aimed over bytes that they took for written.
+        self.close_tracks();
         for gap in gaps {
             self.for_each_part(position, store, to + gap.start..to + gap.end, |draft, part| {
                 if let Some(allocation) = &draft.allocation {
@@ -276,11 +212,7 @@ impl Recorder {
 
     /// Ends the stretch. `emit` is called, unless it was empty, while its allocations are still held.
     pub(crate) fn finish(&mut self, emit: impl FnOnce(Vec<Footprint>)) {
-        self.collect_sweeps();
-        for track in self.tracks.drain(..) {
-            self.cursors[track.cursor].ignore(0..0);
-            self.cursors[track.cursor].track.store(0, Relaxed);
-        }
+        self.close_tracks();
         let footprints = self.drafts.iter_mut().map(|draft| Footprint {
             site: *self.sites.entry(draft.position).or_insert_with(|| draft.position.site()),
             access: draft.access,

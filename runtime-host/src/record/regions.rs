@@ -61,7 +61,8 @@ impl Regions {
         if let Some(addresses) = ignored.iter().find(|addresses| addresses.contains(&address)).cloned() {
             return Region { addresses, content: Content::Ignored };
         }
-        let (hiding, rest) = self.freed.split_at(self.freed.iter().take_while(|it| !it.addresses.contains(&address)).count());
+        let (hiding, rest) =
+            self.freed.split_at(self.freed.iter().take_while(|it| !it.addresses.contains(&address)).count());
         let region = match rest.first().cloned().map_or_else(|| allocations::find(address), Ok) {
             Ok(whole) => {
                 let part = crate::lock(&whole.parts).find(address, self.work);

@@ -23,7 +23,8 @@ impl Shadow {
     }
 
     fn words(&self, bytes: Range<u64>) -> impl Iterator<Item = (u64, &AtomicU64, u64)> {
-        word_masks(bytes).map_while(|(index, mask)| Some((index * 64, self.words.get((index - self.first_word) as usize)?, mask)))
+        word_masks(bytes)
+            .map_while(|(index, mask)| Some((index * 64, self.words.get((index - self.first_word) as usize)?, mask)))
     }
 
     #[inline]

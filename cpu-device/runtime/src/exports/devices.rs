@@ -61,4 +61,3 @@ spelled!(both GetLastError |_| () -> c_int { error::LAST.take() });
 spelled!(both PeekAtLastError |_| () -> c_int { error::LAST.get() });
 spelled!(both GetErrorName |caller| (code: c_int) -> *const c_char { error::name(caller.vendor, code).as_ptr() });
 spelled!(both GetErrorString |_| (code: c_int) -> *const c_char { error::text(code).as_ptr() });
-

@@ -4,7 +4,7 @@ use super::Out;
 use crate::device::{self, Caller};
 use crate::error::{Error, Result, give};
 use crate::events;
-use crate::stream::{Point, Task};
+use crate::stream::{Kind, Point, Task};
 
 calls! {
     driver StreamCreate(out: Out<u64>, flags: u32) |_| give(out, || device::create_stream(flags));
@@ -12,6 +12,10 @@ calls! {
     both StreamCreate(out: Out<u64>) |_| give(out, || device::create_stream(0));
     both StreamCreateWithFlags(out: Out<u64>, flags: u32) |_| give(out, || device::create_stream(flags));
     everywhere StreamCreateWithPriority(out: Out<u64>, flags: u32) |_| give(out, || device::create_stream(flags));
+    streamed StreamGetDevice(stream: u64, out: Out<c_int>) |caller| give(out, || Ok(device::stream(caller, stream)?.device as c_int));
+    everywhere StreamGetFlags(stream: u64, out: Out<u32>) |caller|
+        give(out, || Ok((device::stream(caller, stream)?.kind == Kind::NonBlocking).into()));
+    everywhere StreamGetPriority(stream: u64, out: Out<c_int>) |caller| give(out, || device::stream(caller, stream).map(|_| 0));
     everywhere StreamDestroy(stream: u64) |_| device::destroy_stream(stream);
     everywhere StreamSynchronize(stream: u64) |caller|
         device::stream(caller, stream).map(|stream| device::ends_of(&stream).iter().for_each(Point::wait));

@@ -101,7 +101,8 @@ fn copy_box(layout: BoxLayout, parameters: *const u64, issue: Issue) -> Result {
     // SAFETY: the program's promise to the API, here and below.
     let word_at = |address: u64| unsafe { *(address as *const u64) };
     let word = |index| word_at(parameters as u64 + 8 * index);
-    let (to, from, shape) = (!parameters.is_null()).then(|| layout.read(word, Some(word_at))).flatten().ok_or(Error::InvalidValue)?;
+    let (to, from, shape) =
+        (!parameters.is_null()).then(|| layout.read(word, Some(word_at))).flatten().ok_or(Error::InvalidValue)?;
     // SAFETY: as above.
     unsafe { transfer::copy(to, from, shape, issue) }
 }

@@ -24,11 +24,17 @@ pub(super) struct Resident {
 }
 
 impl Resident {
-    pub(super) fn new(launch: &Launch, arguments: *const u8, shared: *mut u8, grid_workspace: *mut u32, index: [u32; 3]) -> Self {
+    pub(super) fn new(
+        launch: &Launch,
+        arguments: *const u8,
+        shared: *mut u8,
+        grid_workspace: *mut u32,
+        index: [u32; 3],
+    ) -> Self {
         let (grid_size, size, warp_size) =
             (launch.configuration.grid.0, launch.configuration.block.0, launch.kernel.warp_size);
         let threads = size.iter().product::<u32>() as usize;
-        let exchanged: Box<[_]> = vec![Cell::new(0); threads].into();
+        let exchanged: Box<[_]> = vec![Cell::new(0); if launch.kernel.runs_whole_grid { 1 } else { threads }].into();
         let named_barriers: Box<Cell<[u32; 16]>> = Box::default();
         let dynamic_shared = shared.wrapping_add(launch.kernel.static_shared_bytes());
         let block = Block {

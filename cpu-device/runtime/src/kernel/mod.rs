@@ -41,7 +41,8 @@ pub(crate) struct Launch {
 impl Configuration {
     /// Whether all its blocks can run at once, as a barrier across the grid needs.
     pub(crate) fn can_be_resident(self) -> bool {
-        let threads = self.grid.0.iter().chain(&self.block.0).fold(1, |all: usize, it| all.saturating_mul(*it as usize));
+        let threads =
+            self.grid.0.iter().chain(&self.block.0).fold(1, |all: usize, it| all.saturating_mul(*it as usize));
         threads <= arena::MAX_STACKS
     }
 }
@@ -59,12 +60,14 @@ impl Launch {
     }
 
     fn run_blocks(&self, arena: &mut Arena) -> Result<(), Failure> {
-        let [width, height, depth] = self.configuration.grid.0;
+        let [width, height, depth] = if self.kernel.runs_whole_grid { [1; 3] } else { self.configuration.grid.0 };
         let mut indices = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
         let arguments = arena.place_arguments(&self.arguments)?;
         let threads = self.configuration.block.0.iter().product::<u32>() as usize;
-        let workspace = if self.configuration.can_be_resident() { arena.grid_workspace() } else { std::ptr::null_mut() };
-        let shared_bytes = RESERVED_SHARED_BYTES + self.kernel.static_shared_bytes() + self.configuration.shared_bytes as usize;
+        let workspace =
+            if self.configuration.can_be_resident() { arena.grid_workspace() } else { std::ptr::null_mut() };
+        let shared_bytes =
+            RESERVED_SHARED_BYTES + self.kernel.static_shared_bytes() + self.configuration.shared_bytes as usize;
         let mut shared_memories = arena.shared_memories(shared_bytes)?.take(arena::MAX_STACKS / threads);
 
         let mut residents = Vec::new();
@@ -73,7 +76,13 @@ impl Launch {
             if wants_company
                 && let Some((shared, index)) = shared_memories.next().and_then(|it| Some((it, indices.next()?)))
             {
-                residents.push(Resident::new(self, arguments, shared.wrapping_add(RESERVED_SHARED_BYTES), workspace, index));
+                residents.push(Resident::new(
+                    self,
+                    arguments,
+                    shared.wrapping_add(RESERVED_SHARED_BYTES),
+                    workspace,
+                    index,
+                ));
             }
             let mut position = 0;
             while let Some(resident) = residents.get_mut(position) {

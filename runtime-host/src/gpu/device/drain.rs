@@ -181,9 +181,10 @@ fn record_kernel(issued: Issued, notices: u32, ring: &Ring, words: &[u64], recor
         ring.parse(words).unwrap_or_else(|| process::give_up(issued.position, "a kernel wrote over its own trace"));
     touched.record(recorder);
     if notices & notice::UNSUPPORTED != 0 {
-        issued
-            .position
-            .report_unchecked("the memory that an unsupported intrinsic or assembly in this kernel touches".into(), true);
+        issued.position.report_unchecked(
+            "the memory that an unsupported intrinsic or assembly in this kernel touches".into(),
+            true,
+        );
     }
     let hands_off = notices & notice::HANDED_OFF != 0 && touched.has_system_atomics();
     if hands_off {

@@ -1,0 +1,126 @@
+//! Prints the tables of `docs/performance.md`. Arguments pick some: `speed`, `scale`, `compile`, or a row such as `speed/triad`.
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+
+use support::{Folder, Outcome, clang, root};
+
+const SCABBARD: &str = env!("CARGO_BIN_EXE_scabbard");
+const REPEATS: &str = "100";
+
+struct Cost {
+    /// User and system time, of the process and its children.
+    seconds: f64,
+    megabytes: f64,
+    printed: String,
+}
+
+#[expect(clippy::zombie_processes, reason = "`wait4` reaps it")]
+fn measure(folder: &Folder, words: &[&str]) -> Cost {
+    let mut child = Command::new(words[0]).args(&words[1..]).current_dir(folder.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut printed, mut status) = (String::new(), 0);
+    child.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
+    // SAFETY: `rusage` is plain numbers, and both places outlive the call.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::wait4(child.id() as i32, &mut status, 0, &mut usage);
+        usage
+    };
+    assert_eq!(status, 0, "{words:?} failed: {printed}");
+    let seconds = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
+    Cost { seconds: seconds.iter().sum(), megabytes: usage.ru_maxrss as f64 / 1024.0, printed }
+}
+
+/// The run, the verification, and the trace's size.
+fn check(folder: &Folder, words: &[&str]) -> (Cost, Cost, u64) {
+    let run = measure(folder, &[&[SCABBARD, "trace", "-t", "trace"], words].concat());
+    (run, measure(folder, &[SCABBARD, "verif", "trace"]), folder.path("trace").metadata().unwrap().len())
+}
+
+fn source(name: &str) -> String {
+    root().join(name).display().to_string()
+}
+
+fn instrument(folder: &Folder, arguments: &[&str]) -> Cost {
+    measure(folder, &[&[SCABBARD, "instr", "--device", "cpu", &clang(), "-w"], arguments].concat())
+}
+
+/// Those that the program lists when it is given no arguments.
+fn names(folder: &Folder, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    Outcome::of(&mut folder.command("./checked")).stdout.lines().filter(|name| wanted(name)).map(String::from).collect()
+}
+
+fn heading(titles: &[&str]) {
+    println!("\n| {} |\n|{}", titles.join(" | "), " --- |".repeat(titles.len()));
+}
+
+fn speed(wanted: impl Fn(&str) -> bool) {
+    let (folder, source) = (Folder::new(), source("bench/workloads.cu"));
+    instrument(&folder, &["-O2", &source, "-o", "checked"]);
+    measure(&folder, &[&clang(), "-O2", "-xc++", &source, "-o", "native"]);
+    measure(&folder, &[&clang(), "-O2", "-xc++", &source, "-o", "sanitized", "-fsanitize=thread"]);
+    heading(&["Workload", "Native", "TSan", "Checked", "× native", "× TSan", "`verif`", "Trace", "Bytes an access", "Memory added"]);
+    for name in names(&folder, wanted) {
+        let [native, sanitized] = ["./native", "./sanitized"].map(|program| measure(&folder, &[program, &name, REPEATS]));
+        let (run, verif, bytes) = check(&folder, &["./checked", &name, REPEATS]);
+        assert_eq!(run.printed, native.printed);
+        let accesses: f64 = run.printed.split(' ').nth(1).unwrap().parse().unwrap();
+        let total = run.seconds + verif.seconds;
+        println!(
+            "| {name} | {:.2} s | {:.2} s | {total:.2} s | {:.1} | {:.2} | {:.2} s | {:.1} kB | {:.3} | {:.0} MB to {:.0} |",
+            native.seconds,
+            sanitized.seconds,
+            total / native.seconds,
+            total / sanitized.seconds,
+            verif.seconds,
+            bytes as f64 / 1e3,
+            bytes as f64 / accesses,
+            run.megabytes - native.megabytes,
+            native.megabytes,
+        );
+    }
+}
+
+fn scale(wanted: impl Fn(&str) -> bool) {
+    let folder = Folder::new();
+    instrument(&folder, &["-O2", &source("bench/scale.cu"), "-o", "checked"]);
+    heading(&["Many", "Count", "Run", "× a tenth", "`verif`", "× a tenth", "Run's memory", "`verif`'s memory"]);
+    for name in names(&folder, wanted) {
+        let [(small_run, small_verif, _), (run, verif, _)] = ["1", "10"].map(|scale| check(&folder, &["./checked", &name, scale]));
+        println!(
+            "| {name} | {} | {:.2} s | {:.1} | {:.2} s | {:.1} | {:.0} MB | {:.0} MB |",
+            run.printed.trim().trim_start_matches("count "),
+            run.seconds,
+            run.seconds / small_run.seconds,
+            verif.seconds,
+            verif.seconds / small_verif.seconds,
+            run.megabytes,
+            verif.megabytes,
+        );
+    }
+}
+
+/// A plain compile is always for a GPU, since the CPU device has none.
+fn compile() {
+    let (folder, source, clang) = (Folder::new(), source("bench/workloads.cu"), clang());
+    let toolkit = format!("--cuda-path={}", measure(&folder, &[SCABBARD, "locate", "cuda"]).printed.trim());
+    heading(&["Compile", "Plain", "Instrumented", "× plain"]);
+    for (title, device, language) in [("C++", "cpu", "-xc++"), ("CUDA, CPU device", "cpu", "-xcuda"), ("CUDA, GPU", "gpu", "-xcuda")] {
+        let command = [&clang, "-O2", "-w", "-c", "-Qunused-arguments", "--offload-arch=sm_80", &toolkit, language, &source];
+        let plain = measure(&folder, &command).seconds;
+        let ours = measure(&folder, &[&[SCABBARD, "instr", "--device", device][..], &command].concat()).seconds;
+        println!("| {title} | {plain:.2} s | {ours:.2} s | {:.2} |", ours / plain);
+    }
+}
+
+fn main() {
+    let picks: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wants_table = |table: &str| picks.is_empty() || picks.iter().any(|pick| pick.split('/').next() == Some(table));
+    let wants_row = |table: &str, row: &str| picks.is_empty() || picks.iter().any(|pick| [table, &format!("{table}/{row}")].contains(&pick.as_str()));
+    wants_table("speed").then(|| speed(|row| wants_row("speed", row)));
+    wants_table("scale").then(|| scale(|row| wants_row("scale", row)));
+    wants_table("compile").then(compile);
+}

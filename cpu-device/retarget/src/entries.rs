@@ -1,0 +1,77 @@
+//! The function through which the CPU device runs a kernel.
+
+use scabbard_ir::{AttributeSite, Builder, Module, Value};
+
+use crate::builtins::Runtime;
+use crate::target::DEVICE_PREFIX;
+
+pub const ENTRY_PREFIX: &str = "kernel.";
+pub(crate) const RUNNING: &str = "running";
+
+/// Returns the entry, and the `scabbard_abi::cpu::Parameter`s that it expects.
+pub(crate) fn write(name: &str, kernel: Value, runner: Value) -> (Value, Vec<Value>) {
+    let device = kernel.module();
+    let thread = device.add_function(&format!("thread.{name}"), device.void().function(&[device.pointer()]));
+    let builder = Builder::at_end(thread.append_block());
+    let (mut end, mut layout, mut arguments) = (0u64, Vec::new(), Vec::new());
+    for parameter in kernel.parameters() {
+        let ty = parameter.passed_type().unwrap_or(parameter.ty());
+        // The source may ask for more alignment than the IR's type shows.
+        let alignment = if parameter.passed_type().is_some() { 128 } else { device.alignment(ty) };
+        let offset = end.next_multiple_of(alignment);
+        end = offset + device.allocated_size(ty);
+        layout.push(device.record(&[device.u32(offset as u32), device.u32(device.stored_size(ty) as u32)]));
+        let address = builder.offset(thread.parameters()[0], device.u64(offset));
+        let by_address = parameter.passed_type().map(|_| builder.convert(address, parameter.ty()));
+        arguments.push(by_address.unwrap_or_else(|| builder.load(ty, address)));
+    }
+    let call = builder.call(kernel, &arguments);
+    for site in (0..arguments.len()).map(AttributeSite::Parameter) {
+        for attribute in ["byval", "byref", "align", "zeroext", "signext"] {
+            call.copy_attribute(kernel, site, attribute);
+        }
+    }
+    builder.finish(None);
+
+    let entry = device.add_function(&format!("{ENTRY_PREFIX}{name}"), device.void().function(&[device.pointer(); 2]));
+    let builder = Builder::at_end(entry.append_block());
+    builder.call(runner, &[entry.parameters()[0], entry.parameters()[1], thread]);
+    builder.finish(None);
+    // The arguments can then stay in registers from one thread to the next.
+    entry.add_attribute(AttributeSite::Parameter(1), "noalias");
+    entry.add_attribute(AttributeSite::Parameter(1), "readonly");
+    entry.set_attribute(AttributeSite::Parameter(1), "align", 128);
+    entry.set_attribute(AttributeSite::Parameter(1), "dereferenceable", end.max(1));
+    for function in [kernel, thread] {
+        function.remove_attribute(AttributeSite::Whole, "noinline");
+        function.add_attribute(AttributeSite::Whole, "alwaysinline");
+    }
+    (entry, layout)
+}
+
+/// Whether it calls device code that could not be inlined.
+pub(crate) fn leaves_kernel(instruction: Value) -> bool {
+    instruction.is_call() && instruction.callee().is_none_or(|callee| callee.name().starts_with(DEVICE_PREFIX))
+}
+
+/// Where all of a kernel is in its entry, the running thread's state becomes that function's own variable.
+pub(crate) fn keep_state_in_registers(device: Module, runtime: &Runtime) {
+    let Some(running) = device.variable(RUNNING) else { return };
+    for entry in device.definitions().into_iter().filter(|function| function.name().starts_with(ENTRY_PREFIX)) {
+        let instructions = entry.instructions();
+        let calls_out = |it: &Value| {
+            leaves_kernel(*it) || it.callee().is_some_and(|it| !it.is_declaration() && it != runtime.pause)
+        };
+        if instructions.iter().any(calls_out) {
+            continue;
+        }
+        instructions.into_iter().filter(|it| it.callee() == Some(runtime.pause)).for_each(Value::inline);
+        let own = Builder::before(entry.blocks()[0].instructions()[0]).stack_slot(running.value_type());
+        for address in
+            running.users().into_iter().filter(|user| user.is_instruction() && user.block().function() == entry)
+        {
+            address.replace_with(own);
+            address.erase();
+        }
+    }
+}
