@@ -263,15 +263,17 @@ double sparse(int repeats, long& accesses) {
 double sites(int repeats, long& accesses) {
   constexpr int SIZE = 1 << 18, THREADS = SIZE / 16;
   float *table = array<float>(SIZE, small), *out = array<float>(STREAMS * THREADS, small);
-#define ONE sum += table[(state = state * 1664525 + 1013904223) >> 14];
-#define FIVE ONE ONE ONE ONE ONE
+#define NEXT table[(state = state * 1664525 + 1013904223) >> 14]
   for (int r = 0; r < repeats; r++)
     for (int stream = 0; stream < STREAMS; stream++)
       forall_on(stream, THREADS, BODY(int i) {
         unsigned state = ((r * STREAMS + stream) * THREADS + i) * 0x9e3779b1u;
         state = (state ^ state >> 16) * 0x45d9f3b;
         float sum = 0;
-        FIVE FIVE FIVE FIVE
+        sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT;
+        sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT;
+        sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT;
+        sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT, sum += NEXT;
         out[stream * THREADS + i] = sum;
       });
   accesses = 21L * STREAMS * THREADS * repeats;

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 fn main() {
-    println!("cargo::rerun-if-changed=src/shim.cpp");
-    println!("cargo::rerun-if-changed=src/loops.cpp");
+    let sources = ["src/shim.cpp", "src/loops.cpp", "src/resumable.cpp"];
+    sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
     println!("cargo::rerun-if-env-changed=SCABBARD_LLVM");
     let llvm = PathBuf::from(std::env::var_os("SCABBARD_LLVM").unwrap_or("/usr/lib/llvm-22".into()));
     println!("cargo::metadata=clang={}", llvm.join("bin/clang").display());
@@ -12,6 +12,6 @@ fn main() {
         .opt_level(1)
         .flags(["-fno-rtti", "-fno-exceptions", "-isystem"])
         .flag(llvm.join("include"))
-        .files(["src/shim.cpp", "src/loops.cpp"])
+        .files(sources)
         .compile("scabbard_ir_shim");
 }

@@ -28,14 +28,85 @@ impl Image {
     pub const MAGIC: u64 = u64::from_le_bytes(*b"SCBD-CPU");
 }
 
-/// Runs the block's threads, one after another, until none is left to start.
-pub type KernelEntry = unsafe extern "C" fn(block: *mut Block, arguments: *const u8);
+/// Runs the block's threads, one after another, until none is left to start. If the kernel has [`Frames`], it runs the
+/// block's [`Row`] instead, each thread to its next pause.
+pub type KernelEntry = unsafe extern "C" fn(block: *mut Block, arguments: *const u8, threads: *mut Threads);
+
+/// The memory in which a kernel that is cut into steps keeps its threads' state.
+#[repr(C)]
+pub struct Frames {
+    /// It starts with a [`Threads`].
+    pub block_bytes: usize,
+    pub thread_bytes: usize,
+}
+
+/// The odd cache lines keep one thread's elements of different arrays in different cache sets.
+pub const THREAD_SLOTS: usize = 1024 + 16;
+
+#[repr(C)]
+pub struct Threads {
+    pub stops: [Stop; THREAD_SLOTS],
+    /// The value that came with each stop.
+    pub given: [u64; THREAD_SLOTS],
+    /// What each thread gave to its latest warp operation that has completed.
+    pub exchanged: [u64; THREAD_SLOTS],
+}
+
+/// Why and where a thread has paused. It is one word, so that a whole block's are quickly compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Stop(pub u64);
+
+impl Stop {
+    pub const ENDED: Self = Self::new(Pause::Exit, 0);
+
+    pub const fn new(why: Pause, detail: u32) -> Self {
+        Self((detail as u64) << 32 | why as u64)
+    }
+
+    #[inline]
+    pub fn why(self) -> Pause {
+        use Pause::*;
+        match self.0 as u8 {
+            0 => Barrier,
+            1 => MaskedExchange,
+            2 => LockstepExchange,
+            3 => Converge,
+            4 => Poll,
+            5 => Exit,
+            6 => Trap,
+            7 => Assertion,
+            _ => Unsupported,
+        }
+    }
+
+    /// The mask of lanes, or a number that orders the places at which lanes in lockstep meet.
+    pub fn detail(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    pub fn resume_point(self) -> u32 {
+        self.0 as u32 >> 8
+    }
+}
+
+/// Threads whose indices differ only in x, and that go on from the same pause.
+#[derive(Default)]
+#[repr(C)]
+pub struct Row {
+    pub first: usize,
+    pub count: usize,
+    pub answer: u64,
+    pub index: [u32; 3],
+    pub from: u32,
+}
 
 #[repr(C)]
 pub struct Kernel {
     pub name: *const c_char,
     pub entry: KernelEntry,
     pub parameters: *const Parameter,
+    pub frames: Option<&'static Frames>,
     pub parameter_count: u32,
     /// These two are only for the program to ask about.
     pub static_shared_bytes: u32,
@@ -68,14 +139,16 @@ pub struct Block {
     pub warp_size: u32,
     pub shared: *mut u8,
     pub dynamic_shared: *mut u8,
-    /// What each thread gave to its latest warp operation.
     pub exchanged: *const u64,
     /// Sixteen counters.
     pub named_barriers: *mut u32,
     /// Zeros at the start of a launch, which all its blocks share. Null if they cannot all be resident at once.
     pub grid_workspace: *mut u32,
+    /// [`Frames::thread_bytes`] for each thread.
+    pub locals: *mut u8,
     pub next_thread: u32,
     pub device: u32,
+    pub row: Row,
 }
 
 #[repr(u32)]

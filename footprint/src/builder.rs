@@ -41,7 +41,7 @@ impl Builder {
 
     /// Adds elements of `1 << shift` bytes each, of which the first is at `start`, a multiple of that size. `words` has a
     /// bit for each.
-    pub fn add_elements(&mut self, start: u64, shift: u32, words: impl Iterator<Item = u64>) {
+    pub fn add_elements(&mut self, start: u64, shift: u32, words: &[u64]) {
         self.scatter.get_or_insert_default().add_elements(start, shift, words);
         self.scatter_closed_runs();
     }

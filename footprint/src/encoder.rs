@@ -45,7 +45,7 @@ impl Encoder {
             Some(Piece::Bitmap(bitmap)) if first_word * 64 <= bitmap.span().end + SHORT_REACH => {
                 bitmap.append_words(first_word, words)
             }
-            _ => self.pieces.extend(Bitmap::new(first_word, words.to_vec()).map(Piece::Bitmap)),
+            _ => self.pieces.extend(Bitmap::new(0, first_word, words.to_vec()).map(Piece::Bitmap)),
         }
     }
 

@@ -12,7 +12,7 @@ mod run;
 mod scatter;
 mod set;
 
-pub use bitmap::{Bitmap, word_masks};
+pub use bitmap::{Bitmap, ones, word_masks};
 pub use builder::Builder;
 pub use piece::Piece;
 pub use run::Run;

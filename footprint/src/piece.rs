@@ -21,7 +21,14 @@ impl Piece {
     pub(crate) fn len(&self) -> u64 {
         match self {
             Self::Run(run) => run.width() * run.count(),
-            Self::Bitmap(bitmap) => bitmap.words().iter().map(|word| u64::from(word.count_ones())).sum(),
+            Self::Bitmap(bitmap) => bitmap.words().iter().map(|word| u64::from(word.count_ones()) << bitmap.shift()).sum(),
+        }
+    }
+
+    pub(crate) fn scale(&mut self, shift: u32) {
+        match self {
+            Self::Run(run) => *run = run.map_lengths(|length| length << shift),
+            Self::Bitmap(bitmap) => bitmap.scale(shift),
         }
     }
 
@@ -41,7 +48,7 @@ impl Piece {
     pub(crate) fn first_common(&self, other: &Self) -> Option<u64> {
         let mut at = self.span().start.max(other.span().start);
         let limit = match (self, other) {
-            (Self::Bitmap(mine), Self::Bitmap(theirs)) => return mine.first_common(theirs),
+            (Self::Bitmap(mine), Self::Bitmap(theirs)) if mine.shift() == theirs.shift() => return mine.first_common(theirs),
             // Two runs repeat together, so one common period settles it.
             (Self::Run(mine), Self::Run(theirs)) => at.saturating_add(common_period(mine.stride(), theirs.stride())),
             _ => u64::MAX,

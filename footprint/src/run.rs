@@ -47,6 +47,15 @@ impl Run {
         self.last_start() + self.width
     }
 
+    /// The largest power of two that divides all its ends, as an exponent.
+    pub(crate) fn alignment(&self) -> u32 {
+        (self.start | self.width | self.stride).trailing_zeros()
+    }
+
+    pub(crate) fn map_lengths(self, map: impl Fn(u64) -> u64) -> Self {
+        Self { start: map(self.start), width: map(self.width), stride: map(self.stride), count: self.count }
+    }
+
     pub(crate) fn last_start(&self) -> u64 {
         self.start + (self.count - 1) * self.stride
     }

@@ -1,23 +1,25 @@
-//! Bytes in no useful order, as bits in pages.
+//! Bytes in no useful order, as bits in pages. A bit stands for the largest element that all the bytes so far allow.
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::bitmap::{next_ones, spread, word_masks};
+use crate::bitmap::{ones, word_masks};
 use crate::builder::MAX_RUNS;
 use crate::encoder::Encoder;
-use crate::{ByteSet, Run};
+use crate::{Bitmap, ByteSet, Run};
 
 const PAGE_WORDS: u64 = 64;
-const PAGE_BYTES: u64 = PAGE_WORDS * 64;
-/// A page with more separate ranges than this, and no rhythm, is kept as bits.
-const MOST_RANGES: u32 = 16;
+const PAGE_BITS: u64 = PAGE_WORDS * 64;
+/// A page with more words than this that are neither full nor empty, and no rhythm, is kept as bits.
+const MOST_MIXED_WORDS: usize = 8;
 
 type Page = [u64; PAGE_WORDS as usize];
 
+/// All its positions count elements.
 #[derive(Default)]
 pub(crate) struct Scatter {
+    shift: Option<u32>,
     places: FxHashMap<u64, usize>,
     /// Each with its number.
     pages: Vec<(u64, Page)>,
@@ -29,7 +31,7 @@ pub(crate) struct Scatter {
 
 impl Scatter {
     #[inline]
-    fn set(&mut self, word: u64, bits: u64) {
+    fn words_from(&mut self, word: u64) -> &mut [u64] {
         let number = word / PAGE_WORDS;
         if self.pages.get(self.latest).is_none_or(|(latest, _)| *latest != number) {
             self.latest = *self.places.entry(number).or_insert_with(|| {
@@ -37,12 +39,24 @@ impl Scatter {
                 self.pages.len() - 1
             });
         }
-        self.pages[self.latest].1[(word % PAGE_WORDS) as usize] |= bits;
+        &mut self.pages[self.latest].1[(word % PAGE_WORDS) as usize..]
+    }
+
+    /// Makes elements no larger than `1 << shift`, and returns their own shift.
+    #[inline]
+    fn refine(&mut self, shift: u32) -> u32 {
+        if *self.shift.get_or_insert(shift.min(Bitmap::MAX_SHIFT)) > shift {
+            let coarse = std::mem::replace(self, Self { shift: Some(shift), ..Self::default() });
+            coarse.finish().ranges().for_each(|bytes| self.add(Run::solid(bytes)));
+        }
+        self.shift.unwrap_or(shift)
     }
 
     pub(crate) fn add(&mut self, run: Run) {
-        if run.width() < PAGE_BYTES {
-            return run.elements().flat_map(word_masks).for_each(|(word, bits)| self.set(word, bits));
+        let shift = self.refine(run.alignment());
+        let run = run.map_lengths(|length| length >> shift);
+        if run.width() < PAGE_BITS {
+            return run.elements().flat_map(word_masks).for_each(|(word, bits)| self.words_from(word)[0] |= bits);
         }
         self.long.extend(run.elements());
         if self.long.len() > 2 * self.long_after_last_merge + MAX_RUNS {
@@ -50,27 +64,24 @@ impl Scatter {
         }
     }
 
-    pub(crate) fn add_elements(&mut self, start: u64, shift: u32, words: impl Iterator<Item = u64>) {
-        let (offset, mut solid) = (start % 64, start..start);
-        for (index, elements) in (0..).zip(words).filter(|(_, elements)| *elements != 0) {
-            let first = start + (index << shift) * 64;
-            if elements == u64::MAX {
-                if solid.end != first {
-                    self.add(Run::solid(std::mem::replace(&mut solid, first..first)));
-                }
-                solid.end += 64 << shift;
-                continue;
-            }
-            for part in 0..1 << shift {
-                let bits = spread(elements >> (part * (64 >> shift)), shift);
-                let halves = [bits << offset, bits.unbounded_shr(64 - offset as u32)];
-                (first / 64 + part..)
-                    .zip(halves)
-                    .filter(|(_, bits)| *bits != 0)
-                    .for_each(|(word, bits)| self.set(word, bits));
-            }
+    pub(crate) fn add_elements(&mut self, start: u64, shift: u32, words: &[u64]) {
+        if self.refine(shift) != shift {
+            return ones(words).for_each(|it| self.add(Run::solid(start + (it.start << shift)..start + (it.end << shift))));
         }
-        self.add(Run::solid(solid));
+        let (first, offset) = ((start >> shift) / 64, (start >> shift) as u32 % 64);
+        self.add_words(first, words, |word| word << offset);
+        if offset != 0 {
+            self.add_words(first + 1, words, |word| word >> (64 - offset));
+        }
+    }
+
+    fn add_words(&mut self, mut first: u64, mut words: &[u64], part: impl Fn(u64) -> u64) {
+        while let Some(page) = words.split_off(..words.len().min((PAGE_WORDS - first % PAGE_WORDS) as usize)).filter(|it| !it.is_empty()) {
+            if page.iter().fold(0, |any, word| any | part(*word)) != 0 {
+                self.words_from(first).iter_mut().zip(page).for_each(|(known, word)| *known |= part(*word));
+            }
+            first += page.len() as u64;
+        }
     }
 
     fn merge_long(&mut self) {
@@ -92,7 +103,7 @@ impl Scatter {
         pages.sort_unstable_by_key(|(number, _)| *number);
         let mut encoder = Encoder::default();
         for (number, words) in pages {
-            let page = *number * PAGE_BYTES..(*number + 1) * PAGE_BYTES;
+            let page = *number * PAGE_BITS..(*number + 1) * PAGE_BITS;
             // What a long range has in this page joins its bits, and what it has beyond waits.
             while let Some(range) = long.peek_mut().filter(|range| range.start < page.end) {
                 encoder.push(range.start..range.end.min(page.start));
@@ -104,19 +115,19 @@ impl Scatter {
             if is_irregular(words) {
                 encoder.push_words(page.start / 64, words);
             } else {
-                let ranges = std::iter::successors(next_ones(words, 0), |last| next_ones(words, last.end));
-                ranges.for_each(|ones| encoder.push(page.start + ones.start..page.start + ones.end));
+                ones(words).for_each(|ones| encoder.push(page.start + ones.start..page.start + ones.end));
             }
         }
         long.for_each(|bytes| encoder.push(bytes));
-        encoder.finish()
+        let mut set = encoder.finish();
+        set.pieces.iter_mut().for_each(|piece| piece.scale(self.shift.unwrap_or(0)));
+        set
     }
 }
 
 /// Only the page's first few ranges are looked at for a rhythm. The answer changes nothing but size and speed.
 fn is_irregular(words: &Page) -> bool {
-    let starts: u32 = words.iter().map(|word| (word & !(word << 1)).count_ones()).sum();
-    let mut ranges =
-        std::iter::successors(next_ones(words, 0), |last| next_ones(words, last.end)).skip(1).map(Run::solid);
-    starts > MOST_RANGES && ranges.next().is_some_and(|mut run| !ranges.take(8).all(|next| run.absorb(&next)))
+    let mixed = words.iter().filter(|word| word.wrapping_add(1) > 1).count();
+    let mut ranges = ones(words).skip(1).map(Run::solid);
+    mixed > MOST_MIXED_WORDS && ranges.next().is_some_and(|mut run| !ranges.take(8).all(|next| run.absorb(&next)))
 }

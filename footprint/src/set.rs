@@ -29,6 +29,10 @@ impl ByteSet {
         self.pieces.is_empty()
     }
 
+    pub fn bitmap_words(&self) -> usize {
+        self.pieces.iter().map(|piece| if let Piece::Bitmap(bitmap) = piece { bitmap.words().len() } else { 0 }).sum()
+    }
+
     /// The number of bytes.
     pub fn len(&self) -> u64 {
         self.pieces.iter().map(Piece::len).sum()

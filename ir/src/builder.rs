@@ -63,6 +63,11 @@ impl Builder {
         llvm!(result.map_or_else(|| LLVMBuildRetVoid(self.raw), |value| LLVMBuildRet(self.raw, value.0)));
     }
 
+    pub fn switch(self, value: Value, cases: &[(Value, Block)], otherwise: Block) {
+        let switch = llvm!(LLVMBuildSwitch(self.raw, value.0, otherwise.0, cases.len() as u32));
+        cases.iter().for_each(|(case, block)| llvm!(LLVMAddCase(switch, case.0, block.0)));
+    }
+
     pub fn stack_slot(&self, ty: Type) -> Value {
         Value(llvm!(LLVMBuildAlloca(self.raw, ty.0, UNNAMED)))
     }

@@ -6,6 +6,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -17,6 +18,11 @@
 using namespace llvm;
 
 namespace {
+
+// On the comparison that ends a strip.
+constexpr const char* STRIP = "scabbard.strip";
+// A strip's fallback gives up after a few rounds, unless the strip is too short to halve.
+constexpr uint64_t FEW_ROUNDS = 3, SHORTEST_TO_HALVE = 24;
 
 struct CountedLoop {
   Loop& loop;
@@ -97,6 +103,11 @@ void scabbard_loop_fall_back_unless(CountedLoop* it, LLVMValueRef* tests, size_t
   Loop* copy = cloneLoopWithPreheader(exit, gates[0], &loop, copies, "", &it->loops, &it->dominators, blocks);
   remapInstructionsInBlocks(blocks, copies);
   copy->setLoopAlreadyUnrolled();
+  if (ICmpInst* is_last = copy->getLatchCmpInst(); is_last && is_last->getMetadata(STRIP)) {
+    IRBuilder<> builder(blocks[0]->getTerminator());
+    Value* length = is_last->getOperand(1);
+    is_last->setOperand(1, builder.CreateSelect(builder.CreateICmpULT(length, builder.getInt64(SHORTEST_TO_HALVE)), length, builder.getInt64(FEW_ROUNDS)));
+  }
   for (size_t i = 0; i < count; i++) {
     ReplaceInstWithInst(gates[i]->getTerminator(), BranchInst::Create(gates[i]->getSingleSuccessor(), blocks[0], unwrap(tests[i])));
   }
@@ -107,6 +118,42 @@ void scabbard_loop_fall_back_unless(CountedLoop* it, LLVMValueRef* tests, size_t
   }
   it->dominators.changeImmediateDominator(exit, gates[0]);
   it->evolution.forgetBlockAndLoopDispositions();
+}
+
+// Runs a counted loop in strips. The first is the whole, and one that stops early is followed by one half as long.
+void scabbard_cut_into_strips(LLVMValueRef entry, LLVMValueRef latch_branch, LLVMValueRef rounds) {
+  auto *way_in = unwrap<Instruction>(entry), *way_back = unwrap<Instruction>(latch_branch);
+  BasicBlock *before = way_in->getParent(), *header = way_in->getSuccessor(0), *latch = way_back->getParent();
+  BasicBlock *exit = way_back->getSuccessor(way_back->getSuccessor(0) == header ? 1 : 0), *start = before->splitBasicBlock(way_in);
+  BasicBlock* end = BasicBlock::Create(header->getContext(), "", header->getParent(), exit);
+  exit->replacePhiUsesWith(latch, end);
+  IRBuilder<> outside(way_in), inside(way_back), after(end);
+  auto carried = [&](Value* first) {
+    PHINode* phi = outside.CreatePHI(first->getType(), 2);
+    phi->addIncoming(first, before);
+    return phi;
+  };
+  for (PHINode& phi : header->phis()) {
+    PHINode* outer = carried(phi.getIncomingValueForBlock(start));
+    outer->addIncoming(phi.getIncomingValueForBlock(latch), end);
+    phi.setIncomingValueForBlock(start, outer);
+  }
+  PHINode *left = carried(unwrap(rounds)), *limit = carried(unwrap(rounds));
+  Value* length = outside.CreateFreeze(outside.CreateBinaryIntrinsic(Intrinsic::umin, left, limit));
+
+  PHINode* round = IRBuilder<>(&header->front()).CreatePHI(length->getType(), 2);
+  Value* done = inside.CreateNUWAdd(round, inside.getInt64(1));
+  round->addIncoming(inside.getInt64(0), start);
+  round->addIncoming(done, latch);
+  auto* is_last = cast<Instruction>(inside.CreateICmpEQ(done, length));
+  is_last->setMetadata(STRIP, MDNode::get(header->getContext(), {}));
+  inside.CreateCondBr(is_last, end, header)->copyMetadata(*way_back, {LLVMContext::MD_loop});
+  way_back->eraseFromParent();
+
+  Value* rest = after.CreateSub(left, done);
+  left->addIncoming(rest, end);
+  limit->addIncoming(after.CreateSelect(after.CreateICmpEQ(done, length), after.CreateShl(length, 1), after.CreateLShr(length, 1)), end);
+  after.CreateCondBr(after.CreateIsNull(rest), exit, start);
 }
 
 // Lays blocks out so that only a loop's own edges lead backwards, and each loop is in one piece.

@@ -19,6 +19,7 @@ unsafe extern "C" {
     ) -> bool;
     fn scabbard_loop_always_runs(counted: *mut c_void, instruction: Value) -> bool;
     fn scabbard_loop_fall_back_unless(counted: *mut c_void, tests: *const Value, count: usize);
+    fn scabbard_cut_into_strips(entry: Value, latch_branch: Value, rounds: Value);
     fn scabbard_order_blocks(function: Value);
     fn scabbard_visit_blocks_in_loops(function: Value, context: *mut c_void, visit: extern "C" fn(*mut c_void, Block));
     fn scabbard_copy_before(instruction: Value, operands: *const Value, before: Value) -> LLVMValueRef;
@@ -33,7 +34,24 @@ pub struct CountedLoop {
     pub entry: Value,
 }
 
+/// A counted loop that is to run in strips, so that a few odd rounds do not send all of it to its fallback.
+pub struct Strips([Value; 3]);
+
+impl Strips {
+    /// Not while its function's loops are being visited.
+    pub fn cut(self) {
+        let [entry, latch_branch, rounds] = self.0;
+        llvm!(scabbard_cut_into_strips(entry, latch_branch, rounds));
+    }
+}
+
 impl CountedLoop {
+    pub fn strips(&self, rounds: Value) -> Option<Strips> {
+        let leads_back = |it: &&Value| it.next().is_none() && it.block().successors().contains(&self.header());
+        let latch_branch = self.instructions.iter().find(leads_back).filter(|it| it.opcode() == Some(crate::Opcode::LLVMBr))?;
+        Some(Strips([self.entry, *latch_branch, rounds]))
+    }
+
     pub fn rounds(&self) -> Option<Value> {
         Value::maybe(llvm!(scabbard_loop_rounds(self.raw)))
     }
@@ -85,16 +103,16 @@ impl Value {
     }
 
     /// `visit` may change the control flow only through the loop's own methods.
-    pub fn for_each_counted_loop(self, visit: fn(&CountedLoop)) {
+    pub fn for_each_counted_loop(self, mut visit: &mut dyn FnMut(&CountedLoop)) {
         extern "C" fn call(context: *mut c_void, raw: *mut c_void, blocks: *const Block, count: usize, entry: Value) {
             let (visit, blocks) =
-                llvm!((*context.cast::<fn(&CountedLoop)>(), std::slice::from_raw_parts(blocks, count)));
+                llvm!((&mut *context.cast::<&mut dyn FnMut(&CountedLoop)>(), std::slice::from_raw_parts(blocks, count)));
             visit(&CountedLoop {
                 raw,
                 instructions: blocks.iter().flat_map(|block| block.instructions()).collect(),
                 entry,
             });
         }
-        llvm!(scabbard_visit_counted_loops(self, (&raw const visit).cast_mut().cast(), call));
+        llvm!(scabbard_visit_counted_loops(self, (&raw mut visit).cast(), call));
     }
 }

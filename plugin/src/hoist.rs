@@ -19,7 +19,7 @@ struct Affine {
 }
 
 pub(crate) fn hoist(module: Module) {
-    module.definitions().into_iter().for_each(|function| function.for_each_counted_loop(hoist_from));
+    module.definitions().into_iter().for_each(|function| function.for_each_counted_loop(&mut hoist_from));
 }
 
 fn writes(call: Value) -> bool {

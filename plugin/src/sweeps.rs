@@ -5,7 +5,7 @@
 
 use scabbard_abi::{Mark, MarkKind};
 use scabbard_ir::Comparison::LLVMIntULT;
-use scabbard_ir::{AttributeSite, Builder, CountedLoop, Module, Value};
+use scabbard_ir::{AttributeSite, Builder, CountedLoop, Module, Strips, Value};
 
 use crate::affine::Predictor;
 use crate::marks::{self, Access};
@@ -28,7 +28,10 @@ pub(crate) fn hoist(module: Module) {
     for function in module.definitions() {
         let may_loop = function.blocks().len() > 1 && !function.has_attribute(AttributeSite::Whole, "optnone");
         if may_loop && function.instructions().into_iter().any(marks::is_mark) {
-            function.for_each_counted_loop(|counted| _ = hoist_from(counted));
+            let mut guarded = Vec::new();
+            function.for_each_counted_loop(&mut |counted| guarded.extend(strips_if_guarded(counted)));
+            guarded.into_iter().for_each(Strips::cut);
+            function.for_each_counted_loop(&mut |counted| _ = hoist_from(counted));
         }
     }
 }
@@ -44,12 +47,22 @@ fn is_quiet(instruction: Value) -> bool {
     !instruction.is_call() || marks::is_mark(instruction) || instruction.callee().is_some_and(is_simple)
 }
 
-fn hoist_from(counted: &CountedLoop) -> Option<()> {
+/// The loop's marks and its number of rounds, if it may be worth the trouble.
+fn candidate(counted: &CountedLoop, is_wanted: impl Fn(Value) -> bool) -> Option<(Vec<Value>, Value)> {
     let all: Vec<_> = counted.instructions.iter().copied().filter(|it| marks::is_mark(*it)).collect();
-    let is_suitable =
-        counted.instructions.len() <= MOST_INSTRUCTIONS && counted.instructions.iter().all(|it| is_quiet(*it));
-    let rounds = (is_suitable && !all.is_empty()).then(|| counted.rounds())??;
-    rounds.as_integer().is_none_or(|rounds| rounds >= FEWEST_ROUNDS).then_some(())?;
+    let is_suitable = counted.instructions.len() <= MOST_INSTRUCTIONS && counted.instructions.iter().all(|it| is_quiet(*it));
+    let rounds = (is_suitable && all.iter().any(|it| is_wanted(*it))).then(|| counted.rounds())??;
+    rounds.as_integer().is_none_or(|rounds| rounds >= FEWEST_ROUNDS).then_some((all, rounds))
+}
+
+/// A guard, such as a stencil's, tends to fail in only a few rounds.
+fn strips_if_guarded(counted: &CountedLoop) -> Option<Strips> {
+    let (_, rounds) = candidate(counted, |mark| !counted.always_runs(mark))?;
+    counted.strips(rounds).filter(|_| rounds.as_integer().is_none_or(|rounds| rounds >= 4 * FEWEST_ROUNDS))
+}
+
+fn hoist_from(counted: &CountedLoop) -> Option<()> {
+    let (all, rounds) = candidate(counted, |_| true)?;
     let builder = Builder::before(counted.entry);
     let module = builder.module;
     let spare = builder.add(rounds, module.u64(FEWEST_ROUNDS.wrapping_neg()));

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use scabbard_abi::{Frame, Mark, Site, ThreadSlot};
 
 use crate::position::Position;
-use crate::record::{self, Aimed, Sweep};
+use crate::record::{self, Aimed, Backlog, Identity, Sweep};
 use crate::thread::{State, with_state};
 
 #[inline(always)]
@@ -23,6 +23,12 @@ fn cursor_of(slot: &ThreadSlot, site: &Site, caller: *const Frame) -> Option<Aim
 fn is_taken(slot: &ThreadSlot, site: &Site, caller: *const Frame, address: u64) -> bool {
     cursor_of(slot, site, caller)
         .is_some_and(|it| it.take(address, site.size.into(), || Mark::from_code(site.mark).kind))
+        || is_in_backlog(site, caller, address)
+}
+
+#[inline(never)]
+fn is_in_backlog(site: &Site, caller: *const Frame, address: u64) -> bool {
+    Backlog::current().is_some_and(|it| it.touch_again(&Identity::new(position_of(site, caller), site.mark, address, site.size.into())))
 }
 
 fn position_of(site: &Site, caller: *const Frame) -> Position {

@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
-use scabbard_footprint::Piece;
 use scabbard_trace::{Actor, Event, NameId, Writer};
 
 use crate::counters::Fresh;
@@ -21,7 +20,7 @@ use crate::lock;
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 /// Roughly in bytes. A thread wakes the writer at the first weight, and at the second does the writing itself.
 const WAKE_WEIGHT: usize = 1 << 20;
-const STALL_WEIGHT: usize = 16 << 20;
+const STALL_WEIGHT: usize = 3 << 20;
 
 #[derive(Default)]
 struct Buffer {
@@ -70,7 +69,7 @@ pub(crate) fn emit(event: Event) {
     BUFFER.set(Some(buffer));
     let mut buffer = lock(buffer);
     let before = buffer.weight;
-    buffer.weight += weight(&event);
+    buffer.weight += event.weight();
     buffer.events.push((TICKETS.fetch_add(1, SeqCst), event));
     let after = buffer.weight;
     drop(buffer);
@@ -94,15 +93,6 @@ pub(crate) fn name(text: &str) -> NameId {
 /// For a thread that is ending.
 pub(crate) fn give_up_buffer() {
     BUFFER.take().into_iter().for_each(|buffer| SPARE_BUFFERS.push(buffer));
-}
-
-fn weight(event: &Event) -> usize {
-    let Event::Stretch(stretch) = event else { return size_of::<Event>() };
-    let pieces = stretch.footprints.iter().flat_map(|it| it.bytes.pieces().iter().chain(it.unwritten.pieces()));
-    let bits = |piece: &Piece| if let Piece::Bitmap(bitmap) = piece { size_of_val(bitmap.words()) } else { 0 };
-    size_of::<Event>()
-        + size_of_val(&stretch.footprints[..])
-        + pieces.map(|it| size_of_val(it) + bits(it)).sum::<usize>()
 }
 
 fn write_out(last: bool) {

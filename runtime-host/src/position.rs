@@ -36,6 +36,10 @@ impl Position {
         Self { chains: [0, slot.caller.load(Relaxed) as usize] }
     }
 
+    pub(crate) fn words(self) -> [u64; 2] {
+        self.chains.map(|chain| chain as u64)
+    }
+
     pub(crate) fn caller(self) -> *mut scabbard_abi::Frame {
         self.chains[1] as *mut _
     }

@@ -10,6 +10,7 @@ pub const MAGIC: &[u8; 8] = b"SCABBARD";
 pub const FORMAT_VERSION: u32 = 2;
 /// The most that one chunk inflates to. Events may span chunks, so this does not limit them.
 pub(crate) const CHUNK_LIMIT: usize = 1 << 20;
+const SAMPLE_BYTES: usize = 4 << 10;
 
 /// Covers the chunk's number too, so that a lost or repeated chunk shows.
 fn checksum(number: u64, compressed: &[u8]) -> u32 {
@@ -19,26 +20,38 @@ fn checksum(number: u64, compressed: &[u8]) -> u32 {
     crc.sum()
 }
 
+/// Leaves room for a chunk's header.
+fn deflate(compressor: &mut Compress, plain: &[u8]) -> io::Result<Vec<u8>> {
+    let mut chunk = Vec::with_capacity(plain.len() + plain.len() / 4 + 128);
+    chunk.resize(8, 0);
+    compressor.reset();
+    match compressor.compress_vec(plain, &mut chunk, FlushCompress::Finish)? {
+        Status::StreamEnd => Ok(chunk),
+        _ => Err(io::Error::other("a chunk outgrew its buffer")),
+    }
+}
+
 pub(crate) struct ChunkWriter<Output> {
     output: Output,
     compressor: Compress,
+    copier: Compress,
     number: u64,
 }
 
 impl<Output: Write> ChunkWriter<Output> {
     pub(crate) fn new(mut output: Output) -> io::Result<Self> {
         output.write_all(&[&MAGIC[..], &FORMAT_VERSION.to_le_bytes()].concat())?;
-        Ok(Self { output, compressor: Compress::new(Compression::new(2), false), number: 0 })
+        let [compressor, copier] = [2, 0].map(|level| Compress::new(Compression::new(level), false));
+        Ok(Self { output, compressor, copier, number: 0 })
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         for plain in bytes.chunks(CHUNK_LIMIT) {
-            let mut chunk = Vec::with_capacity(plain.len() + plain.len() / 4 + 128);
-            chunk.resize(8, 0);
-            self.compressor.reset();
-            if self.compressor.compress_vec(plain, &mut chunk, FlushCompress::Finish)? != Status::StreamEnd {
-                return Err(io::Error::other("a chunk outgrew its buffer"));
-            }
+            // Random bitmaps shrink by half at best, and that costs more than all the rest of the tracing.
+            let sample = plain[plain.len() / 2..].get(..SAMPLE_BYTES);
+            let shrunk = sample.map(|sample| deflate(&mut self.compressor, sample)).transpose()?;
+            let is_noise = shrunk.is_some_and(|it| it.len() > SAMPLE_BYTES / 4);
+            let mut chunk = deflate(if is_noise { &mut self.copier } else { &mut self.compressor }, plain)?;
             let (header, compressed) = chunk.split_at_mut(8);
             header[..4].copy_from_slice(&(compressed.len() as u32).to_le_bytes());
             header[4..].copy_from_slice(&checksum(self.number, compressed).to_le_bytes());
@@ -87,6 +100,18 @@ impl<'file> ChunkReader<'file> {
         }
         self.position += 1;
         Ok(self.plain[self.position - 1])
+    }
+
+    /// Grows as they are read, so a false length allocates nothing.
+    pub(crate) fn bytes(&mut self, length: u64) -> Result<Vec<u8>, ReadError> {
+        let mut bytes = Vec::new();
+        while let missing @ 1.. = length - bytes.len() as u64 {
+            bytes.push(self.byte()?);
+            let count = (missing - 1).min((self.plain.len() - self.position) as u64) as usize;
+            bytes.extend_from_slice(&self.plain[self.position..][..count]);
+            self.position += count;
+        }
+        Ok(bytes)
     }
 
     fn take(&mut self, length: usize) -> Result<&'file [u8], ReadError> {

@@ -2,7 +2,7 @@
 
 use crate::wire::{Sink, Source, Wire};
 use crate::{
-    Access, AccessKind, Actor, Allocation, Event, Footprint, Frame, MemoryKind, Part, Queue, QueueRole, ReadError,
+    Access, AccessKind, Actor, Allocation, Event, Frame, MemoryKind, Part, Queue, QueueRole, ReadError,
     Scope, Stretch, Work, WorkKind,
 };
 
@@ -53,7 +53,6 @@ records! {
     Queue { id, device, role, api, site }
     Work { id, thread, queue, kind, name, site, issued }
     Stretch { actor, ended, footprints }
-    Footprint { site, access, allocation, first_touch, bytes, unwritten }
     Access { kind, atomic }
 }
 

@@ -49,6 +49,15 @@ pub enum Event {
     End,
 }
 
+impl Event {
+    /// Roughly the bytes of memory that it takes.
+    pub fn weight(&self) -> usize {
+        let Self::Stretch(stretch) = self else { return size_of::<Self>() };
+        let sets = stretch.footprints.iter().flat_map(|it| [&it.bytes, &it.unwritten]);
+        size_of::<Self>() + size_of_val(&stretch.footprints[..]) + sets.map(|it| size_of_val(it.pieces()) + 8 * it.bitmap_words()).sum::<usize>()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Actor {
     Thread(ThreadId),
@@ -165,7 +174,7 @@ pub struct Footprint {
     pub unwritten: ByteSet,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Access {
     pub kind: AccessKind,
     pub atomic: Option<Scope>,
@@ -185,7 +194,7 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AccessKind {
     Read,
     Write,

@@ -7,6 +7,7 @@ mod error;
 mod event;
 mod files;
 mod ids;
+mod sets;
 mod stream;
 mod wire;
 

@@ -18,7 +18,8 @@ impl<Output: Write> Writer<Output> {
 
     pub fn write(&mut self, event: &Event) -> io::Result<()> {
         event.put(&mut self.sink);
-        if self.sink.bytes.len() >= CHUNK_LIMIT { self.flush() } else { Ok(()) }
+        let whole_chunks = self.sink.bytes.len() / CHUNK_LIMIT * CHUNK_LIMIT;
+        if whole_chunks == 0 { Ok(()) } else { self.chunks.write(self.sink.bytes.drain(..whole_chunks).as_slice()) }
     }
 
     /// Ends the chunk, so that every event so far can be read back.

@@ -1,28 +1,31 @@
-//! The encodings of numbers, text, lists and byte sets.
+//! The encodings of numbers, text and lists.
 
-use scabbard_footprint::{Bitmap, ByteSet, Piece, Run};
+use std::collections::HashMap;
+
+use scabbard_footprint::ByteSet;
 
 use crate::chunks::ChunkReader;
-use crate::{AllocationId, NameId, QueueId, ReadError, SignalId, SiteId, Stamp, ThreadId, WorkId};
+use crate::{Access, AllocationId, NameId, QueueId, ReadError, SignalId, SiteId, Stamp, ThreadId, WorkId};
 
 /// The latest value of each number that only grows. They are stored as differences, so that a time loop's events
 /// repeat byte for byte and compress to almost nothing.
 #[derive(Default)]
-struct Latest {
+pub(crate) struct Latest {
     work: u64,
     signal: u64,
     stamp: u64,
+    pub(crate) sets: HashMap<(SiteId, Access), ByteSet>,
 }
 
 #[derive(Default)]
 pub(crate) struct Sink {
     pub(crate) bytes: Vec<u8>,
-    latest: Latest,
+    pub(crate) latest: Latest,
 }
 
 pub(crate) struct Source<'file> {
     pub(crate) chunks: ChunkReader<'file>,
-    latest: Latest,
+    pub(crate) latest: Latest,
 }
 
 impl<'file> Source<'file> {
@@ -162,67 +165,3 @@ macro_rules! growing_ids {
     )*};
 }
 growing_ids!(WorkId in work, SignalId in signal, Stamp in stamp);
-
-const SOLID: u8 = 0;
-const STRIDED: u8 = 1;
-/// Only version 1 writes this, which is `ELEMENTS` with no shift.
-const BITMAP: u8 = 2;
-const ELEMENTS: u8 = 3;
-
-/// Each piece is placed by its distance from the end of the one before.
-impl Wire for ByteSet {
-    fn put(&self, sink: &mut Sink) {
-        (self.pieces().len() as u64).put(sink);
-        let mut end = 0;
-        for piece in self.pieces() {
-            match piece {
-                Piece::Run(run) => {
-                    let (shape, numbers) = if run.count() == 1 { (SOLID, 2) } else { (STRIDED, 4) };
-                    shape.put(sink);
-                    [run.start() - end, run.width(), run.stride(), run.count()][..numbers]
-                        .iter()
-                        .for_each(|number| number.put(sink));
-                }
-                Piece::Bitmap(bitmap) => {
-                    let (shift, elements) = bitmap.to_elements();
-                    ELEMENTS.put(sink);
-                    (bitmap.first_word() - end / 64).put(sink);
-                    (bitmap.words().len() as u64).put(sink);
-                    shift.put(sink);
-                    sink.bytes.extend(elements.iter().flat_map(|word| word.to_le_bytes()));
-                }
-            }
-            end = piece.span().end;
-        }
-    }
-
-    fn get(source: &mut Source) -> Result<Self, ReadError> {
-        let (mut pieces, mut end) = (Vec::new(), 0u64);
-        for _ in 0..source.get::<u64>()? {
-            let (shape, gap) = (source.get::<u8>()?, source.get::<u64>()?);
-            let piece = match shape {
-                SOLID => Run::new(end.saturating_add(gap), source.get()?, 0, 1).map(Piece::Run),
-                STRIDED => {
-                    Run::new(end.saturating_add(gap), source.get()?, source.get()?, source.get()?).map(Piece::Run)
-                }
-                BITMAP | ELEMENTS => {
-                    let count: u64 = source.get()?;
-                    let shift = if shape == ELEMENTS { source.get::<u32>()?.min(7) } else { 0 };
-                    let elements =
-                        (0..count.div_ceil(1 << shift)).map(|_| get_word(source)).collect::<Result<Vec<_>, _>>()?;
-                    Bitmap::from_elements((end / 64).saturating_add(gap), shift, &elements, count as usize)
-                        .map(Piece::Bitmap)
-                }
-                _ => None,
-            };
-            let piece = piece.ok_or_else(|| source.chunks.damaged("a footprint has an impossible piece"))?;
-            end = piece.span().end;
-            pieces.push(piece);
-        }
-        ByteSet::from_pieces(pieces).ok_or_else(|| source.chunks.damaged("a footprint's pieces overlap"))
-    }
-}
-
-fn get_word(source: &mut Source) -> Result<u64, ReadError> {
-    (0..8).try_fold(0, |word, index| Ok(word | u64::from(source.chunks.byte()?) << (8 * index)))
-}

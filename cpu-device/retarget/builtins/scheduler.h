@@ -5,12 +5,22 @@
 #include "ptx.h"
 
 // These mirror `abi/src/cpu.rs`.
+enum { THREAD_SLOTS = 1024 + 16 };
+struct Threads {
+  uint64_t stops[THREAD_SLOTS], given[THREAD_SLOTS], exchanged[THREAD_SLOTS];
+};
+struct Row {
+  uint64_t first, count, answer;
+  uint32_t index[3], from;
+};
 struct Block {
   uint32_t grid_size[3], size[3], index[3], warp_size;
   char *shared, *dynamic_shared;
   const uint64_t* exchanged;
   uint32_t *named_barriers, *grid_workspace;
+  char* locals;
   uint32_t next_thread, device;
+  struct Row row;
 };
 enum { RESERVED_SHARED_BYTES = 1024 };
 enum Pause { BARRIER, MASKED_EXCHANGE, LOCKSTEP_EXCHANGE, CONVERGE, POLL, EXIT, TRAP, ASSERTION, UNSUPPORTED };
@@ -31,6 +41,11 @@ __attribute__((noinline)) BUILTIN(uint64_t, pause)(enum Pause why, uint32_t poin
   uint64_t result = __scabbard_cpu_pause(why, point, saved.linear, mask, value);
   running = saved;
   return result;
+}
+
+// The same, where each thread has a `running` of its own.
+BUILTIN(uint64_t, pause_alone)(enum Pause why, uint32_t point, uint64_t mask, uint64_t value) {
+  return __scabbard_cpu_pause(why, point, running.linear, mask, value);
 }
 
 // Most such loops soon end by themselves, and then need no fiber of their own.

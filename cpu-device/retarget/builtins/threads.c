@@ -3,10 +3,11 @@
 
 #include "barriers.h"
 #include "output.h"
+#include "steps.h"
 #include "warps.h"
 
 BUILTIN(void, run_threads)(struct Block* block, const char* arguments, void (*kernel)(const char*)) {
-  running.block = *block;
+  running = (struct Running){.block = *block};
   uint32_t width = block->size[0], height = block->size[1], count = width * height * block->size[2];
   uint32_t x = 0, y = 0, z = 0;
   // While a thread is paused, other fibers start the next ones. Only then do the indices need a division.
@@ -21,7 +22,7 @@ BUILTIN(void, run_threads)(struct Block* block, const char* arguments, void (*ke
 
 // For a kernel whose threads never pause. Plain loops are what the optimiser knows best.
 BUILTIN(void, run_grid)(struct Block* block, const char* arguments, void (*kernel)(const char*)) {
-  running.block = *block;
+  running = (struct Running){.block = *block};
   const uint32_t *grid = block->grid_size, width = block->size[0], height = block->size[1], depth = block->size[2];
   __builtin_assume(width - 1 < 1024);
   for (uint32_t z = 0; z < grid[2]; z++) {

@@ -21,9 +21,10 @@ static bool all_gave(uint64_t value, uint64_t lanes) { return lanes_that_gave(va
 #define SHUFFLE(mode, source, in_range)                                                                          \
   PTX(shfl_sync_##mode) {                                                                                        \
     uint64_t lanes = exchange(d, (uint32_t)a);                                                                   \
-    int32_t own = (int32_t)lane(), amount = (int32_t)(b & 31), control = (int32_t)c, segment = control >> 8 & 31; \
+    int32_t own = running.linear & 31, amount = (int32_t)(b & 31), control = (int32_t)c, segment = control >> 8 & 31; \
     int32_t bound = (own & segment) | (control & 31 & ~segment), other = (source);                               \
-    return WITH_PREDICATE((in_range) && (lanes >> other & 1) ? given_by(other) : a, in_range);                   \
+    int32_t giver = (in_range) & (uint32_t)lanes >> (other & 31) ? other : own;                                  \
+    return WITH_PREDICATE(running.block.exchanged[running.linear - own + giver], in_range);                      \
   }                                                                                                              \
   BUILTIN(uint32_t, llvm_nvvm_shfl_sync_##mode##_i32)(uint32_t mask, uint32_t value, uint32_t operand, uint32_t control) { \
     return scabbard_ptx_shfl_sync_##mode(0, 0, 0, 4, value, operand, control, mask);                             \

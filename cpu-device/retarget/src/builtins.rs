@@ -25,51 +25,41 @@ pub(crate) const MARKED: [&[u8]; 6] = [
 const THREADS: &[u8] = library!("threads");
 const PREFIX: &str = "scabbard_";
 
-/// The functions of `threads.c` that the retargeting calls itself.
-pub(crate) struct Runtime {
-    pub(crate) device: Value,
-    pub(crate) pause: Value,
-    pub(crate) poll: Value,
-    pub(crate) run_threads: Value,
-    pub(crate) run_grid: Value,
-    pub(crate) shared_memory: Value,
-    pub(crate) dynamic_shared_memory: Value,
-    pub(crate) unsupported: Value,
+macro_rules! runtime {
+    ($($name:ident),*) => {
+        /// The functions of `threads.c` that the retargeting calls itself.
+        pub(crate) struct Runtime {
+            $(pub(crate) $name: Value,)*
+        }
+
+        impl Runtime {
+            fn find(device: Module) -> Self {
+                Self { $($name: device.function(&format!("{PREFIX}{}", stringify!($name))).expect("threads.c defines it"),)* }
+            }
+
+            fn functions(&self) -> Vec<Value> {
+                vec![$(self.$name),*]
+            }
+        }
+    };
 }
+runtime!(device, pause, pause_alone, poll, run_threads, run_grid, run_thread, run_row, resume_point, stop, shared_memory, dynamic_shared_memory, unsupported);
 
 impl Runtime {
-    fn functions(&self) -> [Value; 8] {
-        [
-            self.device,
-            self.pause,
-            self.poll,
-            self.run_threads,
-            self.run_grid,
-            self.shared_memory,
-            self.dynamic_shared_memory,
-            self.unsupported,
-        ]
+    /// Lets the optimiser drop those that are not called, but for those that steps will need if `is_stepping`.
+    pub(crate) fn release(&self, is_stepping: bool) {
+        let is_needed = |function: &Value| is_stepping && self.for_steps().contains(function);
+        self.functions().into_iter().filter(|function| !is_needed(function)).for_each(Value::internalise);
     }
 
-    /// Lets the optimiser drop those that are not called.
-    pub(crate) fn release(self) {
-        self.functions().into_iter().for_each(Value::internalise);
+    pub(crate) fn for_steps(&self) -> [Value; 3] {
+        [self.run_row, self.resume_point, self.stop]
     }
 }
 
 pub(crate) fn substitute_threads(device: Module) -> Result<Runtime, String> {
     link(device, device.parse_sibling(THREADS)?)?;
-    let find = |name| device.function(&format!("{PREFIX}{name}")).expect("threads.c defines it");
-    let runtime = Runtime {
-        device: find("device"),
-        pause: find("pause"),
-        poll: find("poll"),
-        run_threads: find("run_threads"),
-        run_grid: find("run_grid"),
-        shared_memory: find("shared_memory"),
-        dynamic_shared_memory: find("dynamic_shared_memory"),
-        unsupported: find("unsupported"),
-    };
+    let runtime = Runtime::find(device);
     runtime.functions().into_iter().for_each(|function| function.set_linkage(Linkage::LLVMExternalLinkage));
     Ok(runtime)
 }

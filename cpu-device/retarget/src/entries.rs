@@ -8,8 +8,8 @@ use crate::target::DEVICE_PREFIX;
 pub const ENTRY_PREFIX: &str = "kernel.";
 pub(crate) const RUNNING: &str = "running";
 
-/// Returns the entry, and the `scabbard_abi::cpu::Parameter`s that it expects.
-pub(crate) fn write(name: &str, kernel: Value, runner: Value) -> (Value, Vec<Value>) {
+/// A function that runs one thread from packed arguments, an entry with no body yet, and the `scabbard_abi::cpu::Parameter`s.
+pub(crate) fn prepare(name: &str, kernel: Value) -> (Value, Value, Vec<Value>) {
     let device = kernel.module();
     let thread = device.add_function(&format!("thread.{name}"), device.void().function(&[device.pointer()]));
     let builder = Builder::at_end(thread.append_block());
@@ -33,10 +33,7 @@ pub(crate) fn write(name: &str, kernel: Value, runner: Value) -> (Value, Vec<Val
     }
     builder.finish(None);
 
-    let entry = device.add_function(&format!("{ENTRY_PREFIX}{name}"), device.void().function(&[device.pointer(); 2]));
-    let builder = Builder::at_end(entry.append_block());
-    builder.call(runner, &[entry.parameters()[0], entry.parameters()[1], thread]);
-    builder.finish(None);
+    let entry = device.add_function(&format!("{ENTRY_PREFIX}{name}"), device.void().function(&[device.pointer(); 3]));
     // The arguments can then stay in registers from one thread to the next.
     entry.add_attribute(AttributeSite::Parameter(1), "noalias");
     entry.add_attribute(AttributeSite::Parameter(1), "readonly");
@@ -46,7 +43,19 @@ pub(crate) fn write(name: &str, kernel: Value, runner: Value) -> (Value, Vec<Val
         function.remove_attribute(AttributeSite::Whole, "noinline");
         function.add_attribute(AttributeSite::Whole, "alwaysinline");
     }
-    (entry, layout)
+    (thread, entry, layout)
+}
+
+pub(crate) fn promise_constant_arguments(function: Value, entry: Value) {
+    for attribute in ["noalias", "readonly", "align", "dereferenceable"] {
+        function.copy_attribute(entry, AttributeSite::Parameter(1), attribute);
+    }
+}
+
+pub(crate) fn write(entry: Value, runner: Value, thread: Value) {
+    let builder = Builder::at_end(entry.append_block());
+    builder.call(runner, &[entry.parameters()[0], entry.parameters()[1], thread]);
+    builder.finish(None);
 }
 
 /// Whether it calls device code that could not be inlined.
@@ -65,7 +74,10 @@ pub(crate) fn keep_state_in_registers(device: Module, runtime: &Runtime) {
         if instructions.iter().any(calls_out) {
             continue;
         }
-        instructions.into_iter().filter(|it| it.callee() == Some(runtime.pause)).for_each(Value::inline);
+        for pause in instructions.into_iter().filter(|it| it.callee() == Some(runtime.pause)) {
+            pause.replace_operand(runtime.pause, runtime.pause_alone);
+            pause.inline();
+        }
         let own = Builder::before(entry.blocks()[0].instructions()[0]).stack_slot(running.value_type());
         for address in
             running.users().into_iter().filter(|user| user.is_instruction() && user.block().function() == entry)

@@ -6,6 +6,7 @@ use scabbard_ir::{Linkage, Module, Value};
 use crate::builtins::Runtime;
 use crate::shared::Layout;
 use crate::variables::{Copies, GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION};
+use crate::steps::{self, Stepper};
 use crate::{entries, pauses};
 
 const IMAGE: &str = "scabbard.image";
@@ -53,9 +54,10 @@ impl Exports {
         self.kernels.iter().any(|(_, kernel)| *kernel == function)
     }
 
-    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: &Layout, copies: &Copies) {
-        let kernels: Vec<_> =
-            self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime, shared)).collect();
+    /// Returns the kernels that are still to be cut into steps.
+    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: &Layout, copies: &Copies) -> Vec<Stepper> {
+        let (kernels, steppers): (Vec<_>, Vec<_>) =
+            self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime, shared)).unzip();
         let variables = self.variables.iter().map(|(name, variable)| {
             let size = device.u64(device.allocated_size(variable.value_type()));
             let addresses = copies
@@ -81,6 +83,7 @@ impl Exports {
         .concat();
         device.add_constant(IMAGE, device.record(&fields)).set_linkage(Linkage::LLVMExternalLinkage);
         self.kernels.iter().for_each(|(_, kernel)| kernel.internalise());
+        steppers.into_iter().flatten().collect()
     }
 
     /// To be called once the device module is part of `host`.
@@ -113,18 +116,21 @@ fn table(device: Module, records: &[Value]) -> Value {
         .map_or(device.null(), |first| device.add_constant("scabbard.table", first.ty().constant_array(records)))
 }
 
-fn kernel_record(name: &str, kernel: Value, runtime: &Runtime, shared: &Layout) -> Value {
+fn kernel_record(name: &str, kernel: Value, runtime: &Runtime, shared: &Layout) -> (Value, Option<Stepper>) {
     let (device, may_wait) = (kernel.module(), pauses::may_wait(kernel, runtime));
-    let (entry, layout) = entries::write(name, kernel, if may_wait { runtime.run_threads } else { runtime.run_grid });
+    let (thread, entry, layout) = entries::prepare(name, kernel);
+    let stepper = (may_wait && steps::is_possible(kernel)).then(|| Stepper::new(thread, entry, runtime));
+    if stepper.is_none() {
+        entries::write(entry, if may_wait { runtime.run_threads } else { runtime.run_grid }, thread);
+    }
     let numbers = [
         layout.len() as u32,
         shared.used.get(&kernel).map_or(0, |it| *it as u32),
         most_threads(kernel),
         (!may_wait).into(),
     ];
-    device.record(
-        &[&[device.add_text(name), entry, table(device, &layout)][..], &numbers.map(|it| device.u32(it))].concat(),
-    )
+    let pointers = [device.add_text(name), entry, table(device, &layout), stepper.as_ref().map_or(device.null(), |it| it.frames)];
+    (device.record(&[pointers, numbers.map(|it| device.u32(it))].concat()), stepper)
 }
 
 /// From its `__launch_bounds__`.

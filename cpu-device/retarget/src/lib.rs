@@ -11,6 +11,7 @@ mod image;
 mod lockstep;
 mod pauses;
 mod shared;
+mod steps;
 mod target;
 mod unsupported;
 mod variables;
@@ -24,6 +25,8 @@ use crate::image::Exports;
 const SIMPLIFICATION: &str = "globaldce,inferattrs,function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,\
     loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,loop(indvars,loop-deletion,loop-unroll-full),sroa,gvn,\
     instcombine<no-verify-fixpoint>,loop-mssa(licm),dse,adce,simplifycfg)";
+const STEP_LOOPS: &str = "always-inline,always-inline,globaldce,function(sroa,early-cse<memssa>,simplifycfg,\
+    instcombine<no-verify-fixpoint>,loop-mssa(licm))";
 const VECTORISATION: &str = "function(adce,early-cse,simplifycfg,loop-mssa(licm,simple-loop-unswitch<nontrivial>),simplifycfg,\
     loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
@@ -74,18 +77,25 @@ impl Retargeting {
         unsupported::replace(device, &runtime, self.relocatable);
         let shared = shared::lay_out(device, &runtime, self.relocatable)?;
         let copies = variables::copy_for_each_device(device, &runtime);
-        self.exports.emit_image(device, &runtime, &shared, &copies);
+        let steppers = self.exports.emit_image(device, &runtime, &shared, &copies);
         device.verify()?;
         // The first round turns the calls through a pointer to the kernel into direct ones.
         device.run_passes("always-inline,always-inline")?;
         entries::keep_state_in_registers(device, &runtime);
-        runtime.release();
+        runtime.release(!steppers.is_empty());
         // The running thread's indices must be the same for every module that it calls into.
         if let Some(running) = device.variable(entries::RUNNING).filter(|_| self.relocatable) {
             running.set_name("__scabbard_cpu_running");
             running.set_linkage(Linkage::LLVMWeakAnyLinkage);
         }
-        device.run_passes(SIMPLIFICATION)
+        device.run_passes(SIMPLIFICATION)?;
+        if steppers.is_empty() {
+            return Ok(());
+        }
+        steppers.into_iter().for_each(|stepper| stepper.cut(&runtime));
+        runtime.for_steps().into_iter().for_each(Value::internalise);
+        device.verify()?;
+        device.run_passes(STEP_LOOPS)
     }
 
     /// To be called once loops have lost what marks they can.

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::cpu::{Image, KernelEntry, MAX_DEVICES, Parameter, Variable};
+use scabbard_abi::cpu::{Frames, Image, KernelEntry, MAX_DEVICES, Parameter, Variable};
 use scabbard_api::Memory;
 
 use crate::error::{Error, Result};
@@ -28,6 +28,7 @@ pub(crate) struct Module(&'static Image);
 pub(crate) struct Kernel {
     pub(crate) entry: KernelEntry,
     pub(crate) parameters: &'static [Parameter],
+    pub(crate) frames: Option<&'static Frames>,
     pub(crate) warp_size: u32,
     pub(crate) runs_whole_grid: bool,
     pub(crate) traits: Traits,
@@ -93,6 +94,7 @@ impl Module {
                 Kernel {
                     entry: row.entry,
                     parameters,
+                    frames: row.frames,
                     warp_size,
                     runs_whole_grid: row.runs_whole_grid != 0,
                     traits,

@@ -7,7 +7,8 @@ use scabbard_abi::{Atomicity, Handoff, Mark};
 use scabbard_trace::{Actor, Event, SignalId, ThreadId};
 
 use crate::counters::Fresh;
-use crate::thread::{IN_GPU_CALL, State, with_state};
+use crate::record::Backlog;
+use crate::thread::{IN_GPU_CALL, State, guarded, with_state};
 use crate::{lock, log, process};
 
 /// What is released and acquired.
@@ -30,7 +31,20 @@ pub(crate) enum Key {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Released(SignalId, u64);
 
-static SIGNALS: LazyLock<Mutex<FxHashMap<Key, Released>>> = LazyLock::new(Mutex::default);
+struct Object {
+    released: Released,
+    /// Where its latest release may be waiting to be written.
+    backlog: Option<&'static Backlog>,
+}
+
+impl Object {
+    fn settled(&mut self) -> &mut Released {
+        self.backlog.take().into_iter().for_each(Backlog::write_releases);
+        &mut self.released
+    }
+}
+
+static SIGNALS: LazyLock<Mutex<FxHashMap<Key, Object>>> = LazyLock::new(Mutex::default);
 
 /// One thread's or kernel's side of its hand-offs.
 #[derive(Default)]
@@ -46,6 +60,13 @@ pub(crate) struct Handoffs {
 }
 
 impl Handoffs {
+    /// The actor knows its own release, but only if it knew all before that is there nothing new. Returns whether it did.
+    fn note_own_release(&mut self, key: Key, Released(signal, count): Released) -> bool {
+        let is_informed = count == 1 || self.known.get(&key) == Some(&Released(signal, count - 1));
+        self.known.extend(is_informed.then_some((key, Released(signal, count))));
+        is_informed
+    }
+
     /// After a release fence, a write that may set a flag does.
     pub(crate) fn resolve(&self, mark: Mark) -> Mark {
         if mark.may_set_a_flag() && self.fenced.is_some() {
@@ -65,22 +86,25 @@ impl Drop for Handoffs {
 pub(crate) fn hand_off(handoff: Handoff, key: Key) {
     // A fence also decides whether a later volatile store is a flag.
     let matters = process::has_company() || (handoff == Handoff::ReleaseFence && !process::is_quiet());
-    if matters && !IN_GPU_CALL.get() {
+    let is_a_repeat = |backlog: &Backlog| match handoff {
+        Handoff::Release => !IN_GPU_CALL.get() && process::is_recording() && guarded(|| backlog.release_again(key)) != Some(false),
+        Handoff::Acquire | Handoff::RelaxedRead | Handoff::VolatileRead => backlog.is_up_to_date_with(key),
+        _ => false,
+    };
+    if matters && !Backlog::current().is_some_and(is_a_repeat) && !IN_GPU_CALL.get() {
         with_state(|state| apply(state, handoff, key));
     }
 }
 
 fn apply(state: &mut State, handoff: Handoff, key: Key) {
     match handoff {
-        Handoff::Release => {
-            state.end_stretch();
-            let actor = state.actor();
-            let released = release(actor, key);
-            // The actor knows its own release, but only if it knew all before that is there nothing new.
-            if let Some(known) = state.handoffs.known.get_mut(&key).filter(|known| known.1 + 1 == released.1) {
-                known.1 += 1;
+        Handoff::Release => match state.actor() {
+            thread @ Actor::Thread(_) => put_off_release(state, thread, key),
+            work => {
+                state.end_stretch();
+                state.handoffs.note_own_release(key, release(work, key));
             }
-        }
+        },
         Handoff::RelaxedWrite => _ = state.handoffs.fenced.map(|fenced| release(Actor::Signal(fenced), key)),
         Handoff::ReleaseFence => {
             state.end_stretch();
@@ -107,8 +131,25 @@ fn apply(state: &mut State, handoff: Handoff, key: Key) {
     }
 }
 
+fn put_off_release(state: &mut State, thread: Actor, key: Key) {
+    let backlog = Backlog::current().unwrap_or_else(|| {
+        state.end_stretch();
+        state.recorder.open_backlog(thread)
+    });
+    let mut signals = lock(&SIGNALS);
+    let object = object(&mut signals, key);
+    object.backlog.take_if(|other| std::ptr::eq(*other, backlog));
+    object.settled().1 += 1;
+    backlog.release(key, object.released.0, state.handoffs.note_own_release(key, object.released));
+    object.backlog = Some(backlog);
+}
+
+fn object(signals: &mut FxHashMap<Key, Object>, key: Key) -> &mut Object {
+    signals.entry(key).or_insert_with(|| Object { released: Released(SignalId::fresh(), 0), backlog: None })
+}
+
 fn news(state: &State, key: Key) -> Option<Released> {
-    lock(&SIGNALS).get(&key).copied().filter(|released| state.handoffs.known.get(&key) != Some(released))
+    lock(&SIGNALS).get_mut(&key).filter(|it| state.handoffs.known.get(&key) != Some(&it.released)).map(|it| *it.settled())
 }
 
 fn acquire(state: &mut State, signal: SignalId) {
@@ -118,7 +159,7 @@ fn acquire(state: &mut State, signal: SignalId) {
 
 pub(super) fn release(from: Actor, key: Key) -> Released {
     let mut signals = lock(&SIGNALS);
-    let released = signals.entry(key).or_insert_with(|| Released(SignalId::fresh(), 0));
+    let released = object(&mut signals, key).settled();
     released.1 += 1;
     log::order(from, Actor::Signal(released.0));
     *released
@@ -129,8 +170,10 @@ pub(super) fn forget(key: Key) {
     if !process::is_quiet() {
         with_state(|state| {
             state.handoffs.known.remove(&key);
-            let forgotten = lock(&SIGNALS).remove(&key);
-            forgotten.into_iter().for_each(|Released(signal, _)| log::emit(Event::Retire(Actor::Signal(signal))));
+            if let Some(Object { released: Released(signal, _), backlog }) = lock(&SIGNALS).remove(&key) {
+                backlog.into_iter().for_each(|backlog| backlog.forget(key));
+                log::emit(Event::Retire(Actor::Signal(signal)));
+            }
         });
     }
 }

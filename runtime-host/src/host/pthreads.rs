@@ -19,13 +19,18 @@ type Object = *mut c_void;
 type Deadline = *const timespec;
 type Routine = unsafe extern "C-unwind" fn(Object) -> Object;
 
+const fn terminated(name: &str) -> &CStr {
+    let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("a name ends with its only NUL") };
+    name
+}
+
 /// Defines each function, in whose body `$real` is the C library's. They unwind when a thread is cancelled.
 macro_rules! interpose {
     ($($name:ident($($argument:ident: $type:ty),*) |$real:ident| $body:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($argument: $type),*) -> c_int {
             static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-            let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).expect("one NUL");
+            let name = const { terminated(concat!(stringify!($name), "\0")) };
             // SAFETY: the C library's function of this name has this signature, and gets the caller's own arguments.
             let $real = |$($argument: $type),*| unsafe {
                 std::mem::transmute::<*mut c_void, unsafe extern "C-unwind" fn($($type),*) -> c_int>(

@@ -74,15 +74,14 @@ impl Aimed<'_> {
             return count == 1 && start == cursor.repeated.load(Relaxed);
         } else if cursor.word_mask.load(Relaxed) == 0 {
             return true;
-        } else if count == 1 || stride == size {
+        } else if count == 1 || stride == 1 << element_shift(size) {
             word_masks(first..last + 1).for_each(|(word, bits)| self.set(word, bits));
             return true;
         }
-        let fits = count <= MOST_STRIDED_BITS && stride % size == 0;
+        let elements = stride.rotate_right(element_shift(size));
+        let fits = count <= MOST_STRIDED_BITS && elements <= last - first;
         if fits {
-            (first..=last)
-                .step_by((stride / size) as usize)
-                .for_each(|element| self.set(element / 64, 1 << (element % 64)));
+            (first..=last).step_by(elements as usize).for_each(|element| self.set(element / 64, 1 << (element % 64)));
         }
         fits
     }

@@ -1,6 +1,7 @@
 //! Turning accesses into footprints.
 
 pub(crate) mod allocations;
+mod backlog;
 mod cursor;
 mod draft;
 mod parts;
@@ -15,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_trace::{Actor, AllocationId, Event, Footprint, Stamp, Stretch};
 
+pub(crate) use backlog::{Backlog, Identity};
 pub(crate) use cursor::{Aimed, Sweep};
 pub(crate) use recorder::{Recorder, WorkView};
 pub(crate) use tracks::Site;

@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use scabbard_abi::{Atomicity, Cursor, Mark, MarkKind};
 use scabbard_footprint::{Builder, Piece};
-use scabbard_trace::{Access, AccessKind, AllocationId, Footprint, Scope, SiteId, WorkId};
+use scabbard_trace::{Access, AccessKind, Actor, AllocationId, Footprint, Scope, SiteId, WorkId};
 
 use super::allocations::Allocation;
+use super::backlog::{Backlog, Identity, Touch};
 use super::draft::Draft;
 use super::regions::{Content, Regions};
 use super::tracks::Track;
@@ -27,6 +28,8 @@ pub(crate) struct WorkView {
 #[derive(Default)]
 pub(crate) struct Recorder {
     regions: Regions,
+    backlog: Option<&'static Backlog>,
+    has_open_backlog: bool,
     pub(super) cursors: &'static [Cursor],
     pub(super) tracks: Vec<Track>,
     /// The tracks whose sweeps may have written bytes that the shadow does not show yet.
@@ -93,21 +96,47 @@ impl Recorder {
             Content::Host if !is_left_out => None,
             _ => return (region.addresses.clone(), None),
         };
-        let access = if is_left_out { Access::LEFT_OUT } else { access };
-        let id = allocation.map_or(AllocationId::HOST, |allocation| allocation.id);
-        let draft = *self.draft_numbers.entry((position, access, id)).or_insert_with(|| {
+        let (addresses, allocation) = (region.addresses.clone(), allocation.cloned());
+        (addresses, Some(self.draft(position, if is_left_out { Access::LEFT_OUT } else { access }, allocation)))
+    }
+
+    fn draft(&mut self, position: Position, access: Access, allocation: Option<Arc<Allocation>>) -> usize {
+        let id = allocation.as_ref().map_or(AllocationId::HOST, |allocation| allocation.id);
+        *self.draft_numbers.entry((position, access, id)).or_insert_with(|| {
+            self.backlog.into_iter().for_each(Backlog::note_other_record);
             self.drafts.push(Draft {
                 position,
                 access,
-                allocation: allocation.cloned(),
-                base: allocation.map_or(0, |allocation| allocation.origin),
+                base: allocation.as_ref().map_or(0, |allocation| allocation.origin),
+                allocation,
                 first_touch: counters::now(),
                 bytes: Builder::default(),
                 unwritten: Builder::default(),
             });
             self.drafts.len() - 1
-        });
-        (region.addresses.clone(), Some(draft))
+        })
+    }
+
+    /// The stretch must have just ended.
+    pub(crate) fn open_backlog(&mut self, thread: Actor) -> &'static Backlog {
+        let backlog = *self.backlog.get_or_insert_with(Backlog::new);
+        backlog.open(thread);
+        self.has_open_backlog = true;
+        backlog
+    }
+
+    /// False if the access must be recorded as usual.
+    #[inline]
+    pub(super) fn put_in_backlog(&mut self, position: Position, mark: Mark, addresses: Range<u64>) -> bool {
+        let Some(backlog) = self.has_open_backlog.then(Backlog::current).flatten() else { return false };
+        let identity = Identity::new(position, mark.code(), addresses.start, addresses.end - addresses.start);
+        let region = self.regions.find(addresses.start);
+        let is_ordinary = matches!(region.content, Content::Host) && addresses.end <= region.addresses.end;
+        if !is_ordinary || addresses.is_empty() || self.leaves_out(position) {
+            return false;
+        }
+        let site = *self.sites.entry(position).or_insert_with(|| position.site());
+        backlog.touch_again(&identity) || backlog.touch(identity, Touch { site, access: access_of(mark), addresses, first: counters::now() })
     }
 
     fn for_each_part(
@@ -128,7 +157,9 @@ impl Recorder {
     }
 
     pub(crate) fn record(&mut self, position: Position, mark: Mark, addresses: Range<u64>) {
-        if mark.kind != MarkKind::Store {
+        if self.put_in_backlog(position, mark, addresses.clone()) {
+            return;
+        } else if mark.kind != MarkKind::Store {
             self.settle_writes();
         }
         self.for_each_part(position, mark, addresses, |draft, part| draft.add(mark.kind, part));
@@ -176,6 +207,10 @@ impl Recorder {
 
     /// `source_kind` says whether reading the source can be unmatched. What is not reported is carried along.
     pub(crate) fn record_copy(&mut self, position: Position, source_kind: MarkKind, to: u64, from: u64, size: u64) {
+        let store = Mark::plain(MarkKind::Store);
+        if self.put_in_backlog(position, Mark::plain(source_kind), from..from.saturating_add(size)) {
+            return self.record(position, store, to..to.saturating_add(size));
+        }
         self.settle_writes();
         let mut gaps = Vec::new();
         self.for_each_part(position, Mark::plain(source_kind), from..from.saturating_add(size), |draft, part| {
@@ -186,7 +221,6 @@ impl Recorder {
             }
             draft.add(source_kind, part);
         });
-        let store = Mark::plain(MarkKind::Store);
         self.record(position, store, to..to.saturating_add(size));
         if gaps.is_empty() || (source_kind == MarkKind::LoadValue && gaps[0] == (0..size)) {
             return;
@@ -212,6 +246,7 @@ impl Recorder {
 
     /// Ends the stretch. `emit` is called, unless it was empty, while its allocations are still held.
     pub(crate) fn finish(&mut self, emit: impl FnOnce(Vec<Footprint>)) {
+        self.backlog.filter(|_| std::mem::take(&mut self.has_open_backlog)).into_iter().for_each(Backlog::close);
         self.close_tracks();
         let footprints = self.drafts.iter_mut().map(|draft| Footprint {
             site: *self.sites.entry(draft.position).or_insert_with(|| draft.position.site()),

@@ -44,7 +44,11 @@ impl Recorder {
 
     /// Records the accesses, unless `only_if_written` and nothing has written some of their bytes. May move the cursors.
     pub(crate) fn record_and_aim(&mut self, site: Site, sweep: Sweep, only_if_written: bool) -> bool {
-        let (number, Site { position, mark, size, .. }) = (self.track(site), site);
+        let Site { position, mark, size, .. } = site;
+        if sweep.count == 1 && self.put_in_backlog(position, mark, sweep.start..sweep.start.saturating_add(size)) {
+            return true;
+        }
+        let number = self.track(site);
         self.collect_sweep(number);
         let span = sweep.start..sweep.last().saturating_add(size);
         let (cursor, track) = (Aimed(&self.cursors[site.cursor]), &self.tracks[number]);

@@ -1,18 +1,18 @@
-//! A bit for each element of a range that one site touches in no useful order.
+//! A bit for each place in a range at which one site, which touches it in no useful order, may start an access.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
-use scabbard_footprint::Builder;
+use scabbard_abi::element_shift;
+use scabbard_footprint::{Bitmap, Builder, ones};
 
 /// A window is opened once the slow path has cost about as much as clearing and scanning it will.
 const WORDS_FOR_A_MISS: u64 = 48;
 const FEWEST_MISSES: u64 = 12;
-const LARGEST_ELEMENT: u64 = 64;
 
 pub(super) struct Window {
     pub(super) addresses: Range<u64>,
-    shift: u32,
+    size: u64,
     pub(super) words: Box<[AtomicU64]>,
 }
 
@@ -37,11 +37,8 @@ impl Misses {
         origin: u64,
         size: u64,
     ) -> Option<Window> {
-        let span = self
-            .span
-            .clone()
-            .filter(|_| self.count >= FEWEST_MISSES && size.is_power_of_two() && size <= LARGEST_ELEMENT)?;
-        let is_affordable = |it: &Range<u64>| (it.end - it.start) / size / 64 <= self.count * WORDS_FOR_A_MISS;
+        let (span, shift) = (self.span.clone().filter(|_| self.count >= FEWEST_MISSES)?, element_shift(size));
+        let is_affordable = |it: &Range<u64>| ((it.end - it.start) >> shift) / 64 <= self.count * WORDS_FOR_A_MISS;
         let padded = |it: Range<u64>| {
             let room = it.end - it.start;
             it.start.saturating_sub(room).max(region.start)..it.end.saturating_add(room).min(region.end)
@@ -57,10 +54,10 @@ impl Misses {
             return None;
         };
         *self = Self::default();
-        let addresses = origin + (chosen.start - origin).next_multiple_of(size)..chosen.end;
-        let words = Box::new_zeroed_slice((addresses.end.checked_sub(addresses.start)? / size).div_ceil(64) as usize);
+        let addresses = origin + (chosen.start - origin).next_multiple_of(1 << shift)..chosen.end;
+        let words = Box::new_zeroed_slice((addresses.end.checked_sub(addresses.start + size)? >> shift) as usize / 64 + 1);
         // SAFETY: zero is a valid `AtomicU64`.
-        Some(Window { addresses, shift: size.trailing_zeros(), words: unsafe { words.assume_init() } })
+        Some(Window { addresses, size, words: unsafe { words.assume_init() } })
     }
 }
 
@@ -70,16 +67,22 @@ fn hull(first: Range<u64>, second: &Range<u64>) -> Range<u64> {
 
 impl Window {
     pub(super) fn elements(&self) -> u64 {
-        (self.addresses.end - self.addresses.start) >> self.shift
+        ((self.addresses.end - self.addresses.start - self.size) >> element_shift(self.size)) + 1
     }
 
     /// Its cursor must have been closed.
     pub(super) fn empty_into(self, bytes: &mut Builder, origin: u64) {
-        let words = self.words.iter().map(|word| word.load(std::sync::atomic::Ordering::Relaxed));
-        bytes.add_elements(self.addresses.start - origin, self.shift, words);
-        // At exit one thread ends the stretches of others, which may be just about to set a bit.
-        if crate::process::is_finishing() {
-            std::mem::forget(self.words);
+        let words: Vec<_> = if crate::process::is_finishing() {
+            // At exit one thread ends the stretches of others, which may be just about to set a bit.
+            Box::leak(self.words).iter().map(|word| word.load(std::sync::atomic::Ordering::Relaxed)).collect()
+        } else {
+            self.words.into_iter().map(AtomicU64::into_inner).collect()
+        };
+        let (start, shift) = (self.addresses.start - origin, element_shift(self.size));
+        if self.size.is_power_of_two() && shift <= Bitmap::MAX_SHIFT {
+            bytes.add_elements(start, shift, &words);
+        } else {
+            ones(&words).for_each(|it| bytes.add(start + (it.start << shift)..start + ((it.end - 1) << shift) + self.size));
         }
     }
 }

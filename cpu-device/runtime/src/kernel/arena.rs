@@ -13,17 +13,17 @@ const WORKSPACE_BYTES: usize = 64;
 const SHARED_BYTES: usize = 256 << 20;
 const SHARED_ALIGNMENT: usize = 1024;
 /// CUDA allows a thread 512 KiB of local memory. The odd cache lines keep the stacks' tops in different cache sets.
-pub(super) const STACK_BYTES: usize = (576 << 10) + 5 * 64;
+pub(super) const STACK_BYTES: usize = (576 << 10) + 6 * 64;
 pub(super) const MAX_STACKS: usize = 16 << 10;
 const STACKS_START: usize = ARGUMENT_BYTES + SHARED_BYTES;
 /// Addresses become usable in steps of this, so that they count against no memory limit before then.
 const STEP: usize = 16 << 20;
-const SIZE: usize = (STACKS_START + MAX_STACKS * STACK_BYTES).next_multiple_of(STEP);
+const SIZE: usize = (STACKS_START + MAX_STACKS * (STACK_BYTES + (64 << 10))).next_multiple_of(STEP);
 
 pub(crate) struct Arena {
     base: *mut u8,
     usable: usize,
-    stacks_made: usize,
+    taken: usize,
     spare_stacks: Vec<usize>,
 }
 
@@ -61,14 +61,15 @@ impl Arena {
         }
         // SAFETY: our own mapping. With huge pages, each stack's few kilobytes would cost all of its size.
         unsafe { libc::madvise(base, SIZE, libc::MADV_NOHUGEPAGE) };
-        let mut arena = Self { base: base.cast(), usable: 0, stacks_made: 0, spare_stacks: Vec::new() };
+        let mut arena = Self { base: base.cast(), usable: 0, taken: STACKS_START, spare_stacks: Vec::new() };
         arena.make_usable(STACKS_START)?;
         Ok(arena)
     }
 
     fn make_usable(&mut self, end: usize) -> Result<(), Failure> {
-        assert!(end <= SIZE, "no more blocks are resident than there are stacks for");
-        if end > self.usable {
+        if end > SIZE {
+            return Err(Failure::Fatal("the blocks that wait for each other have too many variables for the CPU device".into()));
+        } else if end > self.usable {
             self.usable = end.next_multiple_of(STEP);
             // SAFETY: within our own mapping.
             if unsafe { libc::mprotect(self.base.cast(), self.usable, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
@@ -88,7 +89,7 @@ impl Arena {
             return Err(Failure::Fatal("a kernel has more than 1 MiB of arguments".into()));
         }
         RUNNING_BASE.set(self.base as usize);
-        self.stacks_made = 0;
+        self.taken = STACKS_START;
         self.spare_stacks.clear();
         // SAFETY: it fits in the usable start of the mapping.
         unsafe { self.base.copy_from_nonoverlapping(arguments.as_ptr(), arguments.len()) };
@@ -111,15 +112,17 @@ impl Arena {
         Ok((0..SHARED_BYTES / bytes).map(move |index| start.wrapping_add(index * bytes)))
     }
 
+    /// For the rest of this kernel.
+    pub(super) fn take(&mut self, bytes: usize) -> Result<*mut u8, Failure> {
+        let start = self.taken.next_multiple_of(128);
+        self.make_usable(start + bytes)?;
+        self.taken = start + bytes;
+        Ok(self.base.wrapping_add(start))
+    }
+
     /// The lowest address of a stack that nothing else uses.
     pub(super) fn take_stack(&mut self) -> Result<usize, Failure> {
-        if let Some(stack) = self.spare_stacks.pop() {
-            return Ok(stack);
-        }
-        let offset = STACKS_START + self.stacks_made * STACK_BYTES;
-        self.make_usable(offset + STACK_BYTES)?;
-        self.stacks_made += 1;
-        Ok(self.base as usize + offset)
+        self.spare_stacks.pop().map_or_else(|| Ok(self.take(STACK_BYTES)? as usize), Ok)
     }
 
     pub(super) fn return_stack(&mut self, stack: usize) {

@@ -1,136 +1,139 @@
 //! One block's threads. In a round, each that can runs until it pauses or ends; then the pauses are resolved.
 
 use std::cell::{Cell, UnsafeCell};
+use std::ops::Range;
 
-use scabbard_abi::cpu::{Block, KernelEntry, Pause};
+use scabbard_abi::cpu::{Block, KernelEntry, Row, Stop, Threads};
 
-use super::fiber::{Fiber, Request};
-use super::{Arena, Launch, warp};
+use super::fiber::Fiber;
+use super::meetings::{self, Released};
+use super::{Arena, Launch};
 use crate::observer::Failure;
 
 pub(super) struct Resident {
-    /// First, so that the fibers are dropped before what they point to.
-    runnable: Vec<(Fiber, u64)>,
-    fibers: Vec<Option<Fiber>>,
-    requests: Vec<Option<Request>>,
-    paused: usize,
+    /// `None` for a kernel that is cut into steps. First, so that they are dropped before what they point to.
+    fibers: Option<Vec<Option<Fiber>>>,
+    released: Released,
+    is_started: bool,
     pub(super) has_polled: bool,
     block: Box<UnsafeCell<Block>>,
-    exchanged: Box<[Cell<u64>]>,
+    threads: *mut Threads,
+    count: usize,
     named_barriers: Box<Cell<[u32; 16]>>,
     entry: KernelEntry,
     arguments: *const u8,
-    warp_size: usize,
 }
 
 impl Resident {
     pub(super) fn new(
         launch: &Launch,
+        arena: &mut Arena,
         arguments: *const u8,
         shared: *mut u8,
         grid_workspace: *mut u32,
         index: [u32; 3],
-    ) -> Self {
-        let (grid_size, size, warp_size) =
-            (launch.configuration.grid.0, launch.configuration.block.0, launch.kernel.warp_size);
-        let threads = size.iter().product::<u32>() as usize;
-        let exchanged: Box<[_]> = vec![Cell::new(0); if launch.kernel.runs_whole_grid { 1 } else { threads }].into();
+    ) -> Result<Self, Failure> {
+        let (kernel, size) = (launch.kernel, launch.configuration.block.0);
+        let count = if kernel.runs_whole_grid { 1 } else { size.iter().product::<u32>() as usize };
+        let threads = arena.take(kernel.frames.map_or(size_of::<Threads>(), |it| it.block_bytes))?.cast::<Threads>();
         let named_barriers: Box<Cell<[u32; 16]>> = Box::default();
-        let dynamic_shared = shared.wrapping_add(launch.kernel.static_shared_bytes());
         let block = Block {
-            grid_size,
+            grid_size: launch.configuration.grid.0,
             size,
             index,
-            warp_size,
+            warp_size: kernel.warp_size,
             shared,
-            dynamic_shared,
-            exchanged: exchanged.as_ptr().cast(),
+            dynamic_shared: shared.wrapping_add(kernel.static_shared_bytes()),
+            exchanged: threads.wrapping_byte_add(std::mem::offset_of!(Threads, exchanged)).cast(),
             named_barriers: named_barriers.as_ptr().cast(),
             grid_workspace,
+            locals: arena.take(kernel.frames.map_or(0, |it| it.thread_bytes * count))?,
             next_thread: 0,
             device: launch.device as u32,
+            row: Row::default(),
         };
-        Self {
-            runnable: Vec::new(),
-            fibers: Vec::new(),
-            requests: Vec::new(),
-            paused: 0,
+        Ok(Self {
+            fibers: kernel.frames.is_none().then(Vec::new),
+            released: Released::default(),
+            is_started: false,
             has_polled: false,
             block: Box::new(block.into()),
-            exchanged,
+            threads,
+            count,
             named_barriers,
-            entry: launch.kernel.entry,
+            entry: kernel.entry,
             arguments,
-            warp_size: warp_size as usize,
-        }
+        })
     }
 
     /// Becomes another block of the grid.
     pub(super) fn restart(&mut self, index: [u32; 3]) {
         let block = self.block.get_mut();
-        (block.index, block.next_thread, self.has_polled) = (index, 0, false);
+        (block.index, block.next_thread, self.has_polled, self.is_started) = (index, 0, false, false);
         self.named_barriers.take();
+    }
+
+    fn threads(&mut self) -> &mut Threads {
+        // SAFETY: the arena gave it to this block alone, any bytes are valid there, and no device code is running.
+        unsafe { &mut *self.threads }
     }
 
     /// Returns whether any thread is left.
     pub(super) fn run_round(&mut self, arena: &mut Arena) -> Result<bool, Failure> {
-        for (fiber, answer) in std::mem::take(&mut self.runnable) {
-            self.run(fiber, answer, arena)?;
+        let mut released = std::mem::take(&mut self.released);
+        match (std::mem::replace(&mut self.is_started, true), self.fibers.is_some()) {
+            (false, false) => self.step(0..self.count, 0, 0),
+            (false, true) => self.start_fibers(arena)?,
+            (true, false) => released.drain().for_each(|(threads, stop, answer)| self.step(threads, stop.resume_point(), answer)),
+            (true, true) => released.drain().try_for_each(|(threads, _, answer)| self.resume_fibers(threads, answer, arena))?,
         }
-        // SAFETY: no fiber is running, so nothing else is using the block.
-        while (unsafe { (*self.block.get()).next_thread } as usize) < self.exchanged.len() {
-            // SAFETY: the launch packed the arguments for this kernel, and `self` keeps the block for its fibers.
-            let fiber = unsafe { Fiber::new(arena, self.entry, self.block.get(), self.arguments) }?;
-            self.run(fiber, 0, arena)?;
-        }
-        Ok((self.paused > 0).then(|| self.resolve()).is_some())
+        let (count, warp_size) = (self.count, self.block.get_mut().warp_size as usize);
+        self.has_polled |= meetings::resolve(self.threads(), count, warp_size, &mut released)?;
+        self.released = released;
+        Ok(!self.released.is_empty())
     }
 
-    fn run(&mut self, fiber: Fiber, answer: u64, arena: &mut Arena) -> Result<(), Failure> {
-        if let Some((fiber, request)) = fiber.resume(answer, arena)? {
-            self.fibers.resize_with(self.exchanged.len(), || None);
-            self.requests.resize(self.exchanged.len(), None);
-            self.fibers[request.thread as usize] = Some(fiber);
-            self.requests[request.thread as usize] = Some(request);
-            self.paused += 1;
+    fn step(&mut self, mut threads: Range<usize>, from: u32, answer: u64) {
+        let ([width, height, _], first) = (self.block.get_mut().size, threads.start as u32);
+        let mut index = if first < width { [first, 0, 0] } else { [first % width, first / width % height, first / width / height] };
+        while !threads.is_empty() {
+            let count = threads.len().min((width - index[0]) as usize);
+            self.block.get_mut().row = Row { first: threads.start, count, answer, index, from };
+            // SAFETY: the launch packed the arguments for this kernel, and the memory has the sizes that it asks for.
+            unsafe { (self.entry)(self.block.get(), self.arguments, self.threads) };
+            threads.start += count;
+            index = if index[1] + 1 < height { [0, index[1] + 1, index[2]] } else { [0, 0, index[2] + 1] };
+        }
+    }
+
+    fn start_fibers(&mut self, arena: &mut Arena) -> Result<(), Failure> {
+        let count = self.count;
+        self.threads().stops[..count].fill(Stop::ENDED);
+        // SAFETY: no fiber is running, so nothing else is using the block.
+        while (unsafe { (*self.block.get()).next_thread } as usize) < count {
+            // SAFETY: the launch packed the arguments for this kernel, and `self` keeps the block for its fibers.
+            let fiber = unsafe { Fiber::new(arena, self.entry, self.block.get(), self.arguments) }?;
+            self.run_fiber(fiber, 0, arena)?;
         }
         Ok(())
     }
 
-    fn release(&mut self, thread: usize, answer: u64) {
-        if let Some((fiber, request)) = self.fibers[thread].take().zip(self.requests[thread].take()) {
-            self.exchanged[thread].set(request.value);
-            self.runnable.push((fiber, answer));
-            self.paused -= 1;
-        }
+    fn resume_fibers(&mut self, threads: Range<usize>, answer: u64, arena: &mut Arena) -> Result<(), Failure> {
+        threads.into_iter().try_for_each(|thread| {
+            self.threads().stops[thread] = Stop::ENDED;
+            let fiber = self.fibers.as_mut().and_then(|fibers| fibers[thread].take());
+            self.run_fiber(fiber.expect("a paused thread has a fiber"), answer, arena)
+        })
     }
 
-    fn resolve(&mut self) {
-        let threads = self.requests.len();
-        // Threads that have ended are not waited for.
-        if self.requests.iter().flatten().all(|request| request.why == Pause::Barrier) {
-            let votes = self.requests.iter().flatten().filter(|request| request.value != 0).count();
-            (0..threads).for_each(|thread| self.release(thread, votes as u64));
-            return;
-        }
-        self.release_groups(warp::ready_groups);
-        for thread in 0..threads {
-            if self.requests[thread].is_some_and(|request| request.why == Pause::Poll) {
-                self.release(thread, 0);
-                self.has_polled = true;
-            }
-        }
-        if self.runnable.is_empty() {
-            self.release_groups(warp::stuck_groups);
-        }
-    }
-
-    fn release_groups(&mut self, choose: fn(&[Option<Request>]) -> Vec<u64>) {
-        for first in (0..self.requests.len()).step_by(self.warp_size) {
-            let end = self.requests.len().min(first + self.warp_size);
-            for group in choose(&self.requests[first..end]) {
-                (first..end).filter(|thread| group >> (thread - first) & 1 != 0).for_each(|it| self.release(it, group));
-            }
-        }
+    fn run_fiber(&mut self, fiber: Fiber, answer: u64, arena: &mut Arena) -> Result<(), Failure> {
+        let Some((fiber, request)) = fiber.resume(answer, arena) else { return Ok(()) };
+        meetings::check(request.stop, request.value)?;
+        let (threads, thread) = (self.threads(), request.thread as usize);
+        (threads.stops[thread], threads.given[thread]) = (request.stop, request.value);
+        let fibers = self.fibers.get_or_insert_default();
+        fibers.resize_with(self.count, || None);
+        fibers[thread] = Some(fiber);
+        Ok(())
     }
 }

@@ -1,23 +1,18 @@
 //! A fiber runs a block's threads one after another until one pauses. So a kernel that never pauses needs only one.
 
 use std::cell::Cell;
-use std::ffi::CStr;
 
 use corosensei::stack::{Stack, StackPointer};
 use corosensei::{Coroutine, Yielder};
-use scabbard_abi::cpu::{Block, KernelEntry, Pause};
+use scabbard_abi::cpu::{Block, KernelEntry, Pause, Stop};
 
 use super::arena::{Arena, STACK_BYTES};
-use crate::error::Error;
 use crate::observer::Failure;
 
 #[derive(Clone, Copy)]
 pub(super) struct Request {
-    pub(super) why: Pause,
-    /// Orders the places at which lanes meet.
-    pub(super) point: u32,
+    pub(super) stop: Stop,
     pub(super) thread: u32,
-    pub(super) mask: u64,
     pub(super) value: u64,
 }
 
@@ -57,25 +52,18 @@ impl Fiber {
         let coroutine = Coroutine::with_stack(ArenaStack(stack), move |yielder: &Yielder<u64, Request>, _| {
             YIELDER.set(yielder);
             // SAFETY: the caller's promise.
-            unsafe { entry(block, arguments) };
+            unsafe { entry(block, arguments, std::ptr::null_mut()) };
         });
         Ok(Self { coroutine, stack })
     }
 
     /// `None` once it has finished.
-    pub(super) fn resume(mut self, answer: u64, arena: &mut Arena) -> Result<Option<(Self, Request)>, Failure> {
-        let Some(request) = self.coroutine.resume(answer).as_yield().filter(|it| it.why != Pause::Exit) else {
+    pub(super) fn resume(mut self, answer: u64, arena: &mut Arena) -> Option<(Self, Request)> {
+        let Some(request) = self.coroutine.resume(answer).as_yield().filter(|it| it.stop.why() != Pause::Exit) else {
             arena.return_stack(self.stack);
-            return Ok(None);
+            return None;
         };
-        // SAFETY: with these requests the value is a string constant.
-        let message = || unsafe { CStr::from_ptr(request.value as *const _) }.to_string_lossy();
-        match request.why {
-            Pause::Trap => Err(Failure::Faulted(Error::LaunchFailure, message().into_owned())),
-            Pause::Assertion => Err(Failure::Faulted(Error::Assertion, message().into_owned())),
-            Pause::Unsupported => Err(Failure::Fatal(format!("the CPU device does not support {}", message()))),
-            _ => Ok(Some((self, request))),
-        }
+        Some((self, request))
     }
 }
 
@@ -90,7 +78,7 @@ impl Drop for Fiber {
 unsafe extern "C" fn __scabbard_cpu_pause(why: Pause, point: u32, thread: u32, mask: u64, value: u64) -> u64 {
     let yielder = YIELDER.get();
     // SAFETY: only device code calls this, on a fiber, which set the pointer when it last started or resumed.
-    let answer = unsafe { &*yielder }.suspend(Request { why, point, thread, mask, value });
+    let answer = unsafe { &*yielder }.suspend(Request { stop: Stop::new(why, point | mask as u32), thread, value });
     YIELDER.set(yielder);
     answer
 }

@@ -7,6 +7,7 @@ mod block;
 mod fiber;
 mod format;
 mod heap;
+mod meetings;
 mod print;
 mod warp;
 
@@ -76,13 +77,7 @@ impl Launch {
             if wants_company
                 && let Some((shared, index)) = shared_memories.next().and_then(|it| Some((it, indices.next()?)))
             {
-                residents.push(Resident::new(
-                    self,
-                    arguments,
-                    shared.wrapping_add(RESERVED_SHARED_BYTES),
-                    workspace,
-                    index,
-                ));
+                residents.push(Resident::new(self, arena, arguments, shared.wrapping_add(RESERVED_SHARED_BYTES), workspace, index)?);
             }
             let mut position = 0;
             while let Some(resident) = residents.get_mut(position) {

@@ -88,7 +88,7 @@ fn page(address: u64, present: u64, bits: &[u64]) -> Option<Bitmap> {
     let (mut bits, first) = (bits.iter().copied(), present.trailing_zeros());
     let words =
         (first..64 - present.leading_zeros()).map(|word| if present >> word & 1 == 0 { Some(0) } else { bits.next() });
-    Bitmap::new(address / 64 + u64::from(first), words.collect::<Option<_>>()?)
+    Bitmap::new(0, address / 64 + u64::from(first), words.collect::<Option<_>>()?)
 }
 
 /// Warps finish in any order. Sorted, their runs widen into a few.

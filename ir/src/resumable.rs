@@ -1,0 +1,37 @@
+use crate::Value;
+
+/// The parameters through which a function is resumed, and the layout of what it keeps meanwhile.
+#[repr(C)]
+pub struct Resumption {
+    /// Zero for the start, or else the pause to go on from, counting from one.
+    pub from: Value,
+    /// What that pause returns.
+    pub answer: Value,
+    /// Aligned to 64 bytes, and shared by `threads` callers, of which this is number `thread`.
+    pub memory: Value,
+    pub thread: Value,
+    pub threads: u64,
+    /// The memory before this is not for it to use.
+    pub first_byte: u64,
+    /// So many leading parameters point to what does not change between calls.
+    pub constant_parameters: u32,
+}
+
+pub struct Resumable {
+    pub memory_bytes: u64,
+    /// How many instructions a copy for each value of `from` would come to.
+    pub reach: usize,
+}
+
+unsafe extern "C" {
+    fn scabbard_make_resumable(function: Value, pauses: *const Value, count: usize, how: Resumption, reach: &mut usize) -> u64;
+}
+
+/// Void functions with no stack variables.
+impl Value {
+    /// Makes it return at each of the calls `pauses`, which are erased.
+    pub fn make_resumable(self, pauses: &[Self], how: Resumption) -> Resumable {
+        let mut reach = 0;
+        Resumable { memory_bytes: llvm!(scabbard_make_resumable(self, pauses.as_ptr(), pauses.len(), how, &mut reach)), reach }
+    }
+}
