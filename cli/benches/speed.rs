@@ -20,7 +20,8 @@ struct Cost {
 
 #[expect(clippy::zombie_processes, reason = "`wait4` reaps it")]
 fn measure(folder: &Folder, words: &[&str]) -> Cost {
-    let mut child = Command::new(words[0]).args(&words[1..]).current_dir(folder.path("")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        Command::new(words[0]).args(&words[1..]).current_dir(folder.path("")).stdout(Stdio::piped()).spawn().unwrap();
     let (mut printed, mut status) = (String::new(), 0);
     child.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
     // SAFETY: `rusage` is plain numbers, and both places outlive the call.
@@ -62,9 +63,21 @@ fn speed(wanted: impl Fn(&str) -> bool) {
     instrument(&folder, &["-O2", &source, "-o", "checked"]);
     measure(&folder, &[&clang(), "-O2", "-xc++", &source, "-o", "native"]);
     measure(&folder, &[&clang(), "-O2", "-xc++", &source, "-o", "sanitized", "-fsanitize=thread"]);
-    heading(&["Workload", "Native", "TSan", "Checked", "× native", "× TSan", "`verif`", "Trace", "Bytes an access", "Memory added"]);
+    heading(&[
+        "Workload",
+        "Native",
+        "TSan",
+        "Checked",
+        "× native",
+        "× TSan",
+        "`verif`",
+        "Trace",
+        "Bytes an access",
+        "Memory added",
+    ]);
     for name in names(&folder, wanted) {
-        let [native, sanitized] = ["./native", "./sanitized"].map(|program| measure(&folder, &[program, &name, REPEATS]));
+        let [native, sanitized] =
+            ["./native", "./sanitized"].map(|program| measure(&folder, &[program, &name, REPEATS]));
         let (run, verif, bytes) = check(&folder, &["./checked", &name, REPEATS]);
         assert_eq!(run.printed, native.printed);
         let accesses: f64 = run.printed.split(' ').nth(1).unwrap().parse().unwrap();
@@ -89,7 +102,8 @@ fn scale(wanted: impl Fn(&str) -> bool) {
     instrument(&folder, &["-O2", &source("bench/scale.cu"), "-o", "checked"]);
     heading(&["Many", "Count", "Run", "× a tenth", "`verif`", "× a tenth", "Run's memory", "`verif`'s memory"]);
     for name in names(&folder, wanted) {
-        let [(small_run, small_verif, _), (run, verif, _)] = ["1", "10"].map(|scale| check(&folder, &["./checked", &name, scale]));
+        let [(small_run, small_verif, _), (run, verif, _)] =
+            ["1", "10"].map(|scale| check(&folder, &["./checked", &name, scale]));
         println!(
             "| {name} | {} | {:.2} s | {:.1} | {:.2} s | {:.1} | {:.0} MB | {:.0} MB |",
             run.printed.trim().trim_start_matches("count "),
@@ -108,8 +122,11 @@ fn compile() {
     let (folder, source, clang) = (Folder::new(), source("bench/workloads.cu"), clang());
     let toolkit = format!("--cuda-path={}", measure(&folder, &[SCABBARD, "locate", "cuda"]).printed.trim());
     heading(&["Compile", "Plain", "Instrumented", "× plain"]);
-    for (title, device, language) in [("C++", "cpu", "-xc++"), ("CUDA, CPU device", "cpu", "-xcuda"), ("CUDA, GPU", "gpu", "-xcuda")] {
-        let command = [&clang, "-O2", "-w", "-c", "-Qunused-arguments", "--offload-arch=sm_80", &toolkit, language, &source];
+    for (title, device, language) in
+        [("C++", "cpu", "-xc++"), ("CUDA, CPU device", "cpu", "-xcuda"), ("CUDA, GPU", "gpu", "-xcuda")]
+    {
+        let command =
+            [&clang, "-O2", "-w", "-c", "-Qunused-arguments", "--offload-arch=sm_80", &toolkit, language, &source];
         let plain = measure(&folder, &command).seconds;
         let ours = measure(&folder, &[&[SCABBARD, "instr", "--device", device][..], &command].concat()).seconds;
         println!("| {title} | {plain:.2} s | {ours:.2} s | {:.2} |", ours / plain);
@@ -119,7 +136,9 @@ fn compile() {
 fn main() {
     let picks: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wants_table = |table: &str| picks.is_empty() || picks.iter().any(|pick| pick.split('/').next() == Some(table));
-    let wants_row = |table: &str, row: &str| picks.is_empty() || picks.iter().any(|pick| [table, &format!("{table}/{row}")].contains(&pick.as_str()));
+    let wants_row = |table: &str, row: &str| {
+        picks.is_empty() || picks.iter().any(|pick| [table, &format!("{table}/{row}")].contains(&pick.as_str()))
+    };
     wants_table("speed").then(|| speed(|row| wants_row("speed", row)));
     wants_table("scale").then(|| scale(|row| wants_row("scale", row)));
     wants_table("compile").then(compile);

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
 use scabbard_api::Vendor;
 use scabbard_verifier::{Options, Report};
 
@@ -110,14 +111,11 @@ fn build_to_run(
 fn verify(traces: &[PathBuf], options: &ReportOptions) -> Result<Report> {
     let options = Options { ignore_pageable_copies: options.ignore_pageable_copies };
     let later = traces.iter().flat_map(|first| scabbard_trace::traces_of_run(first).into_iter().skip(1));
-    let (mut report, mut seen) = (Report::default(), HashSet::new());
-    for trace in traces.iter().cloned().chain(later) {
-        if seen.insert(trace.canonicalize().unwrap_or_else(|_| trace.clone())) {
-            report.merge(
-                scabbard_verifier::verify_file(&trace, options)
-                    .with_context(|| format!("cannot read {}", trace.display()))?,
-            );
-        }
-    }
-    Ok(report)
+    let mut seen = HashSet::new();
+    let is_new = |trace: &PathBuf| seen.insert(trace.canonicalize().unwrap_or_else(|_| trace.clone()));
+    let traces: Vec<_> = traces.iter().cloned().chain(later).filter(is_new).collect();
+    let reports = traces.par_iter().map(|trace| {
+        scabbard_verifier::verify_file(trace, options).with_context(|| format!("cannot read {}", trace.display()))
+    });
+    reports.try_reduce(Report::default, |mut all, next| (all.merge(next), Ok(all)).1)
 }

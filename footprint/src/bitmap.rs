@@ -4,7 +4,7 @@ use crate::ADDRESS_LIMIT;
 
 /// One bit for each element of `1 << shift` bytes. Elements and words are aligned to absolute positions, so two bitmaps
 /// of one shift compare word by word.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Bitmap {
     shift: u32,
     first_word: u64,
@@ -48,8 +48,11 @@ impl Bitmap {
     /// `None` if either end word is zero, `shift` is too large, or the map reaches past [`ADDRESS_LIMIT`].
     pub fn new(shift: u32, first_word: u64, words: Vec<u64>) -> Option<Self> {
         let is_valid = *words.first()? != 0 && *words.last()? != 0 && shift <= Self::MAX_SHIFT;
-        (is_valid && first_word.checked_add(words.len() as u64)? <= (ADDRESS_LIMIT / 64) >> shift)
-            .then_some(Self { shift, first_word, words })
+        (is_valid && first_word.checked_add(words.len() as u64)? <= (ADDRESS_LIMIT / 64) >> shift).then_some(Self {
+            shift,
+            first_word,
+            words,
+        })
     }
 
     pub(crate) fn starting_with(bits: Range<u64>) -> Self {

@@ -3,7 +3,7 @@ use std::ops::Range;
 use crate::{Bitmap, Run};
 
 /// A part of a [`crate::ByteSet`]. Never empty.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Piece {
     Run(Run),
     Bitmap(Bitmap),
@@ -21,7 +21,9 @@ impl Piece {
     pub(crate) fn len(&self) -> u64 {
         match self {
             Self::Run(run) => run.width() * run.count(),
-            Self::Bitmap(bitmap) => bitmap.words().iter().map(|word| u64::from(word.count_ones()) << bitmap.shift()).sum(),
+            Self::Bitmap(bitmap) => {
+                bitmap.words().iter().map(|word| u64::from(word.count_ones()) << bitmap.shift()).sum()
+            }
         }
     }
 
@@ -48,7 +50,9 @@ impl Piece {
     pub(crate) fn first_common(&self, other: &Self) -> Option<u64> {
         let mut at = self.span().start.max(other.span().start);
         let limit = match (self, other) {
-            (Self::Bitmap(mine), Self::Bitmap(theirs)) if mine.shift() == theirs.shift() => return mine.first_common(theirs),
+            (Self::Bitmap(mine), Self::Bitmap(theirs)) if mine.shift() == theirs.shift() => {
+                return mine.first_common(theirs);
+            }
             // Two runs repeat together, so one common period settles it.
             (Self::Run(mine), Self::Run(theirs)) => at.saturating_add(common_period(mine.stride(), theirs.stride())),
             _ => u64::MAX,

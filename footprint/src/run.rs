@@ -3,7 +3,7 @@ use std::ops::Range;
 use crate::ADDRESS_LIMIT;
 
 /// `count` elements of `width` bytes, `stride` apart. A run with no gaps is always a single element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Run {
     start: u64,
     width: u64,

@@ -66,7 +66,8 @@ impl Scatter {
 
     pub(crate) fn add_elements(&mut self, start: u64, shift: u32, words: &[u64]) {
         if self.refine(shift) != shift {
-            return ones(words).for_each(|it| self.add(Run::solid(start + (it.start << shift)..start + (it.end << shift))));
+            return ones(words)
+                .for_each(|it| self.add(Run::solid(start + (it.start << shift)..start + (it.end << shift))));
         }
         let (first, offset) = ((start >> shift) / 64, (start >> shift) as u32 % 64);
         self.add_words(first, words, |word| word << offset);
@@ -76,7 +77,9 @@ impl Scatter {
     }
 
     fn add_words(&mut self, mut first: u64, mut words: &[u64], part: impl Fn(u64) -> u64) {
-        while let Some(page) = words.split_off(..words.len().min((PAGE_WORDS - first % PAGE_WORDS) as usize)).filter(|it| !it.is_empty()) {
+        while let Some(page) =
+            words.split_off(..words.len().min((PAGE_WORDS - first % PAGE_WORDS) as usize)).filter(|it| !it.is_empty())
+        {
             if page.iter().fold(0, |any, word| any | part(*word)) != 0 {
                 self.words_from(first).iter_mut().zip(page).for_each(|(known, word)| *known |= part(*word));
             }

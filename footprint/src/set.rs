@@ -4,7 +4,7 @@ use crate::encoder::Encoder;
 use crate::{Builder, Piece};
 
 /// An exact set of byte positions. `==` compares the pieces; compare [`ByteSet::ranges`] for the bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ByteSet {
     /// Ascending, with disjoint spans.
     pub(crate) pieces: Vec<Piece>,

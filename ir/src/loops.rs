@@ -48,7 +48,8 @@ impl Strips {
 impl CountedLoop {
     pub fn strips(&self, rounds: Value) -> Option<Strips> {
         let leads_back = |it: &&Value| it.next().is_none() && it.block().successors().contains(&self.header());
-        let latch_branch = self.instructions.iter().find(leads_back).filter(|it| it.opcode() == Some(crate::Opcode::LLVMBr))?;
+        let latch_branch =
+            self.instructions.iter().find(leads_back).filter(|it| it.opcode() == Some(crate::Opcode::LLVMBr))?;
         Some(Strips([self.entry, *latch_branch, rounds]))
     }
 
@@ -105,8 +106,10 @@ impl Value {
     /// `visit` may change the control flow only through the loop's own methods.
     pub fn for_each_counted_loop(self, mut visit: &mut dyn FnMut(&CountedLoop)) {
         extern "C" fn call(context: *mut c_void, raw: *mut c_void, blocks: *const Block, count: usize, entry: Value) {
-            let (visit, blocks) =
-                llvm!((&mut *context.cast::<&mut dyn FnMut(&CountedLoop)>(), std::slice::from_raw_parts(blocks, count)));
+            let (visit, blocks) = llvm!((
+                &mut *context.cast::<&mut dyn FnMut(&CountedLoop)>(),
+                std::slice::from_raw_parts(blocks, count)
+            ));
             visit(&CountedLoop {
                 raw,
                 instructions: blocks.iter().flat_map(|block| block.instructions()).collect(),

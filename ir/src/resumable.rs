@@ -24,7 +24,13 @@ pub struct Resumable {
 }
 
 unsafe extern "C" {
-    fn scabbard_make_resumable(function: Value, pauses: *const Value, count: usize, how: Resumption, reach: &mut usize) -> u64;
+    fn scabbard_make_resumable(
+        function: Value,
+        pauses: *const Value,
+        count: usize,
+        how: Resumption,
+        reach: &mut usize,
+    ) -> u64;
 }
 
 /// Void functions with no stack variables.
@@ -32,6 +38,9 @@ impl Value {
     /// Makes it return at each of the calls `pauses`, which are erased.
     pub fn make_resumable(self, pauses: &[Self], how: Resumption) -> Resumable {
         let mut reach = 0;
-        Resumable { memory_bytes: llvm!(scabbard_make_resumable(self, pauses.as_ptr(), pauses.len(), how, &mut reach)), reach }
+        Resumable {
+            memory_bytes: llvm!(scabbard_make_resumable(self, pauses.as_ptr(), pauses.len(), how, &mut reach)),
+            reach,
+        }
     }
 }

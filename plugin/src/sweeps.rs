@@ -50,7 +50,8 @@ fn is_quiet(instruction: Value) -> bool {
 /// The loop's marks and its number of rounds, if it may be worth the trouble.
 fn candidate(counted: &CountedLoop, is_wanted: impl Fn(Value) -> bool) -> Option<(Vec<Value>, Value)> {
     let all: Vec<_> = counted.instructions.iter().copied().filter(|it| marks::is_mark(*it)).collect();
-    let is_suitable = counted.instructions.len() <= MOST_INSTRUCTIONS && counted.instructions.iter().all(|it| is_quiet(*it));
+    let is_suitable =
+        counted.instructions.len() <= MOST_INSTRUCTIONS && counted.instructions.iter().all(|it| is_quiet(*it));
     let rounds = (is_suitable && all.iter().any(|it| is_wanted(*it))).then(|| counted.rounds())??;
     rounds.as_integer().is_none_or(|rounds| rounds >= FEWEST_ROUNDS).then_some((all, rounds))
 }

@@ -28,7 +28,9 @@ fn is_taken(slot: &ThreadSlot, site: &Site, caller: *const Frame, address: u64) 
 
 #[inline(never)]
 fn is_in_backlog(site: &Site, caller: *const Frame, address: u64) -> bool {
-    Backlog::current().is_some_and(|it| it.touch_again(&Identity::new(position_of(site, caller), site.mark, address, site.size.into())))
+    Backlog::current().is_some_and(|it| {
+        it.touch_again(&Identity::new(position_of(site, caller), site.mark, address, site.size.into()))
+    })
 }
 
 fn position_of(site: &Site, caller: *const Frame) -> Position {

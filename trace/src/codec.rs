@@ -2,8 +2,8 @@
 
 use crate::wire::{Sink, Source, Wire};
 use crate::{
-    Access, AccessKind, Actor, Allocation, Event, Frame, MemoryKind, Part, Queue, QueueRole, ReadError,
-    Scope, Stretch, Work, WorkKind,
+    Access, AccessKind, Actor, Allocation, Event, Frame, MemoryKind, Part, Queue, QueueRole, ReadError, Scope, Stretch,
+    Work, WorkKind,
 };
 
 macro_rules! records {

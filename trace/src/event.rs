@@ -54,7 +54,9 @@ impl Event {
     pub fn weight(&self) -> usize {
         let Self::Stretch(stretch) = self else { return size_of::<Self>() };
         let sets = stretch.footprints.iter().flat_map(|it| [&it.bytes, &it.unwritten]);
-        size_of::<Self>() + size_of_val(&stretch.footprints[..]) + sets.map(|it| size_of_val(it.pieces()) + 8 * it.bitmap_words()).sum::<usize>()
+        size_of::<Self>()
+            + size_of_val(&stretch.footprints[..])
+            + sets.map(|it| size_of_val(it.pieces()) + 8 * it.bitmap_words()).sum::<usize>()
     }
 }
 

@@ -53,7 +53,9 @@ fn put_set(set: &ByteSet, sink: &mut Sink) {
             Piece::Run(run) => {
                 let (shape, numbers) = if run.count() == 1 { (SOLID, 2) } else { (STRIDED, 4) };
                 shape.put(sink);
-                [run.start() - end, run.width(), run.stride(), run.count()][..numbers].iter().for_each(|number| number.put(sink));
+                [run.start() - end, run.width(), run.stride(), run.count()][..numbers]
+                    .iter()
+                    .for_each(|number| number.put(sink));
             }
             Piece::Bitmap(bitmap) => put_bitmap(bitmap, end, sink),
         }
@@ -118,7 +120,14 @@ fn get_set(source: &mut Source, owner: Option<(SiteId, Access)>) -> Result<ByteS
 fn get_words(source: &mut Source, shape: u8) -> Result<Vec<u64>, ReadError> {
     let count: u64 = source.get()?;
     if shape != GAPS {
-        return Ok(source.chunks.bytes(count.saturating_mul(8))?.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)).collect());
+        return Ok(source
+            .chunks
+            .bytes(count.saturating_mul(8))?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|it| u64::from_le_bytes(*it))
+            .collect());
     }
     let gaps = source.chunks.bytes(count)?;
     let steps = || gaps.iter().map(|gap| (u64::from(*gap), u64::from(u64::from(*gap) < LONGEST_GAP)));

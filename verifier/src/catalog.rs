@@ -1,7 +1,7 @@
 //! The things that a trace defines and later refers to.
 
 use std::hash::Hash;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use scabbard_trace::{Actor, Allocation, AllocationId, Frame, NameId, Part, Queue, QueueId, SiteId, Work, WorkId};
@@ -10,10 +10,10 @@ use crate::{Inconsistent, Memory, Place, Stream, Who};
 
 #[derive(Default)]
 pub(crate) struct Catalog {
-    names: FxHashMap<NameId, Rc<str>>,
-    places: FxHashMap<SiteId, Rc<Place>>,
-    memory: FxHashMap<AllocationId, Rc<Memory>>,
-    streams: FxHashMap<QueueId, Rc<Stream>>,
+    names: FxHashMap<NameId, Arc<str>>,
+    places: FxHashMap<SiteId, Arc<Place>>,
+    memory: FxHashMap<AllocationId, Arc<Memory>>,
+    streams: FxHashMap<QueueId, Arc<Stream>>,
     work: FxHashMap<WorkId, Who>,
 }
 
@@ -27,7 +27,7 @@ impl Catalog {
     }
 
     pub(crate) fn add_site(&mut self, id: SiteId, frames: Vec<Frame>) {
-        self.places.insert(id, Rc::new(Place::new(frames)));
+        self.places.insert(id, Arc::new(Place::new(frames)));
     }
 
     pub(crate) fn add_allocation(&mut self, allocation: &Allocation) -> Result<(), Inconsistent> {
@@ -39,7 +39,7 @@ impl Catalog {
             name: allocation.name.map(|id| defined(&self.names, id)).transpose()?,
             allocated_at: allocation.site.map(|id| self.place(id)).transpose()?,
         };
-        self.memory.insert(allocation.id, Rc::new(memory));
+        self.memory.insert(allocation.id, Arc::new(memory));
         Ok(())
     }
 
@@ -52,7 +52,7 @@ impl Catalog {
             name: part.name.map(|id| defined(&self.names, id)).transpose()?,
             allocated_at: Some(self.place(part.site)?),
         };
-        self.memory.insert(part.id, Rc::new(memory));
+        self.memory.insert(part.id, Arc::new(memory));
         Ok(())
     }
 
@@ -64,7 +64,7 @@ impl Catalog {
             api: defined(&self.names, queue.api)?,
             created_at: queue.site.map(|id| self.place(id)).transpose()?,
         };
-        self.streams.insert(queue.id, Rc::new(stream));
+        self.streams.insert(queue.id, Arc::new(stream));
         Ok(())
     }
 
@@ -97,11 +97,11 @@ impl Catalog {
         self.work.len()
     }
 
-    pub(crate) fn place(&self, id: SiteId) -> Result<Rc<Place>, Inconsistent> {
+    pub(crate) fn place(&self, id: SiteId) -> Result<Arc<Place>, Inconsistent> {
         defined(&self.places, id)
     }
 
-    pub(crate) fn memory(&self, id: AllocationId) -> Result<Option<Rc<Memory>>, Inconsistent> {
+    pub(crate) fn memory(&self, id: AllocationId) -> Result<Option<Arc<Memory>>, Inconsistent> {
         (id != AllocationId::HOST).then(|| defined(&self.memory, id)).transpose()
     }
 

@@ -20,6 +20,15 @@ impl Epoch {
         Self { part: self.part.saturating_add(1), ..self }
     }
 
+    pub(crate) fn later_by(self, steps: u64) -> Self {
+        Self { step: self.step + steps, ..self }
+    }
+
+    /// The most steps that `earlier` can take without passing this.
+    pub(crate) fn steps_since(self, earlier: Self) -> Option<u64> {
+        self.step.checked_sub(earlier.step + u64::from(earlier.part > self.part))
+    }
+
     /// After every part of this step.
     pub(crate) fn completed(self) -> Self {
         Self { part: u64::MAX, ..self }

@@ -1,6 +1,6 @@
 //! What a finding says.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use scabbard_trace::{Access, AllocationId, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkKind};
 
@@ -13,7 +13,7 @@ pub struct Finding {
     /// The rest describes the first instance of this `kind`. A race's two accesses are in the order of their issue.
     pub participants: Vec<Participant>,
     /// `None` for ordinary host memory.
-    pub memory: Option<Rc<Memory>>,
+    pub memory: Option<Arc<Memory>>,
     /// The first byte concerned: an offset into `memory`, or an address in ordinary host memory.
     pub offset: u64,
 }
@@ -29,7 +29,7 @@ pub enum FindingKind {
 
 #[derive(Clone, Debug)]
 pub struct Participant {
-    pub place: Rc<Place>,
+    pub place: Arc<Place>,
     pub access: Access,
     pub who: Who,
 }
@@ -37,7 +37,7 @@ pub struct Participant {
 #[derive(Clone, Debug)]
 pub enum Who {
     Thread(ThreadId),
-    Work { kind: WorkKind, name: Rc<str>, stream: Rc<Stream>, thread: ThreadId, issued_at: Rc<Place>, issued: Stamp },
+    Work { kind: WorkKind, name: Arc<str>, stream: Arc<Stream>, thread: ThreadId, issued_at: Arc<Place>, issued: Stamp },
 }
 
 impl Who {
@@ -54,8 +54,8 @@ pub struct Stream {
     pub id: QueueId,
     pub device: u32,
     pub role: QueueRole,
-    pub api: Rc<str>,
-    pub created_at: Option<Rc<Place>>,
+    pub api: Arc<str>,
+    pub created_at: Option<Arc<Place>>,
 }
 
 #[derive(Debug)]
@@ -65,8 +65,8 @@ pub struct Memory {
     pub(crate) start: u64,
     pub kind: MemoryKind,
     pub size: u64,
-    pub name: Option<Rc<str>>,
-    pub allocated_at: Option<Rc<Place>>,
+    pub name: Option<Arc<str>>,
+    pub allocated_at: Option<Arc<Place>>,
 }
 
 #[derive(Debug)]
@@ -85,11 +85,11 @@ impl Place {
     }
 
     /// A kernel that is all library code is reported where the user's code launched it.
-    pub(crate) fn reached_by(self: Rc<Self>, who: &Who) -> Rc<Self> {
+    pub(crate) fn reached_by(self: Arc<Self>, who: &Who) -> Arc<Self> {
         match who {
             Who::Work { issued_at, .. } if !self.is_the_users() && issued_at.is_the_users() => {
                 let inner = self.frames.iter().filter(|frame| frame.library);
-                Rc::new(Self::new(inner.chain(&issued_at.frames).cloned().collect()))
+                Arc::new(Self::new(inner.chain(&issued_at.frames).cloned().collect()))
             }
             _ => self,
         }

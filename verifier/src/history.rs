@@ -7,6 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_trace::AllocationId;
 
 use crate::clock::{Clock, Slot};
+use crate::order::Unrecorded;
+use crate::repeats;
 use crate::touch::Touch;
 
 #[derive(Default)]
@@ -51,7 +53,9 @@ impl History {
         let (slot, epoch, writes) = (touch.origin.moment.slot, touch.origin.moment.epoch(), touch.access.writes());
         let lanes = self.lanes.entry(touch.allocation).or_default();
         let index = lanes.iter().position(|lane| lane.slot == slot && lane.writes == writes).unwrap_or_else(|| {
-            lanes.push(Lane { slot, writes, touches: VecDeque::new(), covered: Spans::default() });
+            // Most allocations never have another lane, nor most lanes another touch.
+            lanes.reserve_exact(1);
+            lanes.push(Lane { slot, writes, touches: VecDeque::with_capacity(1), covered: Spans::default() });
             lanes.len() - 1
         });
         let lane = &mut lanes[index];
@@ -79,6 +83,14 @@ impl History {
         self.len -= forgotten.len();
         forgotten.sort_by_key(|touch| touch.origin.serial);
         forgotten
+    }
+
+    pub(crate) fn fold_repeats(&mut self, unrecorded: &Unrecorded) {
+        let folded = repeats::fold(self.lanes.values().flatten().flat_map(|lane| &lane.touches), unrecorded);
+        let lanes = self.lanes.values_mut().flatten();
+        self.len = lanes
+            .map(|lane| (lane.touches.retain(|it| !folded.contains(&it.origin.serial)), lane.touches.len()).1)
+            .sum();
     }
 
     pub(crate) fn slots(&self) -> FxHashSet<Slot> {

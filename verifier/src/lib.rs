@@ -9,6 +9,7 @@ mod finding;
 mod findings;
 mod history;
 mod order;
+mod repeats;
 mod replay;
 mod report;
 mod touch;

@@ -19,7 +19,24 @@ pub(crate) struct Order {
     spare_slots: Vec<(Slot, Epoch)>,
 }
 
+/// The earliest epoch of each queue's work that may still have stretches to come.
+pub(crate) struct Unrecorded(FxHashMap<Slot, Epoch>);
+
+impl Unrecorded {
+    pub(crate) fn may_precede(&self, moment: &Moment) -> bool {
+        self.0.iter().any(|(slot, epoch)| *slot != moment.slot && *epoch <= moment.clock.get(*slot))
+    }
+}
+
 impl Order {
+    pub(crate) fn unrecorded(&self) -> Unrecorded {
+        let mut earliest = FxHashMap::<_, Epoch>::default();
+        for (_, work) in self.actors.iter().filter(|(actor, _)| matches!(actor, Actor::Work(_))) {
+            earliest.entry(work.slot).and_modify(|epoch| *epoch = work.epoch().min(*epoch)).or_insert(work.epoch());
+        }
+        Unrecorded(earliest)
+    }
+
     pub(crate) fn moment(&self, actor: Actor) -> Result<&Moment, Inconsistent> {
         self.actors.get(&actor).ok_or(NOT_LIVE)
     }

@@ -14,6 +14,9 @@ use crate::order::Order;
 use crate::touch::{Origin, Touch};
 use crate::{Inconsistent, Report, Unchecked};
 
+/// In touches. Below this, folding saves nothing worth its time.
+const LONG_HISTORY: usize = 256;
+
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     /// Leaves out races on the pageable side of asynchronous copies, which most machines make synchronous.
@@ -125,7 +128,10 @@ impl Replay {
                         excuse_copies(&mut self.excused, &reader.origin);
                     }
                     let first_of_its_pair = counted.insert((old.origin.serial, Lines::pair(new.line, old.line)));
-                    let (lines, instance) = new.race(old, offset, first_of_its_pair.into());
+                    let count = || {
+                        1 + old.origin.repeats.borrow().count_after(new.origin.moment.clock.get(old.origin.moment.slot))
+                    };
+                    let (lines, instance) = new.race(old, offset, if first_of_its_pair { count() } else { 0 });
                     self.findings.add(lines, instance);
                 }
             });
@@ -151,6 +157,7 @@ impl Replay {
             read_in_a_race: false.into(),
             carried: copies.map(|copy| (copy.allocation, std::mem::take(&mut copy.unwritten))).collect(),
             counted: Default::default(),
+            repeats: Default::default(),
         });
         let touches = stretch.footprints.into_iter().zip(memory).map(|(footprint, memory)| {
             let place = self.catalog.place(footprint.site)?.reached_by(&origin.who);
@@ -174,6 +181,9 @@ impl Replay {
         let load = |replay: &Self| replay.history.len() + replay.order.retired_slots();
         if load(self) > 2 * self.load_after_last_sweep + self.catalog.unfinished_work() + 8 {
             self.forget(self.order.frontier().as_ref());
+            if self.history.len() > LONG_HISTORY {
+                self.history.fold_repeats(&self.order.unrecorded());
+            }
             self.order.recycle_slots(self.history.slots());
             self.load_after_last_sweep = load(self);
         }

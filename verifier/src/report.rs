@@ -1,4 +1,4 @@
-use std::rc::Rc;
+use std::sync::Arc;
 
 use crate::findings::Findings;
 use crate::{Finding, Place};
@@ -26,7 +26,7 @@ pub struct Checked {
 #[derive(Debug)]
 pub struct Unchecked {
     pub what: String,
-    pub place: Option<Rc<Place>>,
+    pub place: Option<Arc<Place>>,
     /// The run cannot be called clean.
     pub fatal: bool,
 }

@@ -2,12 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use scabbard_footprint::ByteSet;
 use scabbard_trace::{Access, AccessKind, AllocationId, Scope, Stamp, WorkKind};
 
 use crate::clock::Moment;
 use crate::findings::{LineId, Lines};
+use crate::repeats::Repeats;
 use crate::{Finding, FindingKind, Memory, Participant, Place, Who};
 
 /// What the footprints of one stretch share.
@@ -22,15 +24,16 @@ pub(crate) struct Origin {
     pub(crate) carried: Vec<(AllocationId, ByteSet)>,
     /// The lines whose unmatched reads are counted already.
     pub(crate) counted: RefCell<Vec<LineId>>,
+    pub(crate) repeats: RefCell<Repeats>,
 }
 
 pub(crate) struct Touch {
     pub(crate) origin: Rc<Origin>,
-    pub(crate) place: Rc<Place>,
+    pub(crate) place: Arc<Place>,
     pub(crate) line: LineId,
     pub(crate) access: Access,
     pub(crate) allocation: AllocationId,
-    pub(crate) memory: Option<Rc<Memory>>,
+    pub(crate) memory: Option<Arc<Memory>>,
     pub(crate) first_touch: Stamp,
     pub(crate) bytes: ByteSet,
     /// Bytes read before any write, less those that an unordered write has been found for.
@@ -69,7 +72,7 @@ impl Touch {
         covers_both && !polls_a_counter(self.access, other.access) && !polls_a_counter(other.access, self.access)
     }
 
-    fn device(&self) -> Option<u32> {
+    pub(crate) fn device(&self) -> Option<u32> {
         match &self.origin.who {
             Who::Work { kind: WorkKind::Kernel, stream, .. } => Some(stream.device),
             _ => None,
@@ -110,7 +113,7 @@ fn finding(
     kind: FindingKind,
     count: u64,
     participants: Vec<Participant>,
-    memory: Option<&Rc<Memory>>,
+    memory: Option<&Arc<Memory>>,
     offset: u64,
 ) -> Finding {
     let offset = offset.saturating_sub(memory.map_or(0, |memory| memory.start));

@@ -43,7 +43,21 @@ macro_rules! runtime {
         }
     };
 }
-runtime!(device, pause, pause_alone, poll, run_threads, run_grid, run_thread, run_row, resume_point, stop, shared_memory, dynamic_shared_memory, unsupported);
+runtime!(
+    device,
+    pause,
+    pause_alone,
+    poll,
+    run_threads,
+    run_grid,
+    run_thread,
+    run_row,
+    resume_point,
+    stop,
+    shared_memory,
+    dynamic_shared_memory,
+    unsupported
+);
 
 impl Runtime {
     /// Lets the optimiser drop those that are not called, but for those that steps will need if `is_stepping`.

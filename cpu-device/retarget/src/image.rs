@@ -5,8 +5,8 @@ use scabbard_ir::{Linkage, Module, Value};
 
 use crate::builtins::Runtime;
 use crate::shared::Layout;
-use crate::variables::{Copies, GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION};
 use crate::steps::{self, Stepper};
+use crate::variables::{Copies, GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION};
 use crate::{entries, pauses};
 
 const IMAGE: &str = "scabbard.image";
@@ -55,7 +55,13 @@ impl Exports {
     }
 
     /// Returns the kernels that are still to be cut into steps.
-    pub(crate) fn emit_image(&self, device: Module, runtime: &Runtime, shared: &Layout, copies: &Copies) -> Vec<Stepper> {
+    pub(crate) fn emit_image(
+        &self,
+        device: Module,
+        runtime: &Runtime,
+        shared: &Layout,
+        copies: &Copies,
+    ) -> Vec<Stepper> {
         let (kernels, steppers): (Vec<_>, Vec<_>) =
             self.kernels.iter().map(|(name, kernel)| kernel_record(name, *kernel, runtime, shared)).unzip();
         let variables = self.variables.iter().map(|(name, variable)| {
@@ -129,7 +135,8 @@ fn kernel_record(name: &str, kernel: Value, runtime: &Runtime, shared: &Layout) 
         most_threads(kernel),
         (!may_wait).into(),
     ];
-    let pointers = [device.add_text(name), entry, table(device, &layout), stepper.as_ref().map_or(device.null(), |it| it.frames)];
+    let pointers =
+        [device.add_text(name), entry, table(device, &layout), stepper.as_ref().map_or(device.null(), |it| it.frames)];
     (device.record(&[pointers, numbers.map(|it| device.u32(it))].concat()), stepper)
 }
 

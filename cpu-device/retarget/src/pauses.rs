@@ -15,7 +15,9 @@ pub(crate) fn place(device: Module, runtime: &Runtime, is_amd: bool, is_kernel: 
     let (mut points, mut functions) = (0, device.definitions());
     // Lanes inside a call are behind those that skipped it.
     functions.sort_by_key(|function| is_kernel(*function));
-    for function in functions.into_iter().filter(|function| ![runtime.run_threads, runtime.run_grid, runtime.run_row].contains(function))
+    for function in functions
+        .into_iter()
+        .filter(|function| ![runtime.run_threads, runtime.run_grid, runtime.run_row].contains(function))
     {
         function.order_blocks();
         function

@@ -29,7 +29,9 @@ fn is_a_variable(instruction: &Value) -> bool {
 /// All its pauses must be its own, and its variables of a fixed size.
 pub(crate) fn is_possible(kernel: Value) -> bool {
     let is_fixed = |variable: Value| {
-        variable.operand(0).as_integer().is_some() && variable.block() == kernel.blocks()[0] && variable.alignment() <= LOCALS_ALIGNMENT
+        variable.operand(0).as_integer().is_some()
+            && variable.block() == kernel.blocks()[0]
+            && variable.alignment() <= LOCALS_ALIGNMENT
     };
     kernel.instructions().into_iter().all(|it| !entries::leaves_kernel(it) && (!is_a_variable(&it) || is_fixed(it)))
 }
@@ -40,7 +42,8 @@ impl Stepper {
         let device = entry.module();
         let (pointer, word, long) = (device.pointer(), device.int(32), device.int(64));
         // As `Step` in `steps.h`.
-        let signature = device.void().function(&[pointer, pointer, long, word, word, word, pointer, pointer, word, long]);
+        let signature =
+            device.void().function(&[pointer, pointer, long, word, word, word, pointer, pointer, word, long]);
         let step = device.declare(&format!("{}.step", entry.name()), signature);
         let builder = Builder::at_end(step.append_block());
         builder.call(runtime.run_thread, &[&step.parameters()[..6], &[thread]].concat());
@@ -52,21 +55,29 @@ impl Stepper {
 
     pub(crate) fn cut(self, runtime: &Runtime) {
         let (Self { step, entry, .. }, device) = (&self, self.step.module());
-        let [_, _, thread, .., memory, locals, from, answer] = step.parameters()[..] else { unreachable!("`new` made it") };
+        let [_, _, thread, .., memory, locals, from, answer] = step.parameters()[..] else {
+            unreachable!("`new` made it")
+        };
         let stop = |before: Value, [why, point, mask, value]: [Value; 4], number: usize| {
-            Builder::before(before).call(runtime.stop, &[memory, thread, why, point, mask, value, device.u32(number as u32)])
+            Builder::before(before)
+                .call(runtime.stop, &[memory, thread, why, point, mask, value, device.u32(number as u32)])
         };
         for end in step.instructions().into_iter().filter(|it| it.opcode() == Some(LLVMRet)) {
             stop(end, [device.u32(Pause::Exit as u32), device.u32(0), device.u64(0), device.int(64).undefined()], 0);
         }
-        let pauses: Vec<_> = step.instructions().into_iter().filter(|it| it.callee().is_some_and(|it| it.name() == PAUSE)).collect();
+        let pauses: Vec<_> =
+            step.instructions().into_iter().filter(|it| it.callee().is_some_and(|it| it.name() == PAUSE)).collect();
         for (index, pause) in pauses.iter().enumerate() {
             stop(*pause, [0, 1, 3, 4].map(|operand| pause.operand(operand)), index + 1);
         }
         let (local_bytes, size) = (move_variables(device, *step, locals), step.instructions().len());
         let (threads, first_byte) = (THREAD_SLOTS as u64, size_of::<Threads>() as u64);
-        let cut = step.make_resumable(&pauses, Resumption { from, answer, memory, thread, threads, first_byte, constant_parameters: 2 });
-        self.frames.set_initializer(device.int(64).constant_array(&[cut.memory_bytes, local_bytes].map(|it| device.u64(it))));
+        let cut = step.make_resumable(
+            &pauses,
+            Resumption { from, answer, memory, thread, threads, first_byte, constant_parameters: 2 },
+        );
+        self.frames
+            .set_initializer(device.int(64).constant_array(&[cut.memory_bytes, local_bytes].map(|it| device.u64(it))));
 
         let builder = Builder::at_end(entry.append_block());
         let from = builder.call(runtime.resume_point, &entry.parameters()[..1]);
@@ -78,7 +89,8 @@ impl Stepper {
             block
         };
         if cut.reach <= MOST_GROWTH * size {
-            let later: Vec<_> = (1..=pauses.len() as u32).map(|it| (device.u32(it), add_loop(device.u32(it)))).collect();
+            let later: Vec<_> =
+                (1..=pauses.len() as u32).map(|it| (device.u32(it), add_loop(device.u32(it)))).collect();
             builder.switch(from, &later, add_loop(device.u32(0)));
         } else {
             builder.switch(from, &[], add_loop(from));

@@ -125,6 +125,7 @@ pub(crate) fn enqueue_marker(stream: &Arc<Stream>, after: Option<Point>, task: T
 }
 
 fn push(stream: &Arc<Stream>, mut operation: Operation) -> Point {
+    stream.wait_for_room();
     let mut streams = lock(&STREAMS);
     operation.after.extend(streams.implicit_waits(stream));
     if !streams.active.iter().any(|active| Arc::ptr_eq(active, stream)) {

@@ -10,6 +10,9 @@ use crate::observer::{self, Observation};
 
 pub(crate) const THREAD_NAME: &str = "scabbard-stream";
 const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
+/// As on a GPU, a thread that is this far ahead waits. Unlike there, it goes on if the stream is stuck.
+const QUEUE_DEPTH: u64 = 2048;
+const PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) enum Task {
     Kernel(Launch),
@@ -43,6 +46,10 @@ struct Progress {
     enqueued: u64,
     completed: u64,
     has_thread: bool,
+    /// Waking is a system call, so these say whether anyone needs it.
+    is_idle: bool,
+    awaited: Option<u64>,
+    stuck_at: Option<u64>,
 }
 
 /// The moment at which a stream has completed so many operations.
@@ -58,7 +65,16 @@ impl Point {
     }
 
     pub(crate) fn wait(&self) {
-        drop(self.stream.work_completed.wait_while(lock(&self.stream.progress), |it| it.completed < self.count));
+        drop(self.stream.work_completed.wait_while(lock(&self.stream.progress), |it| it.must_wait_for(self.count)));
+    }
+}
+
+impl Progress {
+    fn must_wait_for(&mut self, count: u64) -> bool {
+        if self.completed < count {
+            self.awaited = Some(self.awaited.map_or(count, |other| other.min(count)));
+        }
+        self.completed < count
     }
 }
 
@@ -72,6 +88,19 @@ impl Stream {
         Point { stream: self.clone(), count: lock(&self.progress).enqueued }
     }
 
+    pub(crate) fn wait_for_room(&self) {
+        let mut progress = lock(&self.progress);
+        while progress.enqueued - progress.completed > QUEUE_DEPTH && progress.stuck_at != Some(progress.completed) {
+            let (before, half_done) = (progress.completed, progress.enqueued - QUEUE_DEPTH / 2);
+            progress = self
+                .work_completed
+                .wait_timeout_while(progress, PATIENCE, |it| it.must_wait_for(half_done))
+                .expect("a panic aborts")
+                .0;
+            progress.stuck_at = Some(before);
+        }
+    }
+
     pub(crate) fn push(self: &Arc<Self>, operation: Operation) -> Point {
         let mut progress = lock(&self.progress);
         progress.queue.push_back(operation);
@@ -82,14 +111,15 @@ impl Stream {
             spawned.expect("the CPU device cannot start a thread for a stream");
         }
         let end = Point { stream: self.clone(), count: progress.enqueued };
+        let must_wake = std::mem::take(&mut progress.is_idle);
         drop(progress);
-        self.work_arrived.notify_one();
+        must_wake.then(|| self.work_arrived.notify_one());
         end
     }
 
     fn next_operation(&self) -> Option<Operation> {
-        let waited =
-            self.work_arrived.wait_timeout_while(lock(&self.progress), IDLE_THREAD_LIFETIME, |it| it.queue.is_empty());
+        let is_idle = |it: &mut Progress| (it.is_idle = it.queue.is_empty(), it.is_idle).1;
+        let waited = self.work_arrived.wait_timeout_while(lock(&self.progress), IDLE_THREAD_LIFETIME, is_idle);
         let mut progress = waited.expect("a panic aborts").0;
         progress.has_thread = !progress.queue.is_empty();
         progress.queue.pop_front()
@@ -112,8 +142,12 @@ impl Stream {
                 }
             };
             observer::conclude(observation, result);
-            lock(&self.progress).completed += 1;
-            self.work_completed.notify_all();
+            let mut progress = lock(&self.progress);
+            progress.completed += 1;
+            let completed = progress.completed;
+            let must_wake = progress.awaited.take_if(|count| *count <= completed).is_some();
+            drop(progress);
+            must_wake.then(|| self.work_completed.notify_all());
         }
     }
 }

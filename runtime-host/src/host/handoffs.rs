@@ -87,7 +87,9 @@ pub(crate) fn hand_off(handoff: Handoff, key: Key) {
     // A fence also decides whether a later volatile store is a flag.
     let matters = process::has_company() || (handoff == Handoff::ReleaseFence && !process::is_quiet());
     let is_a_repeat = |backlog: &Backlog| match handoff {
-        Handoff::Release => !IN_GPU_CALL.get() && process::is_recording() && guarded(|| backlog.release_again(key)) != Some(false),
+        Handoff::Release => {
+            !IN_GPU_CALL.get() && process::is_recording() && guarded(|| backlog.release_again(key)) != Some(false)
+        }
         Handoff::Acquire | Handoff::RelaxedRead | Handoff::VolatileRead => backlog.is_up_to_date_with(key),
         _ => false,
     };
@@ -149,7 +151,10 @@ fn object(signals: &mut FxHashMap<Key, Object>, key: Key) -> &mut Object {
 }
 
 fn news(state: &State, key: Key) -> Option<Released> {
-    lock(&SIGNALS).get_mut(&key).filter(|it| state.handoffs.known.get(&key) != Some(&it.released)).map(|it| *it.settled())
+    lock(&SIGNALS)
+        .get_mut(&key)
+        .filter(|it| state.handoffs.known.get(&key) != Some(&it.released))
+        .map(|it| *it.settled())
 }
 
 fn acquire(state: &mut State, signal: SignalId) {

@@ -117,8 +117,12 @@ impl Backlog {
 
     #[inline]
     fn find(&self, identity: &Identity) -> Option<&Place> {
-        let mut taken = identity.places().map(|index| &self.places[index]).take_while(|place| place.number.load(Relaxed) != 0);
-        taken.find(|place| place.identity.iter().zip(identity.0).fold(0, |all, (word, wanted)| all | (word.load(Relaxed) ^ wanted)) == 0)
+        let mut taken =
+            identity.places().map(|index| &self.places[index]).take_while(|place| place.number.load(Relaxed) != 0);
+        taken.find(|place| {
+            place.identity.iter().zip(identity.0).fold(0, |all, (word, wanted)| all | (word.load(Relaxed) ^ wanted))
+                == 0
+        })
     }
 
     fn insert(&self, entries: &mut Entries, identity: Identity) -> Option<usize> {
@@ -139,7 +143,11 @@ impl Backlog {
     pub(super) fn touch(&self, identity: Identity, touch: Touch) -> bool {
         let mut entries = lock(&self.entries);
         let has_room = entries.touches.len() < entries.touches_at_last_release + MOST_NEW_TOUCHES;
-        has_room.then(|| self.insert(&mut entries, identity)).flatten().map(|index| entries.touches.push((index, touch))).is_some()
+        has_room
+            .then(|| self.insert(&mut entries, identity))
+            .flatten()
+            .map(|index| entries.touches.push((index, touch)))
+            .is_some()
     }
 
     fn count_release(&self, entries: &mut Entries) -> u64 {
@@ -161,7 +169,9 @@ impl Backlog {
         let mut entries = lock(&self.entries);
         let number = self.count_release(&mut entries);
         entries.releases.insert(key, Release { signal, number });
-        Identity::of_object(key).filter(|it| is_informed && self.find(it).is_none()).map(|it| self.insert(&mut entries, it));
+        Identity::of_object(key)
+            .filter(|it| is_informed && self.find(it).is_none())
+            .map(|it| self.insert(&mut entries, it));
         if entries.releases.len() > PLACES {
             self.note_other_record();
         }
@@ -176,7 +186,10 @@ impl Backlog {
     pub(crate) fn forget(&self, key: Key) {
         if lock(&self.entries).releases.remove(&key).is_some() {
             // The next object there will not know of this backlog.
-            Identity::of_object(key).and_then(|it| self.find(&it)).into_iter().for_each(|place| place.identity[3].store(0, Relaxed));
+            Identity::of_object(key)
+                .and_then(|it| self.find(&it))
+                .into_iter()
+                .for_each(|place| place.identity[3].store(0, Relaxed));
         }
     }
 

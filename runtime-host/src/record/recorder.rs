@@ -136,7 +136,8 @@ impl Recorder {
             return false;
         }
         let site = *self.sites.entry(position).or_insert_with(|| position.site());
-        backlog.touch_again(&identity) || backlog.touch(identity, Touch { site, access: access_of(mark), addresses, first: counters::now() })
+        backlog.touch_again(&identity)
+            || backlog.touch(identity, Touch { site, access: access_of(mark), addresses, first: counters::now() })
     }
 
     fn for_each_part(

@@ -55,7 +55,8 @@ impl Misses {
         };
         *self = Self::default();
         let addresses = origin + (chosen.start - origin).next_multiple_of(1 << shift)..chosen.end;
-        let words = Box::new_zeroed_slice((addresses.end.checked_sub(addresses.start + size)? >> shift) as usize / 64 + 1);
+        let words =
+            Box::new_zeroed_slice((addresses.end.checked_sub(addresses.start + size)? >> shift) as usize / 64 + 1);
         // SAFETY: zero is a valid `AtomicU64`.
         Some(Window { addresses, size, words: unsafe { words.assume_init() } })
     }
@@ -82,7 +83,8 @@ impl Window {
         if self.size.is_power_of_two() && shift <= Bitmap::MAX_SHIFT {
             bytes.add_elements(start, shift, &words);
         } else {
-            ones(&words).for_each(|it| bytes.add(start + (it.start << shift)..start + ((it.end - 1) << shift) + self.size));
+            ones(&words)
+                .for_each(|it| bytes.add(start + (it.start << shift)..start + ((it.end - 1) << shift) + self.size));
         }
     }
 }

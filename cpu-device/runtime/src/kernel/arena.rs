@@ -68,7 +68,9 @@ impl Arena {
 
     fn make_usable(&mut self, end: usize) -> Result<(), Failure> {
         if end > SIZE {
-            return Err(Failure::Fatal("the blocks that wait for each other have too many variables for the CPU device".into()));
+            return Err(Failure::Fatal(
+                "the blocks that wait for each other have too many variables for the CPU device".into(),
+            ));
         } else if end > self.usable {
             self.usable = end.next_multiple_of(STEP);
             // SAFETY: within our own mapping.

@@ -84,8 +84,12 @@ impl Resident {
         match (std::mem::replace(&mut self.is_started, true), self.fibers.is_some()) {
             (false, false) => self.step(0..self.count, 0, 0),
             (false, true) => self.start_fibers(arena)?,
-            (true, false) => released.drain().for_each(|(threads, stop, answer)| self.step(threads, stop.resume_point(), answer)),
-            (true, true) => released.drain().try_for_each(|(threads, _, answer)| self.resume_fibers(threads, answer, arena))?,
+            (true, false) => {
+                released.drain().for_each(|(threads, stop, answer)| self.step(threads, stop.resume_point(), answer))
+            }
+            (true, true) => {
+                released.drain().try_for_each(|(threads, _, answer)| self.resume_fibers(threads, answer, arena))?
+            }
         }
         let (count, warp_size) = (self.count, self.block.get_mut().warp_size as usize);
         self.has_polled |= meetings::resolve(self.threads(), count, warp_size, &mut released)?;
@@ -95,7 +99,8 @@ impl Resident {
 
     fn step(&mut self, mut threads: Range<usize>, from: u32, answer: u64) {
         let ([width, height, _], first) = (self.block.get_mut().size, threads.start as u32);
-        let mut index = if first < width { [first, 0, 0] } else { [first % width, first / width % height, first / width / height] };
+        let mut index =
+            if first < width { [first, 0, 0] } else { [first % width, first / width % height, first / width / height] };
         while !threads.is_empty() {
             let count = threads.len().min((width - index[0]) as usize);
             self.block.get_mut().row = Row { first: threads.start, count, answer, index, from };

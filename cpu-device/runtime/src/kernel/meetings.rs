@@ -57,7 +57,12 @@ fn are_alike(stops: &[Stop]) -> bool {
 }
 
 /// Releases some threads, unless all have ended. Returns whether any was polling.
-pub(super) fn resolve(threads: &mut Threads, count: usize, warp_size: usize, released: &mut Released) -> Result<bool, Failure> {
+pub(super) fn resolve(
+    threads: &mut Threads,
+    count: usize,
+    warp_size: usize,
+    released: &mut Released,
+) -> Result<bool, Failure> {
     let (first, mut has_polled) = (threads.stops[0], false);
     let (are_together, all_lanes) = (are_alike(&threads.stops[..count]), u64::MAX >> (64 - warp_size));
     match first.why() {
@@ -96,10 +101,14 @@ pub(super) fn resolve(threads: &mut Threads, count: usize, warp_size: usize, rel
         // Threads that have ended are not waited for.
         let is_waiting = |threads: &Threads, thread: usize| threads.stops[thread].why() == Pause::Barrier;
         let votes = (0..count).filter(|thread| is_waiting(threads, *thread)).map(|thread| threads.given[thread]).sum();
-        (0..count).for_each(|thread| _ = is_waiting(threads, thread).then(|| released.add(threads, thread..thread + 1, votes)));
+        (0..count).for_each(|thread| {
+            _ = is_waiting(threads, thread).then(|| released.add(threads, thread..thread + 1, votes))
+        });
     } else if released.is_empty() {
         for lanes in warps() {
-            warp::stuck_groups(&threads.stops[lanes.clone()]).into_iter().for_each(|group| released.add_lanes(threads, lanes.start, group, group));
+            warp::stuck_groups(&threads.stops[lanes.clone()])
+                .into_iter()
+                .for_each(|group| released.add_lanes(threads, lanes.start, group, group));
         }
     }
     Ok(has_polled)

@@ -77,7 +77,14 @@ impl Launch {
             if wants_company
                 && let Some((shared, index)) = shared_memories.next().and_then(|it| Some((it, indices.next()?)))
             {
-                residents.push(Resident::new(self, arena, arguments, shared.wrapping_add(RESERVED_SHARED_BYTES), workspace, index)?);
+                residents.push(Resident::new(
+                    self,
+                    arena,
+                    arguments,
+                    shared.wrapping_add(RESERVED_SHARED_BYTES),
+                    workspace,
+                    index,
+                )?);
             }
             let mut position = 0;
             while let Some(resident) = residents.get_mut(position) {

@@ -7,7 +7,9 @@ pub(super) fn lanes_where(lanes: &[Stop], wanted: impl Fn(Stop) -> bool) -> u64 
 }
 
 pub(super) fn each_lane(group: u64) -> impl Iterator<Item = usize> {
-    std::iter::successors(Some(group), |rest| Some(rest & rest.wrapping_sub(1))).take_while(|rest| *rest != 0).map(|rest| rest.trailing_zeros() as usize)
+    std::iter::successors(Some(group), |rest| Some(rest & rest.wrapping_sub(1)))
+        .take_while(|rest| *rest != 0)
+        .map(|rest| rest.trailing_zeros() as usize)
 }
 
 /// Each mask that lanes are waiting with, and those lanes.
