@@ -68,6 +68,25 @@ proptest! {
     }
 
     #[test]
+    fn windows_of_any_element_size_join_runs(
+        sweeps in sweeps(),
+        windows in prop::collection::vec((0..300u64, 0..7u32, prop::collection::vec(prop_oneof![Just(0), Just(!0), any::<u64>()], 1..12)), 1..3),
+    ) {
+        let (other, plain_other) = build(&sweeps);
+        let (mut builder, mut plain) = (Builder::default(), BTreeSet::new());
+        for (first, shift, words) in &windows {
+            builder.add_elements(first << shift, *shift, words);
+            let elements = (0..64 * words.len() as u64).filter(|bit| words[*bit as usize / 64] >> (bit % 64) & 1 != 0);
+            plain.extend(elements.flat_map(|element| (first + element) << shift..(first + element + 1) << shift));
+        }
+        let set = builder.finish();
+        prop_assert_eq!(set.len(), plain.len() as u64);
+        prop_assert_eq!(set.first_common(&other), plain.intersection(&plain_other).next().copied());
+        prop_assert!(holds(&other.without(&set), plain_other.difference(&plain).copied()));
+        prop_assert!(holds(&set, plain));
+    }
+
+    #[test]
     fn widening_a_run_gives_the_union(numbers in prop::array::uniform8(1..7u64)) {
         let [mut first, second] = [0, 4].map(|at| Run::new(numbers[at], numbers[at + 1], 2 * numbers[at + 2], numbers[at + 3] / 3 + 1).unwrap());
         let bytes = |run| Piece::Run(run).ranges().flatten().collect::<BTreeSet<_>>();

@@ -33,6 +33,14 @@ fn every_kind_of_event() -> Vec<Event> {
             name: Some(name),
             site: None,
         }),
+        Event::AllocatePart(Part {
+            id: AllocationId(5),
+            whole: AllocationId(4),
+            offset: 8,
+            size: 16,
+            name: None,
+            site,
+        }),
         Event::StartThread { id: thread },
         Event::CreateQueue(Queue { id: queue, device: 1, role: QueueRole::Created, api: name, site: Some(site) }),
         Event::Enqueue(Work { id: WorkId(7), thread, queue, kind: WorkKind::Kernel, name, site, issued: Stamp(80) }),
@@ -66,6 +74,24 @@ fn every_event_reads_back() {
 #[test]
 fn an_event_may_span_chunks() {
     let events = vec![stretch(scattered(1_200_000))];
+    assert!(read(&write(&events)) == Ok(events));
+}
+
+#[test]
+fn bitmaps_of_every_density_and_element_size_read_back() {
+    for (spacing, size) in [(2, 1), (3, 4), (40, 8), (200, 2), (30, 128)] {
+        let elements = (0..3000u64).map(|index| 77 + index * spacing + index * index % spacing + index / 500 * 300);
+        let events = vec![stretch(elements.map(|at| at * size..(at + 1) * size).collect())];
+        assert!(read(&write(&events)) == Ok(events), "{spacing} apart");
+    }
+}
+
+#[test]
+fn a_repeated_footprint_is_stored_once() {
+    let random = |seed: u64| (0..50_000u64).map(move |it| (it + seed).wrapping_pow(5) % 999_983).map(|at| at..at + 1);
+    let [first, second] = [1, 9].map(|seed| stretch(random(seed << 20).collect()));
+    let events = [vec![first.clone(); 20], vec![stretch(scattered(2))], vec![second; 20], vec![first.clone()]].concat();
+    assert!(write(&events).len() < 4 * write(&[first]).len());
     assert!(read(&write(&events)) == Ok(events));
 }
 

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use scabbard_footprint::ByteSet;
 use scabbard_trace::*;
-use scabbard_verifier::{FindingKind, verify};
+use scabbard_verifier::{Finding, FindingKind, verify};
 
 const SITES: u64 = 12;
 
@@ -42,6 +42,8 @@ struct World {
     before: Vec<Vec<usize>>,
     latest: HashMap<Actor, usize>,
     seen: Vec<Seen>,
+    /// Its stretches are much alike, and its threads never wait for a queue.
+    is_a_time_loop: bool,
 }
 
 impl World {
@@ -145,7 +147,13 @@ impl World {
     }
 
     fn stretch(&mut self, actor: Actor, work: Option<(u32, Stamp)>) {
-        let footprints = (0..=self.roll(3)).map(|_| self.footprint()).collect();
+        let mut footprints: Vec<_> = (0..=self.roll(3)).map(|_| self.footprint()).collect();
+        if self.is_a_time_loop && self.roll(20) > 0 {
+            let (site, allocation, unwritten) = (SiteId(self.roll(4) as u64), AllocationId(1), ByteSet::default());
+            let (access, bytes) =
+                ([Access::READ, Access::WRITE][site.0 as usize % 2], std::iter::once(site.0..site.0 + 2).collect());
+            footprints = vec![Footprint { site, access, allocation, bytes, unwritten, ..footprints[0] }];
+        }
         let ended = Stamp(self.fresh() + if work.is_some() { self.roll(30) as u64 } else { 0 });
         let stretch = Stretch { actor, ended, footprints };
         self.events.push(Event::Stretch(stretch.clone()));
@@ -183,6 +191,7 @@ impl World {
                 let index = self.roll(self.pending.len());
                 self.run_work(index, kind < 12);
             }
+            13 | 17 | 22 if self.is_a_time_loop => {}
             13 => self.order(queue, thread),
             14 => self.order(queue, signal),
             15 => self.order(signal, queue),
@@ -222,8 +231,8 @@ impl World {
         threads.iter().for_each(|thread| self.order(meeting, *thread));
     }
 
-    fn generate(dice: Vec<u32>) -> Self {
-        let mut world = Self { dice: dice.into_iter(), ..Self::default() };
+    fn generate(dice: Vec<u32>, is_a_time_loop: bool) -> Self {
+        let mut world = Self { dice: dice.into_iter(), is_a_time_loop, ..Self::default() };
         world.events.push(Event::Module { source: "a.cu".into() });
         world.events.push(Event::Name { id: NameId(0), text: "name".into() });
         for id in (0..SITES).map(SiteId) {
@@ -315,24 +324,50 @@ fn oracle(world: &World) -> Verdicts {
     instances.into_iter().map(|(lines, (kind, all))| (lines, (kind, all.len() as u64))).collect()
 }
 
+fn verdicts(world: &World) -> Verdicts {
+    let report = verify(world.events.iter().cloned().map(Ok), Default::default());
+    assert!(report.is_complete(), "{:?}", report.unchecked);
+    let verdict = |finding: &Finding| {
+        let mut lines: Vec<_> = finding.participants.iter().map(|it| it.place.frame().line).collect();
+        lines.sort();
+        (lines, (finding.kind, finding.count))
+    };
+    report.findings.iter().map(verdict).collect()
+}
+
+fn runner(cases: u32) -> TestRunner {
+    TestRunner::new(ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        max_shrink_iters: 100,
+        ..Default::default()
+    })
+}
+
 #[test]
 fn the_verifier_finds_exactly_what_the_oracle_finds() {
-    let config =
-        ProptestConfig { cases: 1500, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Default::default() };
     let kinds_met = std::cell::RefCell::new(BTreeSet::new());
-    let outcome = TestRunner::new(config).run(&prop::collection::vec(any::<u32>(), 0..4000), |dice| {
-        let world = World::generate(dice);
-        let report = verify(world.events.iter().cloned().map(Ok), Default::default());
-        prop_assert!(report.is_complete(), "{:?}", report.unchecked);
-        let found = report.findings.iter().map(|finding| {
-            let mut lines: Vec<_> = finding.participants.iter().map(|it| it.place.frame().line).collect();
-            lines.sort();
-            (lines, (finding.kind, finding.count))
-        });
-        prop_assert_eq!(found.collect::<Verdicts>(), oracle(&world));
-        kinds_met.borrow_mut().extend(report.findings.iter().map(|finding| finding.kind));
+    let outcome = runner(1500).run(&prop::collection::vec(any::<u32>(), 0..4000), |dice| {
+        let world = World::generate(dice, false);
+        let found = verdicts(&world);
+        kinds_met.borrow_mut().extend(found.values().map(|(kind, _)| *kind));
+        prop_assert_eq!(found, oracle(&world));
         Ok(())
     });
     outcome.unwrap();
     assert_eq!(kinds_met.into_inner().len(), 3);
+}
+
+/// A folded race takes its label from the latest instance, so only lines and counts are compared.
+#[test]
+fn folding_a_long_history_keeps_every_pair_and_its_count() {
+    let counts =
+        |verdicts: Verdicts| verdicts.into_iter().map(|(lines, (_, count))| (lines, count)).collect::<Vec<_>>();
+    let outcome = runner(12).run(&prop::collection::vec(any::<u32>(), 25_000..30_000), |dice| {
+        let world = World::generate(dice, true);
+        prop_assert_eq!(counts(verdicts(&world)), counts(oracle(&world)));
+        Ok(())
+    });
+    outcome.unwrap();
 }
