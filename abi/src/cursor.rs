@@ -22,6 +22,8 @@ pub struct Cursor {
     /// Zero for a window on memory of no interest, whose bits all go to one word.
     pub word_mask: AtomicU64,
     pub words: AtomicPtr<AtomicU64>,
+    /// Where accesses that repeat one address go unnoticed, once that address is recorded.
+    pub repeated: AtomicU64,
     /// The rest is the runtime's own. This replaces `window_elements` where some bytes are not yet written, and then
     /// `shadow` says which.
     pub unwritten_elements: AtomicU64,
@@ -30,8 +32,6 @@ pub struct Cursor {
     pub origin: AtomicU64,
     /// The site's track in this stretch, counting from one.
     pub track: AtomicU64,
-    /// Where accesses that repeat one address go unnoticed, once that address is recorded.
-    pub repeated: AtomicU64,
 }
 
 /// The base-2 logarithm of a window's elements, for accesses of `size` bytes.

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser, ValueEnum};
+use scabbard_api::Vendor;
 
 /// A race checker for programs that use GPUs.
 #[derive(Parser)]
@@ -31,12 +32,17 @@ pub(crate) enum Command {
     },
     /// Run a compiler command, with instrumentation
     Instr {
-        /// Where kernels will run
-        #[arg(long, default_value = "gpu")]
-        device: Device,
         #[command(flatten)]
-        libraries: LibraryOptions,
+        options: BuildOptions,
         #[arg(required = true, trailing_var_arg = true, value_name = "COMPILER ARGS")]
+        command: Vec<OsString>,
+    },
+    /// Run make, CMake or any other build, with its compilers instrumenting
+    #[command(mut_arg("other_compilers", |it| it.default_value("keep-gcc")))]
+    Build {
+        #[command(flatten)]
+        options: BuildOptions,
+        #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
     /// Run an instrumented program, and keep its trace
@@ -53,18 +59,116 @@ pub(crate) enum Command {
     Verif {
         #[command(flatten)]
         report: ReportOptions,
+        /// The first may be the build's metadata file, which they must then match
         #[arg(required = true, value_name = "TRACE")]
         traces: Vec<PathBuf>,
     },
+    /// Trace an instrumented program and report its races, as a test
+    Check {
+        #[command(flatten)]
+        report: ReportOptions,
+        #[command(flatten)]
+        filters: FilterOptions,
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Print the flags for a GPU build that runs clang itself
+    Flags {
+        /// Print only this step's
+        #[arg(long)]
+        step: Option<Step>,
+        #[arg(long, default_value = "hip")]
+        language: Language,
+        /// The compiler, and any flags that name architectures or toolkits [default: the clang that `run` uses]
+        #[arg(trailing_var_arg = true, value_name = "COMPILER ARGS")]
+        command: Vec<OsString>,
+    },
+    /// Show the compilers, toolkits and GPUs found, and try a check
+    Doctor,
+    /// Download the toolkits that this machine lacks, into the user's cache
+    Setup {
+        #[arg(default_values = ["cuda", "hip"])]
+        toolkits: Vec<Language>,
+    },
+    /// Print the folder for SCABBARD_PATH
+    Path,
+    /// Write the manual pages and completions, for the packaging script
+    #[command(hide = true)]
+    WriteHelp { share: PathBuf },
     /// Print where a toolkit is, for the set-up script
     #[command(hide = true)]
-    Locate { toolkit: String },
+    Locate { toolkit: Language },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Device {
+    Cpu,
+    #[default]
+    Gpu,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Device {
-    Cpu,
-    Gpu,
+pub(crate) enum Step {
+    Compile,
+    Link,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Language {
+    Cuda,
+    Hip,
+}
+
+impl Language {
+    pub(crate) fn vendor(self) -> Vendor {
+        match self {
+            Self::Cuda => Vendor::Cuda,
+            Self::Hip => Vendor::Hip,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(crate) enum OtherCompilers {
+    /// They may link, but not compile
+    #[default]
+    Refuse,
+    /// Clang takes the place of every C and C++ compiler
+    Replace,
+    /// The same, except where gcc or g++ is asked for by name: that code is not checked
+    KeepGcc,
+    /// Instrument nothing, whatever the compiler, but link what other commands have instrumented
+    LinkOnly,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct BuildOptions {
+    /// Where kernels will run
+    #[arg(long, default_value = "gpu")]
+    pub(crate) device: Device,
+    /// List the instrumented files here, for `verif` to match a trace against
+    #[arg(long, short, env = scabbard_trace::METADATA_FILE_VARIABLE, value_name = "FILE")]
+    pub(crate) meta_file: Option<PathBuf>,
+    /// What becomes of compilers that there is no plugin for
+    #[arg(long, default_value = "refuse", value_name = "HOW")]
+    pub(crate) other_compilers: OtherCompilers,
+    #[command(flatten)]
+    pub(crate) libraries: LibraryOptions,
+}
+
+impl BuildOptions {
+    /// The metadata file goes by its variable instead, since it may differ from one build of a tree to the next.
+    pub(crate) fn as_words(&self) -> Vec<OsString> {
+        let choices = [
+            ("--device", self.device.to_possible_value()),
+            ("--other-compilers", self.other_compilers.to_possible_value()),
+        ];
+        let choices = choices.into_iter().flat_map(|(name, value)| Some([name.into(), value?.get_name().into()]));
+        choices
+            .chain(self.libraries.library_path.iter().map(|path| ["--library-path".into(), path.into()]))
+            .flatten()
+            .collect()
+    }
 }
 
 #[derive(Args)]
@@ -79,7 +183,7 @@ pub(crate) struct ReportOptions {
     pub(crate) ignore_pageable_copies: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct LibraryOptions {
     /// Report code under this folder at the line that called it
     #[arg(long, value_name = "FOLDER", value_parser = existing_folder)]

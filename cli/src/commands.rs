@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,25 +11,21 @@ use rayon::prelude::*;
 use scabbard_api::Vendor;
 use scabbard_verifier::{Options, Report};
 
-use crate::arguments::{Command, Device, Format, LibraryOptions, ReportOptions};
+use crate::arguments::{BuildOptions, Command, Device, Format, LibraryOptions, ReportOptions, Step};
 use crate::compile::{self, Compiler, Invocation, Toolkit};
 use crate::program::{self, Output};
 use crate::report::{self, Stream};
-use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS};
+use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS, doctor, home, install, metadata, wrap};
 
 pub(crate) fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Run { device, report, libraries, filters, words } => {
             let mut parts = words.splitn(2, |word| word == "--");
             let (compiler_words, arguments) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
-            // A JSON report on standard output has that stream to itself.
-            let (stream, output) = match report {
-                ReportOptions { format: Format::Json, output: None, .. } => (Stream::Stdout, Output::ToStderr),
-                _ => (Stream::Stderr, Output::Unchanged),
-            };
+            let (stream, output) = streams_beside_a_program(&report);
             conclude(&report, stream, compiler_words, || {
                 let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-                let program = build_to_run(device, compiler_words, &libraries, folder.path())?;
+                let program = build_to_run(device, compiler_words, libraries, folder.path())?;
                 let trace = program.with_added_extension("trace");
                 let status = program::trace(&[&[program.into()], arguments].concat(), &trace, &filters, output)?;
                 if !status.success() {
@@ -36,25 +34,85 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 verify(&[trace], &report)
             })
         }
-        Command::Instr { device, libraries, command } => {
-            let (compiler, words) = match compile::translate(&command[0], &command[1..]) {
-                Some(translated) => (Compiler::find()?, translated?),
-                None => (Compiler::named(command[0].as_ref())?, command[1..].to_vec()),
-            };
-            compile::build(device, &compiler, &Invocation::parse(&words)?, &libraries)?;
-            Ok(CLEAN)
-        }
+        Command::Instr { options, command } => compile::instrument(&options, &command),
+        Command::Build { options, command } => wrap::build(&options, &command),
         Command::Trace { trace_file, filters, command } => {
             let trace = trace_file.unwrap_or_else(|| scabbard_trace::default_trace_path(command[0].as_ref()));
             Ok(program::exit_code(program::trace(&command, &trace, &filters, Output::Unchanged)?))
         }
-        Command::Verif { report, traces } => conclude(&report, Stream::Stdout, &traces, || verify(&traces, &report)),
-        Command::Locate { toolkit } => {
-            let vendor = if toolkit == Vendor::Cuda.prefix() { Vendor::Cuda } else { Vendor::Hip };
-            println!("{}", Toolkit::find(vendor, None)?.root.display());
-            Ok(CLEAN)
+        Command::Verif { report, traces } => {
+            conclude(&report, Stream::Stdout, &traces, || verify_with_metadata(&traces, &report))
+        }
+        Command::Check { report, filters, command } => {
+            let ((stream, output), mut has_failed) = (streams_beside_a_program(&report), false);
+            let verdict = conclude(&report, stream, &command, || {
+                let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+                let trace = folder.path().join("trace");
+                let status = program::trace(&command, &trace, &filters, output)?;
+                has_failed = !status.success();
+                has_failed.then(|| eprintln!("scabbard: the program ended with {status}"));
+                verify(&[trace], &report)
+            })?;
+            Ok(if verdict == CLEAN && has_failed { COULD_NOT_CHECK } else { verdict })
+        }
+        Command::Flags { step, language, command } => print_flags(step, language.vendor(), &command).map(|()| CLEAN),
+        Command::Doctor => Ok(doctor::examine()),
+        Command::Setup { toolkits } => {
+            toolkits.into_iter().try_for_each(|it| install::toolkit(it.vendor())).map(|()| CLEAN)
+        }
+        Command::Path => print_path(&home::complete()?),
+        Command::WriteHelp { share } => install::write_help(&share).map(|()| CLEAN),
+        Command::Locate { toolkit } => print_path(&Toolkit::find(toolkit.vendor(), None)?.root),
+    }
+}
+
+fn print_path(path: &Path) -> Result<u8> {
+    println!("{}", path.display());
+    Ok(CLEAN)
+}
+
+fn print_flags(only: Option<Step>, vendor: Vendor, command: &[OsString]) -> Result<()> {
+    let compiler = command.first().map_or_else(Compiler::find, |name| Compiler::named(name.as_ref()))?;
+    let steps = [(Step::Compile, "compile: "), (Step::Link, "link: ")];
+    for ((step, title), flags) in
+        steps.into_iter().zip(compile::flags_for_a_gpu(&compiler, vendor, command.get(1..).unwrap_or_default())?)
+    {
+        // Quotes would be taken for text by `$(scabbard flags)`, so they are used only where they are needed.
+        let quoted = |flag: &OsString| {
+            let text = flag.to_string_lossy();
+            let is_plain = text.chars().all(|it| it.is_alphanumeric() || "-_=+,./:@".contains(it));
+            if is_plain { text.into_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+        };
+        if only.is_none_or(|only| only == step) {
+            println!(
+                "{}{}",
+                if only.is_none() { title } else { "" },
+                flags.iter().map(quoted).collect::<Vec<_>>().join(" ")
+            );
         }
     }
+    Ok(())
+}
+
+/// A JSON report on standard output has that stream to itself.
+fn streams_beside_a_program(report: &ReportOptions) -> (Stream, Output) {
+    match report {
+        ReportOptions { format: Format::Json, output: None, .. } => (Stream::Stdout, Output::ToStderr),
+        _ => (Stream::Stderr, Output::Unchanged),
+    }
+}
+
+fn verify_with_metadata(files: &[PathBuf], options: &ReportOptions) -> Result<Report> {
+    let mut start = [0; scabbard_trace::MAGIC.len()];
+    let is_a_trace = files[0].is_file()
+        && File::open(&files[0]).and_then(|mut it| it.read_exact(&mut start)).is_ok()
+        && start == *scabbard_trace::MAGIC;
+    let (given, traces) = files.split_at((files.len() > 1 && !is_a_trace).into());
+    let named =
+        std::env::var_os(scabbard_trace::METADATA_FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let report = verify(traces, options)?;
+    given.first().or(named.as_ref()).map(|meta| metadata::check(meta, &report.modules)).transpose()?;
+    Ok(report)
 }
 
 fn conclude(
@@ -88,7 +146,7 @@ fn conclude(
 fn build_to_run(
     device: Option<Device>,
     words: &[OsString],
-    libraries: &LibraryOptions,
+    libraries: LibraryOptions,
     folder: &Path,
 ) -> Result<PathBuf> {
     let mut invocation = Invocation::parse(words)?;
@@ -96,12 +154,12 @@ fn build_to_run(
     let has_gpu = invocation.vendors().any(compile::has_gpu);
     let needs_a_gpu = device == Some(Device::Gpu) && invocation.vendors().next().is_some();
     ensure!(has_gpu || !needs_a_gpu, "this machine has no GPU for this program: use `--device cpu`");
-    compile::build(
-        device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }),
-        &Compiler::find()?,
-        &invocation,
+    let options = BuildOptions {
+        device: device.unwrap_or(if has_gpu { Device::Gpu } else { Device::Cpu }),
         libraries,
-    )?;
+        ..Default::default()
+    };
+    compile::build(&options, &Compiler::find()?, &invocation, None)?;
     if device.is_none() {
         eprintln!("scabbard: running on {}", if has_gpu { "the GPU" } else { "the CPU device, since there is no GPU" });
     }

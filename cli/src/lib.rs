@@ -2,10 +2,16 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod cache;
 mod commands;
 mod compile;
+mod doctor;
+mod home;
+mod install;
+mod metadata;
 mod program;
 mod report;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -14,7 +20,7 @@ const FINDINGS: u8 = 1;
 const COULD_NOT_CHECK: u8 = 2;
 
 pub fn main() -> ExitCode {
-    ExitCode::from(commands::execute(arguments::parse()).unwrap_or_else(|error| {
+    ExitCode::from(wrap::step_aside().and_then(|()| commands::execute(arguments::parse())).unwrap_or_else(|error| {
         eprintln!("scabbard: error: {error:#}");
         COULD_NOT_CHECK
     }))

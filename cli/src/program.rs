@@ -10,6 +10,7 @@ use scabbard_abi::filter;
 use scabbard_trace::{TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE};
 
 use crate::arguments::FilterOptions;
+use crate::home;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Output {
@@ -34,6 +35,10 @@ pub(crate) fn trace(command: &[OsString], trace: &Path, filters: &FilterOptions,
     ];
     process.envs(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name, list.join("\n"))));
     process.envs(filters.start_stopped.then_some((filter::START_STOPPED, "1")));
+    // A program that was not linked with the runtime may still open a library that was, and the runtime must come before libc.
+    if let Ok(folder) = home::folder() {
+        home::preload(&mut process, &folder, home::RUNTIME);
+    }
     if output == Output::ToStderr {
         process.stdout(std::io::stderr());
     }

@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 use libtest_mimic::{Arguments, Failed, Trial};
 use support::{Folder, Outcome, findings, footprints, root};
 
+/// Among a run's flags, it picks the other plugin. Clang 19 cannot compile CUDA 13's headers, so those runs are HIP.
+const OLDER_LLVM: &str = "-DLLVM_19";
+
 #[derive(Clone)]
 struct Case {
     path: PathBuf,
@@ -74,8 +77,11 @@ impl Case {
         let (folder, file, include) = self.laid_out(extension);
         let (own_flags, build) = (self.values("flags").join(" "), if fixed { "-DFIXED" } else { "" });
         let include = shlex::try_quote(&include)?;
+        let llvm = if flags.contains(OLDER_LLVM) { "SCABBARD_LLVM=/usr/lib/llvm-19" } else { "" };
         self.judge(
-            &folder.scabbard(&format!("run --device cpu --format json {file} {include} {own_flags} {flags} {build}")),
+            &folder.shell(&format!(
+                "{llvm} scabbard run --device cpu --format json {file} {include} {own_flags} {flags} {build}"
+            )),
             fixed,
         )
     }
@@ -145,14 +151,18 @@ impl Case {
         };
         for (number, language) in self.value_or("as", "cuda hip").split(' ').enumerate() {
             let extension = if language == "cuda" { "cu" } else { "hip" };
-            let each = self
-                .value_or("each", if group == "core" { "-O0 | -O2 | -O3" } else { "-O2" })
-                .split('|')
-                .map(str::trim);
+            let usual = match (group, number) {
+                ("core", 0) => "-O0 | -O3",
+                ("core", _) => "-O2 -DLLVM_19",
+                _ => "-O2",
+            };
+            let each = self.value_or("each", usual).split('|').map(str::trim);
             // The level reaches only host code, which is the same in both languages.
-            for flags in
-                each.filter(|flags| if number == 0 { !flags.contains("gfx") } else { !["-O0", "-O3"].contains(flags) })
-            {
+            let suits = |flags: &&str| match language {
+                "cuda" => !flags.starts_with("--offload-arch=gfx") && !flags.contains(OLDER_LLVM),
+                _ => number == 0 || !["-O0", "-O3"].contains(flags),
+            };
+            for flags in each.filter(suits) {
                 for build in self.value_or("builds", "buggy fixed").split(' ') {
                     let (owned, fixed) = (flags.to_owned(), build == "fixed");
                     add(

@@ -261,3 +261,19 @@ fn the_bundle_checks_its_own_cases() {
     folder.write("scabbard-bundle/cases/kernel_reads_unwritten.buggy.expected", "race 1 2\n");
     run().exits(1).says("3 passed, 1 failed");
 }
+
+#[test]
+fn the_plugin_for_llvm_19_builds_for_an_amd_gpu_at_either_step() {
+    let folder = two_files("hip");
+    let script = format!(
+        "export PATH=/usr/lib/llvm-19/bin:$PATH; rocm=$(scabbard locate hip); plugin=$SCABBARD_PATH/libinstr.so
+        clang++ -O2 -g -w -fgpu-rdc --offload-new-driver -flto -foffload-lto --rocm-path=$rocm --offload-arch=gfx942 -nogpulib {HIP_NAMES} \\
+          -c a.hip b.hip ${{1:+-fpass-plugin=$plugin}}
+        clang++ --offload-link -flto -fuse-ld=lld a.o b.o -L$SCABBARD_PATH -ltrace -L$rocm/lib -L$rocm/lib/x86_64-linux-gnu -lamdhip64 \\
+          -Wl,--load-pass-plugin=$plugin -Xoffload-linker --load-pass-plugin=$plugin"
+    );
+    for at_compile in ["", "yes"] {
+        folder.shell(&format!("set -- {at_compile}; {script}")).exits(0);
+        assert_instrumented_once(&folder.read("a.out"));
+    }
+}

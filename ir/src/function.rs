@@ -55,6 +55,11 @@ impl Value {
             .contains(&llvm!(LLVMGetFunctionCallConv(self.0)))
     }
 
+    /// Of an NVPTX kernel.
+    pub fn limit_registers(self, count: u32) {
+        llvm!(shim::scabbard_limit_registers(self, count));
+    }
+
     pub fn strip_debug_info(self) {
         llvm!(shim::scabbard_strip_debug_info(self.0));
     }

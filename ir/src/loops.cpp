@@ -46,7 +46,7 @@ extern "C" {
 void scabbard_visit_counted_loops(LLVMValueRef value, void* context,
                                   void (*visit)(void*, CountedLoop*, LLVMBasicBlockRef*, size_t, LLVMValueRef)) {
   auto& function = *unwrap<Function>(value);
-  TargetLibraryInfoImpl library(function.getParent()->getTargetTriple());
+  TargetLibraryInfoImpl library{Triple(function.getParent()->getTargetTriple())};
   TargetLibraryInfo functions(library);
   AssumptionCache assumptions(function);
   DominatorTree dominators(function);
@@ -58,7 +58,11 @@ void scabbard_visit_counted_loops(LLVMValueRef value, void* context,
   for (Loop* loop : loops.getLoopsInPreorder()) {
     if (!loop->isInnermost() || !loop->isLoopSimplifyForm() || loop->getExitingBlock() != loop->getLoopLatch()) continue;
     if (!loop->getExitBlock() || isa<SCEVCouldNotCompute>(evolution.getBackedgeTakenCount(loop))) continue;
+#if LLVM_VERSION_MAJOR >= 22
     SCEVExpander expander(evolution, "scabbard", /*PreserveLCSSA=*/false);
+#else
+    SCEVExpander expander(evolution, function.getDataLayout(), "scabbard", /*PreserveLCSSA=*/false);
+#endif
     CountedLoop counted{*loop, loops, dominators, evolution, expander};
     SmallVector<LLVMBasicBlockRef> blocks(map_range(loop->blocks(), [](BasicBlock* block) { return wrap(block); }));
     visit(context, &counted, blocks.data(), blocks.size(), wrap(counted.entry()));

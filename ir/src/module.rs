@@ -26,16 +26,22 @@ impl Module {
 
     /// Reads bitcode or text into a new module, which can be linked into this one.
     pub fn parse_sibling(self, bytes: &[u8]) -> Result<Self, String> {
-        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), c"".as_ptr()));
         let (mut module, mut message) = (null_mut(), null_mut());
+        let buffer = llvm!(LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), c"".as_ptr()));
         // Text cannot be read without its names, which clang discards.
         let discarded = llvm!(LLVMContextShouldDiscardValueNames(self.context()));
         llvm!(LLVMContextSetDiscardValueNames(self.context(), 0));
+        #[expect(deprecated, reason = "LLVM 19 has no other")]
         let failed =
-            llvm!(llvm_sys::ir_reader::LLVMParseIRInContext2(self.context(), buffer, &mut module, &mut message));
+            llvm!(llvm_sys::ir_reader::LLVMParseIRInContext(self.context(), buffer, &mut module, &mut message));
         llvm!(LLVMContextSetDiscardValueNames(self.context(), discarded));
-        llvm!(LLVMDisposeMemoryBuffer(buffer));
-        if failed != 0 { Err(take_message(message)) } else { Ok(Self(module)) }
+        if failed != 0 { Err(take_message(message)) } else { Ok(Self(module).with_kernels_marked()) }
+    }
+
+    /// LLVM 19 lists NVPTX's kernels in metadata. This gives them the calling convention and attributes of later versions.
+    pub fn with_kernels_marked(self) -> Self {
+        llvm!(shim::scabbard_mark_kernels(self));
+        self
     }
 
     /// Erases `other`, whose own target and module flags are dropped.

@@ -33,20 +33,27 @@ impl PassBuilder {
     }
 }
 
-/// LLVM 22's `PassPluginLibraryInfo`.
+/// LLVM's `PassPluginLibraryInfo`.
 #[repr(C)]
 pub struct PluginInfo {
     api_version: u32,
     name: *const c_char,
     version: *const c_char,
     register: extern "C" fn(PassBuilder),
+    #[cfg(not(llvm_19))]
     before_code_generation: Option<extern "C" fn()>,
 }
 
 impl PluginInfo {
     pub fn new(name: &'static CStr, register: extern "C" fn(PassBuilder)) -> Self {
-        let version = concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast();
-        Self { api_version: 2, name: name.as_ptr(), version, register, before_code_generation: None }
+        Self {
+            api_version: if cfg!(llvm_19) { 1 } else { 2 },
+            name: name.as_ptr(),
+            version: concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast(),
+            register,
+            #[cfg(not(llvm_19))]
+            before_code_generation: None,
+        }
     }
 }
 

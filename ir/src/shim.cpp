@@ -102,6 +102,32 @@ LLVMValueRef scabbard_return_at_once_if_set(LLVMValueRef value, LLVMValueRef poi
   return wrap(IRBuilder<>(early).CreateRetVoid());
 }
 
+void scabbard_mark_kernels(LLVMModuleRef module) {
+  NamedMDNode* annotations = unwrap(module)->getNamedMetadata("nvvm.annotations");
+  if (!annotations) return;
+  for (MDNode* node : annotations->operands()) {
+    auto* function = node->getNumOperands() ? mdconst::dyn_extract_or_null<Function>(node->getOperand(0)) : nullptr;
+    for (unsigned i = 1; function && i + 1 < node->getNumOperands(); i += 2) {
+      auto* number = mdconst::dyn_extract_or_null<ConstantInt>(node->getOperand(i + 1));
+      StringRef key = cast<MDString>(node->getOperand(i))->getString();
+      if (key == "kernel") function->setCallingConv(CallingConv::PTX_Kernel);
+      if (key == "maxntidx" && number) function->addFnAttr("nvvm.maxntid", std::to_string(number->getZExtValue()));
+    }
+  }
+}
+
+void scabbard_limit_registers(LLVMValueRef kernel, unsigned count) {
+  auto* function = unwrap<Function>(kernel);
+#if LLVM_VERSION_MAJOR >= 21
+  function->addFnAttr("nvvm.maxnreg", std::to_string(count));
+#else
+  LLVMContext& context = function->getContext();
+  Metadata* fields[] = {ValueAsMetadata::get(function), MDString::get(context, "maxnreg"),
+                        ValueAsMetadata::get(ConstantInt::get(Type::getInt32Ty(context), count))};
+  function->getParent()->getOrInsertNamedMetadata("nvvm.annotations")->addOperand(MDNode::get(context, fields));
+#endif
+}
+
 void scabbard_report_error(LLVMModuleRef module, Text message) {
   unwrap(module)->getContext().emitError(StringRef(message.data, message.size));
 }
@@ -144,7 +170,9 @@ void scabbard_make_an_observer(LLVMValueRef value) {
   for (Argument& argument : function->args()) {
     if (!argument.getType()->isPointerTy()) continue;
     argument.addAttr(Attribute::ReadNone);
+#if LLVM_VERSION_MAJOR >= 21
     argument.addAttr(Attribute::getWithCaptureInfo(function->getContext(), CaptureComponents::Address));
+#endif
   }
 }
 
@@ -160,7 +188,9 @@ bool scabbard_call_touches_arguments(LLVMValueRef call) {
 Text scabbard_sync_scope(LLVMValueRef instruction) {
   auto* atomic = unwrap<Instruction>(instruction);
   auto scope = getAtomicSyncScopeID(atomic).value_or(SyncScope::System);
-  return text(atomic->getContext().getSyncScopeName(scope).value_or(""));
+  SmallVector<StringRef> names;
+  atomic->getContext().getSyncScopeNames(names);
+  return text(names[scope]);
 }
 
 Text scabbard_location_file(LLVMMetadataRef location) { return text(unwrap<DILocation>(location)->getFilename()); }

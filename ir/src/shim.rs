@@ -33,6 +33,8 @@ unsafe extern "C" {
     pub(crate) fn scabbard_add_passes(builder: *mut c_void, passes: Passes);
     pub(crate) fn scabbard_with_leading_parameters(function: Value, leading: *const Type, count: usize) -> Value;
     pub(crate) fn scabbard_return_at_once_if_set(function: Value, pointer: Value) -> Value;
+    pub(crate) fn scabbard_mark_kernels(module: Module);
+    pub(crate) fn scabbard_limit_registers(kernel: Value, count: c_uint);
     pub(crate) fn scabbard_report_error(module: Module, message: Text);
     pub(crate) fn scabbard_add_constructor(function: LLVMValueRef, priority: c_int);
     pub(crate) fn scabbard_erase_named_metadata(module: Module);

@@ -2,7 +2,7 @@
 ; `__scabbard_access` tries the same first.
 %scabbard.slot = type { ptr, ptr, i64 }
 %scabbard.site = type { ptr, i32 }
-%scabbard.cursor = type { i64, i64, i64, ptr, i64, i64, i64, ptr, [8 x i64] }
+%scabbard.cursor = type { i64, i64, i64, ptr, i64, i64, i64, ptr, i64, [7 x i64] }
 
 declare void @__scabbard_access(ptr, ptr, ptr, ptr) nounwind
 declare i64 @llvm.fshr.i64(i64, i64, i64)
@@ -49,7 +49,12 @@ window:
   %elements_at = getelementptr %scabbard.cursor, ptr %cursor, i64 0, i32 5
   %elements = load i64, ptr %elements_at
   %is_inside = icmp ult i64 %element, %elements
-  br i1 %is_inside, label %set, label %slow, !prof !0
+  br i1 %is_inside, label %set, label %repeat
+repeat:
+  %repeated_at = getelementptr %scabbard.cursor, ptr %cursor, i64 0, i32 8
+  %repeated = load i64, ptr %repeated_at
+  %is_repeated = icmp eq i64 %address, %repeated
+  br i1 %is_repeated, label %done, label %slow
 set:
   %mask_at = getelementptr %scabbard.cursor, ptr %cursor, i64 0, i32 6
   %mask = load i64, ptr %mask_at

@@ -24,11 +24,11 @@ pub(crate) fn accesses(call: Value, name: &str, builder: &Builder) -> Vec<Access
         copy(call, builder)
     } else if is("memset") {
         vec![Access::new(Mark::plain(MarkKind::Store), call.operand(0), call.operand(2))]
+    } else if is("amdgcn.flat.atomic. amdgcn.global.atomic. nvvm.atomic.load.") {
+        update(Atomicity::Device)
     } else if is("nvvm.atomic.") {
         update(if name.contains(".sys.") { Atomicity::System } else { Atomicity::Block })
-    } else if is("amdgcn.flat.atomic. amdgcn.global.atomic.") {
-        update(Atomicity::Device)
-    } else if is("nvvm.ldu. x86.sse3.ldu.dq x86.avx.ldu.dq") {
+    } else if is("nvvm.ldg. nvvm.ldu. x86.sse3.ldu.dq x86.avx.ldu.dq") {
         sized_like_result(Mark::plain(MarkKind::Load))
     } else if let Some(lanes) = vectors::accesses(call, name, builder) {
         lanes

@@ -40,7 +40,7 @@ fn limit_registers(kernel: Value) {
         Some(_) => return,
     };
     let given = kernel.text_attribute("nvvm.maxnreg").and_then(|text| text.parse().ok());
-    kernel.set_text_attribute("nvvm.maxnreg", &limit.min(given.unwrap_or(limit)).to_string());
+    kernel.limit_registers(limit.min(given.unwrap_or(limit)));
 }
 
 /// A kernel, as the host knows it.

@@ -47,7 +47,7 @@ extern "C" fn at_link(module: Module) -> bool {
 }
 
 fn mark(module: Module, already_optimised: bool) -> bool {
-    let (side, functions) = (Side::of(module), stage::fresh_functions(module));
+    let (side, functions) = (Side::of(module.with_kernels_marked()), stage::fresh_functions(module));
     if functions.is_empty() {
         return false;
     }

@@ -3,6 +3,8 @@
 //! The loop is copied. The copy keeps every mark, and runs instead if the loop is short, a prediction fails, or the order
 //! of its accesses matters. That is when it may read what nothing has written.
 
+use std::collections::HashSet;
+
 use scabbard_abi::{Mark, MarkKind};
 use scabbard_ir::Comparison::LLVMIntULT;
 use scabbard_ir::{AttributeSite, Builder, CountedLoop, Module, Strips, Value};
@@ -28,6 +30,7 @@ pub(crate) fn hoist(module: Module) {
     for function in module.definitions() {
         let may_loop = function.blocks().len() > 1 && !function.has_attribute(AttributeSite::Whole, "optnone");
         if may_loop && function.instructions().into_iter().any(marks::is_mark) {
+            function.for_each_counted_loop(&mut hoist_repeats);
             let mut guarded = Vec::new();
             function.for_each_counted_loop(&mut |counted| guarded.extend(strips_if_guarded(counted)));
             guarded.into_iter().for_each(Strips::cut);
@@ -45,6 +48,31 @@ fn is_quiet(instruction: Value) -> bool {
         has("willreturn") && has("nounwind") && (callee.is_intrinsic() || is_math)
     };
     !instruction.is_call() || marks::is_mark(instruction) || instruction.callee().is_some_and(is_simple)
+}
+
+/// An access that every round repeats need only be marked once. It may pass others, but a read never a write, nor the reverse.
+fn hoist_repeats(counted: &CountedLoop) {
+    let inside: HashSet<_> = counted.instructions.iter().copied().collect();
+    let (always, mut staying): (Vec<_>, Vec<_>) =
+        counted.instructions.iter().copied().filter(|it| marks::is_mark(*it)).partition(|it| counted.always_runs(*it));
+    let is_a_copy = |call: &Value| Access::of_mark(*call).source.is_some();
+    if always.iter().chain(&staying).any(is_a_copy) || !counted.instructions.iter().all(|it| is_quiet(*it)) {
+        return;
+    }
+    for call in always {
+        let (access, kind_of) = (Access::of_mark(call), |call: &Value| Access::of_mark(*call).mark.kind);
+        let commutes = |other| {
+            ![other, access.mark.kind].contains(&MarkKind::Update)
+                && (other == MarkKind::Store) == (access.mark.kind == MarkKind::Store)
+        };
+        if call.operands().iter().any(|operand| inside.contains(operand)) || !staying.iter().map(kind_of).all(commutes)
+        {
+            staying.push(call);
+        } else {
+            access.insert(&Builder::before(counted.entry).at(call.location()));
+            call.erase();
+        }
+    }
 }
 
 /// The loop's marks and its number of rounds, if it may be worth the trouble.
@@ -99,7 +127,7 @@ fn hoist_from(counted: &CountedLoop) -> Option<()> {
     counted.fall_back_unless(&[is_long, go_on]);
 
     branches.into_iter().zip(conditions).for_each(|(branch, condition)| branch.set_operand(0, condition));
-    let calls: std::collections::HashSet<_> = sweeps.iter().map(|sweep| sweep.call).collect();
+    let calls: HashSet<_> = sweeps.iter().map(|sweep| sweep.call).collect();
     calls.into_iter().for_each(Value::erase);
     Some(())
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::{Callee, Handoff, ThreadSlot};
 use scabbard_api::{Effect, Vendor};
-use scabbard_trace::Event;
+use scabbard_trace::{Event, ModuleIdentity};
 
 use crate::arguments::Arguments;
 use crate::position::{Position, copy_text};
@@ -14,16 +14,25 @@ use crate::thread::with_state;
 use crate::{calls, gpu, log, process};
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_register_module_2(source: *const c_char, already_optimised: u32) {
+unsafe extern "C" fn __scabbard_register_module_2(tagged: *const c_char, already_optimised: u32) {
     process::start();
     with_state(|_| {
         // SAFETY: a constant of the plugin's.
-        log::emit(Event::Module { source: unsafe { copy_text(source) } });
+        let module = ModuleIdentity::from_tagged(&unsafe { copy_text(tagged) }).expect("the plugin wrote it");
+        log::emit(Event::Module { source: module.source.clone() });
+        log::emit(Event::Identity(module));
         if already_optimised != 0 {
             let what = "the source as written: some code was instrumented only at the link, after the optimiser had moved and merged its accesses";
             Position::default().report_unchecked(what.into(), false);
         }
     });
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_unchecked(what: *const c_char) {
+    process::start();
+    // SAFETY: a constant of the link's.
+    with_state(|_| Position::default().report_unchecked(unsafe { copy_text(what) }, false));
 }
 
 #[unsafe(no_mangle)]

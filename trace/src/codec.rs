@@ -2,8 +2,8 @@
 
 use crate::wire::{Sink, Source, Wire};
 use crate::{
-    Access, AccessKind, Actor, Allocation, Event, Frame, MemoryKind, Part, Queue, QueueRole, ReadError, Scope, Stretch,
-    Work, WorkKind,
+    Access, AccessKind, Actor, Allocation, Event, Frame, MemoryKind, ModuleIdentity, Part, Queue, QueueRole, ReadError,
+    Scope, Stretch, Work, WorkKind,
 };
 
 macro_rules! records {
@@ -48,6 +48,7 @@ macro_rules! choices {
 
 records! {
     Frame { file, function, line, column, library }
+    ModuleIdentity { hash, source }
     Allocation { id, kind, address, size, name, site }
     Part { id, whole, offset, size, name, site }
     Queue { id, device, role, api, site }
@@ -71,7 +72,8 @@ choices! {
         10 => Stretch(stretch),
         11 => Retire(actor),
         12 => Unchecked { what, site, fatal },
-        13 => AllocatePart(part)
+        13 => AllocatePart(part),
+        14 => Identity(module)
     }
     Actor { 0 => Thread(id), 1 => Queue(id), 2 => Work(id), 3 => Signal(id) }
     MemoryKind { 0 => Device, 1 => Managed, 2 => Pinned }

@@ -2,7 +2,7 @@
 
 use scabbard_footprint::ByteSet;
 
-use crate::{AllocationId, NameId, QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId};
+use crate::{AllocationId, ModuleIdentity, NameId, QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -10,6 +10,8 @@ pub enum Event {
     Module {
         source: String,
     },
+    /// Follows its `Module`, for a metadata file to be checked against.
+    Identity(ModuleIdentity),
     Name {
         id: NameId,
         text: String,

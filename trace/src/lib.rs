@@ -7,6 +7,7 @@ mod error;
 mod event;
 mod files;
 mod ids;
+mod metadata;
 mod sets;
 mod stream;
 mod wire;
@@ -18,4 +19,5 @@ pub use files::{
     TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, create_trace, default_trace_path, remove_traces, traces_of_run,
 };
 pub use ids::*;
+pub use metadata::*;
 pub use stream::{Reader, Writer};

@@ -65,6 +65,7 @@ impl Replay {
         let checked = &mut self.report.checked;
         match event {
             Event::Module { .. } => checked.modules += 1,
+            Event::Identity(module) => self.report.modules.push(module),
             Event::Name { id, text } => self.catalog.add_name(id, text),
             Event::Site { id, frames } => self.catalog.add_site(id, frames),
             Event::Allocate(allocation) => self.catalog.add_allocation(&allocation)?,

@@ -8,6 +8,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub checked: Checked,
     pub unchecked: Vec<Unchecked>,
+    pub modules: Vec<scabbard_trace::ModuleIdentity>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,6 +49,7 @@ impl Report {
         self.checked.prebuilt_kernels += other.checked.prebuilt_kernels;
         self.checked.transfers += other.checked.transfers;
         self.checked.left_out += other.checked.left_out;
+        self.modules.extend(other.modules);
         self.unchecked.extend(other.unchecked);
     }
 

@@ -5,34 +5,72 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use scabbard_api::Vendor;
 
-const LLVM_VERSION: u32 = 22;
+use crate::home;
 
-/// A clang that the plugin can be loaded into.
-pub(crate) struct Compiler(PathBuf);
+/// In order of preference.
+pub(crate) const LLVM_VERSIONS: [u32; 2] = [22, 19];
+
+/// A clang that a plugin can be loaded into.
+pub(crate) struct Compiler {
+    pub(crate) path: PathBuf,
+    pub(super) plugin: PathBuf,
+    version: u32,
+    is_for_c: bool,
+}
 
 impl Compiler {
     pub(crate) fn find() -> Result<Self> {
-        let root = std::env::var_os("SCABBARD_LLVM").unwrap_or(format!("/usr/lib/llvm-{LLVM_VERSION}").into());
-        Self::named(&Path::new(&root).join("bin/clang++"))
-            .with_context(|| format!("no clang {LLVM_VERSION}: install it, or set SCABBARD_LLVM to its prefix"))
+        match std::env::var_os("SCABBARD_LLVM") {
+            Some(prefix) => {
+                Self::named(&Path::new(&prefix).join("bin/clang++")).context("SCABBARD_LLVM has no clang 22 or 19")
+            }
+            None => Self::of_version(LLVM_VERSIONS[0])
+                .or_else(|error| Self::of_version(LLVM_VERSIONS[1]).map_err(|_| error)),
+        }
+    }
+
+    pub(crate) fn of_version(version: u32) -> Result<Self> {
+        let named = |variable, default: &str| PathBuf::from(std::env::var_os(variable).unwrap_or(default.into()));
+        let usual = format!("/usr/lib/llvm-{version}");
+        let prefixes = [named("SCABBARD_LLVM", &usual), usual.into(), named("ROCM_PATH", "/opt/rocm").join("llvm")];
+        let mut paths = prefixes
+            .map(|it| it.join("bin/clang++"))
+            .into_iter()
+            .chain([format!("clang++-{version}").into(), "clang++".into()]);
+        let path = paths.find(|path| version_of(path).is_ok_and(|(_, found)| found == Some(version)));
+        Self::with_version(&path.with_context(|| {
+            format!("no clang {version} was found: install `clang-{version} clang-tools-{version} lld-{version}`, or set SCABBARD_LLVM to its prefix")
+        })?, version)
     }
 
     pub(crate) fn named(path: &Path) -> Result<Self> {
-        let name = path.display();
-        let output =
-            Command::new(path).arg("--version").output().with_context(|| format!("cannot run the compiler {name}"))?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        let version = text.lines().next().unwrap_or_default();
-        ensure!(
-            version.contains(&format!("clang version {LLVM_VERSION}.")),
-            "the plugin needs clang {LLVM_VERSION}, and {name} is `{version}`"
-        );
-        Ok(Self(path.to_owned()))
+        let (title, version) = version_of(path)?;
+        let refusal = || format!("the plugin needs clang 22 or 19, and {} is `{title}`", path.display());
+        Self::with_version(path, version.filter(|it| LLVM_VERSIONS.contains(it)).with_context(refusal)?)
+    }
+
+    fn with_version(path: &Path, version: u32) -> Result<Self> {
+        home::folder()?;
+        let plugin = home::plugin(version).with_context(|| {
+            format!(
+                "this installation has no plugin for {}: install `llvm-{version}-dev`, and build Scabbard again",
+                path.display()
+            )
+        })?;
+        Ok(Self { path: path.to_owned(), plugin, version, is_for_c: false })
+    }
+
+    pub(super) fn in_mode(self, is_for_c: bool) -> Self {
+        Self { is_for_c, ..self }
+    }
+
+    pub(super) fn version(&self) -> u32 {
+        self.version
     }
 
     /// Those of this compiler's own installation, wherever that is.
     pub(super) fn system_headers(&self) -> Result<Vec<PathBuf>> {
-        let listing = Command::new(&self.0)
+        let listing = Command::new(&self.path)
             .args(["-x", "c++", "-fsyntax-only", "-v", "/dev/null"])
             .env_remove("CPATH")
             .output()?;
@@ -42,7 +80,7 @@ impl Compiler {
     }
 
     /// Those of this machine's GPUs.
-    pub(super) fn native_architectures(&self, vendor: Vendor) -> Result<Vec<String>> {
+    pub(crate) fn native_architectures(&self, vendor: Vendor) -> Result<Vec<String>> {
         let name = if vendor == Vendor::Cuda { "nvptx-arch" } else { "amdgpu-arch" };
         let printed =
             |command: &mut Command| command.output().map(|output| String::from_utf8_lossy(&output.stdout).into_owned());
@@ -54,11 +92,24 @@ impl Compiler {
     }
 
     pub(super) fn command(&self) -> Command {
-        let mut command = Command::new(&self.0);
+        let mut command = Command::new(&self.path);
+        // The command writes the metadata itself, at the link.
+        command.args(self.is_for_c.then_some("--driver-mode=gcc")).env_remove(scabbard_trace::METADATA_FILE_VARIABLE);
         // One command line serves the device's compile, the host's and the link.
         command.arg("-Qunused-arguments");
         command
     }
+}
+
+/// The first line that it prints of itself, and its major version if it is a clang.
+fn version_of(path: &Path) -> Result<(String, Option<u32>)> {
+    let output = Command::new(path)
+        .arg("--version")
+        .output()
+        .with_context(|| format!("cannot run the compiler {}", path.display()))?;
+    let title = String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default().to_owned();
+    let version = title.split_once("clang version ").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
+    Ok((title, version))
 }
 
 pub(super) fn run(command: &mut Command, failure: &str) -> Result<()> {

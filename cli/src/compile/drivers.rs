@@ -1,7 +1,6 @@
 //! Translates nvcc's and hipcc's command lines into clang's.
 
-use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail};
 
@@ -209,12 +208,10 @@ fn from_hipcc(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     Ok(translated)
 }
 
-/// `None` if `compiler` is neither of them.
-pub(crate) fn translate(compiler: &OsStr, arguments: &[OsString]) -> Option<Result<Vec<OsString>>> {
-    let translated = match Path::new(compiler).file_name()?.to_str()? {
-        "nvcc" => from_nvcc(arguments.to_vec(), 0),
-        "hipcc" => from_hipcc(arguments.to_vec()),
-        _ => return None,
-    };
-    Some(translated.map(|words| words.into_iter().chain([C_IS_C.into()]).collect()))
+pub(super) fn from_nvcc_line(arguments: &[OsString]) -> Result<Vec<OsString>> {
+    Ok([from_nvcc(arguments.to_vec(), 0)?, vec![C_IS_C.into()]].concat())
+}
+
+pub(super) fn from_hipcc_line(arguments: &[OsString]) -> Result<Vec<OsString>> {
+    Ok([from_hipcc(arguments.to_vec())?, vec![C_IS_C.into()]].concat())
 }

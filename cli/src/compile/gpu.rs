@@ -61,16 +61,20 @@ impl Build<'_> {
         }
     }
 
-    pub(super) fn vendor_libraries(&self, vendor: Vendor) -> Result<Vec<OsString>> {
+    /// Only a shared runtime lets the calls of plain code be seen, or several libraries have one.
+    pub(super) fn vendor_libraries(&self, vendor: Vendor, must_be_shared: bool) -> Result<Vec<OsString>> {
         let toolkit = self.toolkit(vendor)?;
         let shared = |names: &[&str]| -> Result<Vec<OsString>> {
             let name = names.iter().find(|name| toolkit.folder_with(name).is_ok()).unwrap_or(&names[0]);
             let folder = toolkit.folder_with(name)?;
-            Ok([folder.join(name).into()].into_iter().chain(search_at_run_time(&folder)).collect())
+            Ok(["-Wl,--push-state,--no-as-needed".into(), folder.join(name).into(), "-Wl,--pop-state".into()]
+                .into_iter()
+                .chain(search_at_run_time(&folder))
+                .collect())
         };
         let mut libraries = match vendor {
             Vendor::Hip => shared(&["libamdhip64.so"])?,
-            Vendor::Cuda if self.has_flag("-lcudart") => {
+            Vendor::Cuda if must_be_shared || self.has_flag("-lcudart") => {
                 shared(&["libcudart.so", "libcudart.so.13", "libcudart.so.12"])?
             }
             Vendor::Cuda => vec![toolkit.folder_with("libcudart_static.a")?.join("libcudart_static.a").into()],

@@ -68,6 +68,13 @@ fn listed(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|each| each == word)
 }
 
+/// CMake names libraries by their paths.
+fn as_a_vendors_library(word: &str) -> Option<String> {
+    let (name, extension) = word.rsplit('/').next()?.strip_prefix("lib")?.split_once('.')?;
+    let is_a_library = !word.starts_with('-') && (extension == "a" || extension.split('.').next() == Some("so"));
+    Some(format!("-l{name}")).filter(|flag| is_a_library && listed(FOR_REAL_GPUS, flag))
+}
+
 impl Invocation {
     pub(crate) fn parse(words: &[OsString]) -> Result<Self> {
         let (mut parsed, mut language) = (Self::default(), None);
@@ -84,6 +91,7 @@ impl Invocation {
                     parsed.architectures.extend(architecture.iter().flat_map(|it| it.split(',')).map(String::from))
                 }
                 _ if listed(FOR_REAL_GPUS, &text) => parsed.for_real_gpus.push(text.clone()),
+                _ if as_a_vendors_library(&text).is_some() => parsed.for_real_gpus.extend(as_a_vendors_library(&text)),
                 "-fgpu-rdc" | "-fcuda-rdc" => parsed.relocatable = true,
                 "-fno-gpu-rdc" | "-fno-cuda-rdc" => parsed.relocatable = false,
                 C_IS_C => parsed.take_c_for_c(),
@@ -107,6 +115,11 @@ impl Invocation {
                 _ if text.starts_with('-') && text != "-" => parsed.words.push(Word::Flag(word)),
                 _ => parsed.words.push(classify_input(word.into(), language.clone())),
             }
+        }
+        if parsed.goal == Goal::Link
+            && parsed.sources().any(|it| it.language.as_ref().is_some_and(|it| it.ends_with("-header")))
+        {
+            parsed.goal = Goal::Generate("-c");
         }
         Ok(parsed)
     }
@@ -140,6 +153,12 @@ impl Invocation {
         }
         let name = name.context("no source was given: name a .cu, .hip, .cpp or .c file")?;
         Ok(self.output.insert(folder.join(name).with_added_extension("out")).clone())
+    }
+
+    pub(super) fn links_with(&self, vendor: Vendor) -> bool {
+        self.for_real_gpus
+            .iter()
+            .any(|flag| flag.starts_with(if vendor == Vendor::Cuda { "-lcudart" } else { "-lamdhip64" }))
     }
 
     pub(super) fn has_inputs(&self) -> bool {

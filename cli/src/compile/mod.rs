@@ -1,46 +1,50 @@
 //! Drives clang.
 
-mod cache;
+mod choice;
 mod compiler;
 mod cpu;
 mod drivers;
+mod flags;
 mod gpu;
 mod invocation;
 mod link;
+mod objects;
 mod response;
 mod source;
 mod supplements;
 mod toolkit;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-pub(crate) use self::compiler::Compiler;
-pub(crate) use self::drivers::translate;
+pub(crate) use self::choice::{Driver, instrument};
+pub(crate) use self::compiler::{Compiler, LLVM_VERSIONS};
+pub(crate) use self::flags::for_a_gpu as flags_for_a_gpu;
 pub(crate) use self::gpu::is_present as has_gpu;
 pub(crate) use self::invocation::Invocation;
 use self::invocation::{Goal, Word};
 pub(crate) use self::toolkit::Toolkit;
 
-use crate::arguments::{Device, LibraryOptions};
+use crate::arguments::{BuildOptions, Device};
 
 struct Build<'a> {
     device: Device,
     compiler: &'a Compiler,
     invocation: &'a Invocation,
-    libraries: &'a LibraryOptions,
+    options: &'a BuildOptions,
     scratch: &'a Path,
 }
 
+/// If there is a `linker`, it gets any sources as they are, and links in the place of `compiler`.
 pub(crate) fn build(
-    device: Device,
+    options: &BuildOptions,
     compiler: &Compiler,
     invocation: &Invocation,
-    libraries: &LibraryOptions,
+    linker: Option<&Path>,
 ) -> Result<()> {
     let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let build = Build { device, compiler, invocation, libraries, scratch: scratch.path() };
+    let build = Build { device: options.device, compiler, invocation, options, scratch: scratch.path() };
     if !invocation.has_inputs() {
         return compiler::run(compiler.command().args(invocation.flags()), "the compiler failed");
     }
@@ -60,21 +64,26 @@ pub(crate) fn build(
     }
     let mut inputs = Vec::new();
     for (index, word) in invocation.words.iter().enumerate() {
-        inputs.push(match word {
+        match word {
+            Word::Source(source) if linker.is_some() => {
+                inputs.extend([
+                    format!("-x{}", source.language.as_deref().unwrap_or("none")).into(),
+                    source.path.clone().into(),
+                    "-xnone".into(),
+                ]);
+            }
             Word::Source(source) => {
                 let object = build.scratch.join(format!("{index}.o"));
                 build.compile(source, Some(&object))?;
-                object.into()
+                inputs.push(object.into());
             }
-            Word::Flag(word) | Word::DependencyFlag(word) | Word::LinkerInput(word) => word.clone(),
-        });
+            Word::Flag(word) | Word::DependencyFlag(word) | Word::LinkerInput(word) => inputs.push(word.clone()),
+        }
     }
-    build.link(&inputs)
-}
-
-/// One of the libraries that are built beside the command.
-fn own_library(name: &str) -> Result<PathBuf> {
-    let path = std::env::current_exe()?.with_file_name(format!("libscabbard_{name}.so"));
-    ensure!(path.exists(), "{} is missing: build the whole workspace, as `scripts/scabbard` does", path.display());
-    Ok(path)
+    let program = invocation.output.as_deref().unwrap_or("a.out".as_ref());
+    if invocation.flags().any(|flag| flag == "-r") {
+        return compiler::run(compiler.command().args(inputs).arg("-o").arg(program), "the objects did not link");
+    }
+    build.link(&inputs, linker)?;
+    options.meta_file.iter().try_for_each(|meta| crate::metadata::export(meta, program))
 }

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use scabbard_abi::{LIBRARY_PATHS_VARIABLE, LIBRARY_SOURCES_VARIABLE};
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, Source};
-use super::{Build, Toolkit, cache, compiler, gpu, own_library};
+use super::{Build, Toolkit, compiler, gpu};
 use crate::arguments::Device;
+use crate::cache;
 
 /// Clang embeds a file's device code only if it has something to register, which one with just functions has not.
 const ANCHOR: &str = "__attribute__((device, weak)) char scabbard_device_anchor;\n";
@@ -21,8 +22,7 @@ pub(super) fn joined(flag: &str, path: &Path) -> OsString {
 
 impl Build<'_> {
     pub(super) fn toolkit(&self, vendor: Vendor) -> Result<Toolkit> {
-        let flag = if vendor == Vendor::Cuda { "--cuda-path=" } else { "--rocm-path=" };
-        Toolkit::find(vendor, self.invocation.values(flag).pop())
+        Toolkit::find(vendor, self.invocation.values(Toolkit::flag(vendor)).pop())
     }
 
     fn toolkits(&self) -> impl Iterator<Item = Toolkit> {
@@ -54,9 +54,9 @@ impl Build<'_> {
             command.arg("-gline-tables-only");
         }
         Ok(command
-            .arg(joined("-fpass-plugin=", &own_library("plugin")?))
+            .arg(joined("-fpass-plugin=", &self.compiler.plugin))
             .env(LIBRARY_PATHS_VARIABLE, self.library_paths()?)
-            .env(LIBRARY_SOURCES_VARIABLE, std::env::join_paths(self.libraries.library_path.iter())?))
+            .env(LIBRARY_SOURCES_VARIABLE, std::env::join_paths(self.options.libraries.library_path.iter())?))
     }
 
     /// The plugin knows the system's usual folders itself.
@@ -87,11 +87,17 @@ impl Build<'_> {
         Ok(command)
     }
 
-    fn add_gpu_flags(&self, command: &mut Command, vendor: Vendor) -> Result<()> {
+    pub(super) fn add_gpu_flags(&self, command: &mut Command, vendor: Vendor) -> Result<()> {
         let (toolkit, architectures) = (self.toolkit(vendor)?, self.architectures(vendor)?);
         command.args(architectures.iter().map(|name| format!("--offload-arch={name}")));
         match vendor {
             Vendor::Cuda => {
+                let is_too_new = self.compiler.version() < 22 && toolkit.include().join("cccl").exists();
+                ensure!(
+                    !is_too_new,
+                    "clang {} cannot compile CUDA 13's headers: use clang 22, or CUDA 12",
+                    self.compiler.version()
+                );
                 let nvcc = cache::lasting_file("nvcc.h", include_bytes!("nvcc.h"))?;
                 command.arg(joined("--cuda-path=", &toolkit.root)).arg("-Wno-unknown-cuda-version");
                 command.arg(joined("-isystem", &toolkit.include().join("cccl"))).arg("-include").arg(nvcc);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use scabbard_api::Vendor;
 
 use super::source::joined;
-use super::{Build, compiler, own_library};
+use super::{Build, compiler};
 
 macro_rules! file {
     ($folder:literal, $name:literal) => {
@@ -44,7 +44,7 @@ impl Build<'_> {
             command.args(["-DSCABBARD_HIP", "-D__HIP_PLATFORM_AMD__"]);
         }
         if file == TEXTURES {
-            command.arg(joined("-fpass-plugin=", &own_library("plugin")?));
+            command.arg(joined("-fpass-plugin=", &self.compiler.plugin));
         }
         compiler::run(
             &mut command,

@@ -43,6 +43,14 @@ fn root_of_driver(name: &str) -> Option<PathBuf> {
 }
 
 impl Toolkit {
+    pub(super) fn flag(vendor: Vendor) -> &'static str {
+        if vendor == Vendor::Cuda { "--cuda-path=" } else { "--rocm-path=" }
+    }
+
+    pub(super) fn is_at(vendor: Vendor, root: &Path) -> bool {
+        root.join(search(vendor).header).exists() && (vendor == Vendor::Hip || root.join("nvvm").exists())
+    }
+
     /// `given` is the root that the compiler's command line names.
     pub(crate) fn find(vendor: Vendor, given: Option<&Path>) -> Result<Self> {
         let Search { title, header, variables, driver, usual_root } = search(vendor);
@@ -54,15 +62,15 @@ impl Toolkit {
         let found = [
             root_of_driver(driver),
             Some(usual_root.into()),
-            super::cache::folder().map(|it| it.join(vendor.prefix())),
+            crate::cache::folder().ok().map(|it| it.join(vendor.prefix())),
         ];
         // Debian's HIP is under /usr. Its CUDA is too, but scattered, so that clang cannot take it as a root.
         let mut roots = named.chain(found.into_iter().flatten()).chain([PathBuf::from("/usr")]);
-        let is_whole =
-            |root: &PathBuf| root.join(header).exists() && (vendor == Vendor::Hip || root.join("nvvm").exists());
-        let root = roots.find(is_whole);
+        let root = roots.find(|root| Self::is_at(vendor, root));
         Ok(Self {
-            root: root.with_context(|| format!("no {title} was found: set {}, or run scripts/setup", variables[0]))?,
+            root: root.with_context(|| {
+                format!("no {title} was found: set {}, or run `scabbard setup {}`", variables[0], vendor.prefix())
+            })?,
         })
     }
 

@@ -36,6 +36,25 @@ impl Folder {
         folder
     }
 
+    pub fn with_example(name: &str) -> Self {
+        let folder = Self::new();
+        Outcome::of(folder.command("cp").arg("-r").arg(root().join("examples").join(name).join(".")).arg(".")).exits(0);
+        folder
+    }
+
+    /// `scabbard` is on the script's `PATH`, and `SCABBARD_PATH` is set.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let home = Path::new(env!("CARGO_BIN_EXE_scabbard")).parent().unwrap();
+        let path = format!("{}:{}", home.display(), std::env::var("PATH").unwrap());
+        Outcome::of(
+            self.command("bash")
+                .args(["-ec", script])
+                .env("PATH", path)
+                .env("SCABBARD_PATH", home)
+                .env("CLANG", clang()),
+        )
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -5,7 +5,7 @@
 static uint64_t barrier(bool vote) { return scabbard_pause(BARRIER, 0, 0, vote); }
 
 BUILTIN(void, llvm_amdgcn_s_barrier)(void) { barrier(false); }
-BUILTIN(uint32_t, __ockl_wgred_add_i32)(uint32_t vote) { return (uint32_t)barrier(vote); }
+BUILTIN(uint32_t, __ockl_wgred_add_i32)(uint32_t vote) { return (uint32_t)barrier(vote != 0); }
 BUILTIN(bool, __ockl_wgred_or_i32)(uint32_t vote) { return (uint32_t)barrier(vote) != 0; }
 BUILTIN(bool, __ockl_wgred_and_i32)(uint32_t vote) { return (uint32_t)barrier(!vote) == 0; }
 BUILTIN(void, llvm_nvvm_barrier_cta_sync_aligned_all)(uint32_t name [[maybe_unused]]) { barrier(false); }
@@ -16,6 +16,14 @@ ALIAS(llvm_nvvm_barrier_cta_sync_all, llvm_nvvm_barrier_cta_sync_aligned_all)
     return scabbard___ockl_wgred_##amd##_i32(vote);                                                              \
   }
 VOTING_BARRIER(popc, add) VOTING_BARRIER(or, or) VOTING_BARRIER(and, and)
+
+// LLVM 19's names.
+ALIAS(llvm_nvvm_barrier0, llvm_amdgcn_s_barrier)
+ALIAS(llvm_nvvm_barrier0_popc, __ockl_wgred_add_i32)
+ALIAS(llvm_nvvm_barrier0_or, __ockl_wgred_or_i32)
+ALIAS(llvm_nvvm_barrier0_and, __ockl_wgred_and_i32)
+ALIAS(llvm_nvvm_bar_sync, llvm_nvvm_barrier_cta_sync_aligned_all)
+ALIAS(llvm_nvvm_barrier_sync, llvm_nvvm_barrier_cta_sync_aligned_all)
 
 BUILTIN(void, llvm_nvvm_membar_sys)(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 BUILTIN(void, llvm_nvvm_membar_cta)(void) { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
@@ -47,6 +55,7 @@ BUILTIN(void, llvm_nvvm_barrier_cta_sync_count)(uint32_t name, uint32_t threads)
 }
 ALIAS(llvm_nvvm_barrier_cta_arrive_aligned_count, llvm_nvvm_barrier_cta_arrive_count)
 ALIAS(llvm_nvvm_barrier_cta_sync_aligned_count, llvm_nvvm_barrier_cta_sync_count)
+ALIAS(llvm_nvvm_barrier_sync_cnt, llvm_nvvm_barrier_cta_sync_count)
 PTX(bar_arrive) { return arrive_at_named(a, b); }
 PTX(bar_sync) { return count > 1 ? scabbard_llvm_nvvm_barrier_cta_sync_count(a, b), 0 : barrier(false); }
 ALIAS(ptx_barrier_arrive, ptx_bar_arrive)

@@ -49,10 +49,11 @@ INLINE Texel texel_at(Handle it, Ints at) {
 }
 
 INLINE int32_t addressed(Handle it, int axis, int64_t index) {
-  int64_t size = size_along(it, axis), phase = (index % (2 * size) + 2 * size) % (2 * size);
+  int64_t size = size_along(it, axis);
   enum Addressing mode = it->addressing[axis];
-  if (mode == BORDER) return (int32_t)index;
+  if (mode == BORDER || (uint64_t)index < (uint64_t)size) return (int32_t)index;
   if (mode == CLAMP || !it->has_unit_coordinates) return (int32_t)clamped(index, size);
+  int64_t phase = (index % (2 * size) + 2 * size) % (2 * size);
   return (int32_t)(phase < size ? phase : mode == WRAP ? phase - size : 2 * size - 1 - phase);
 }
 

@@ -1,4 +1,4 @@
-//! Turns the scoped atomic intrinsics into ordinary atomic instructions.
+//! Turns the scoped atomic intrinsics into ordinary atomic instructions, and cached loads into ordinary loads.
 
 use scabbard_ir::AtomicOperation::{self, *};
 use scabbard_ir::{Builder, Module};
@@ -24,7 +24,16 @@ fn operation(name: &str, on_floats: bool) -> Option<AtomicOperation> {
 pub(crate) fn lower_intrinsics(device: Module) {
     for intrinsic in device.functions() {
         let name = intrinsic.name();
-        let prefixes = ["llvm.nvvm.atomic.", "llvm.amdgcn.flat.atomic.", "llvm.amdgcn.global.atomic."];
+        for call in intrinsic
+            .users()
+            .into_iter()
+            .filter(|_| name.starts_with("llvm.nvvm.ldg.") || name.starts_with("llvm.nvvm.ldu."))
+        {
+            call.replace_with(Builder::before(call).load(call.ty(), call.operand(0)));
+            call.erase();
+        }
+        let prefixes =
+            ["llvm.nvvm.atomic.load.", "llvm.nvvm.atomic.", "llvm.amdgcn.flat.atomic.", "llvm.amdgcn.global.atomic."];
         let Some(name) = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)?.split('.').next()) else {
             continue;
         };

@@ -46,6 +46,9 @@ impl Retargeting {
         let is_amd = device.triple().starts_with("amdgcn");
         target::adopt(device, host, relocatable);
         exports.keep_alive();
+        if !is_amd {
+            target::clamp_shifts(device);
+        }
         assembly::translate(device)?;
         assembly::widen_shared_addresses(device);
         builtins::MARKED.into_iter().try_for_each(|library| builtins::substitute(device, library))?;

@@ -16,7 +16,7 @@ use crate::thread::with_state;
 
 static HOOKS: LazyLock<Option<&Hooks>> = LazyLock::new(|| {
     // SAFETY: the CPU device, which is never unloaded, exports a `Hooks` under this name.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, HOOKS_SYMBOL.as_ptr()).cast::<Hooks>().as_ref() }
+    unsafe { crate::prebuilt::find_in_any_library(HOOKS_SYMBOL).cast::<Hooks>().as_ref() }
 });
 
 pub(crate) fn is_in_use() -> bool {

@@ -1,7 +1,7 @@
 //! Interposes `dlsym`. What `RTLD_NEXT` means depends on who calls it, so other lookups must reach the C library's by a
 //! jump, which takes a few lines of assembly. Elsewhere it is not interposed, and the report misses such libraries.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -29,10 +29,31 @@ pub(crate) fn next_definition(name: &CStr, cache: &AtomicPtr<c_void>) -> *mut c_
             let current = libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), c"GLIBC_2.3.2".as_ptr());
             if current.is_null() { real()(libc::RTLD_NEXT, name.as_ptr()) } else { current }
         };
-        let in_the_driver = || if name.to_bytes().starts_with(b"cu") { find_in_driver(name) } else { found };
-        cache.store(if found.is_null() { in_the_driver() } else { found }, Relaxed);
+        cache.store(if found.is_null() { find_in_any_library(name) } else { found }, Relaxed);
     }
     cache.load(Relaxed)
+}
+
+/// A library that `dlopen` brought in is not among those that `RTLD_NEXT` searches. Never gives this library's own.
+pub(crate) fn find_in_any_library(name: &CStr) -> *mut c_void {
+    unsafe extern "C" fn note(library: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> std::ffi::c_int {
+        // SAFETY: the loader's terminated name, and the list below.
+        unsafe { (*all.cast::<Vec<CString>>()).push(CStr::from_ptr((*library).dlpi_name).into()) };
+        0
+    }
+    // SAFETY: the names are terminated, nothing is loaded, and `dladdr` fills a plain struct.
+    unsafe {
+        let library_of = |address: *const c_void| {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(address, &mut info);
+            info.dli_fbase
+        };
+        let mut paths = Vec::<CString>::new();
+        libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast());
+        let libraries = paths.iter().map(|path| libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD));
+        let mut found = libraries.filter(|it| !it.is_null()).map(|library| real()(library, name.as_ptr()));
+        found.find(|it| !it.is_null() && library_of(*it) != library_of(note as *const _)).unwrap_or_default()
+    }
 }
 
 /// Null unless NVIDIA's driver is loaded and has it.

@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 use scabbard_abi::MAX_ARGUMENTS;
 use scabbard_api::Effect;
 
-pub(crate) use self::dlsym::{find_in_driver, next_definition};
+pub(crate) use self::dlsym::{find_in_any_library, find_in_driver, next_definition};
 use crate::arguments::Arguments;
 use crate::calls::{self, Call, Origin};
 use crate::thread::{is_nested, with_state};

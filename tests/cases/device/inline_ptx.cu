@@ -13,7 +13,7 @@ __global__ void compute(unsigned* out, const unsigned* in) {
   unsigned next = ASM1("{ .reg .pred p; .reg .u32 t; shfl.sync.down.b32 t|p, %1, 1, 31, -1; mov.u32 %0, 7; @p add.u32 %0, t, 100; }", "r"(lane));
   if (lane == 31) out[0] = next;
   if (lane != 3) return;
-  out[1] = next;
+  out[1] = next + (x << (29 + lane));
   out[2] = ASM1("bfe.u32 %0, %1, 8, 12;", "r"(x));
   out[3] = ASM1("prmt.b32 %0, %1, %1, 0x0123;", "r"(x));
   out[4] = ASM1("lop3.b32 %0, %1, %2, %3, 0x96;", "r"(x), "r"(0xffu), "r"(1u));

@@ -1,5 +1,6 @@
 // What a thread holds survives its pauses: in loops, in branches, in arrays, and across a call that is not inlined.
 // builds: fixed
+// each: -O2 | -O2 -DLLVM_19
 #include "case.h"
 
 __device__ int descend(int* shared, int depth) {

@@ -1,6 +1,6 @@
 // Shuffles and votes, with the target's number of lanes, in diverged code and in a partial warp.
 // builds: fixed
-// each: | --offload-arch=gfx1100
+// each: | --offload-arch=gfx1100 | -DLLVM_19
 #include "case.h"
 
 #ifdef __HIP__

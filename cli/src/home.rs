@@ -1,0 +1,80 @@
+//! The folder that holds the libraries and the CMake modules: what `SCABBARD_PATH` names.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::cache;
+
+pub(crate) const RUNTIME: &str = "libscabbard_runtime.so";
+pub(crate) const CPU_DEVICE: &str = "libscabbard_cpu_device.so";
+
+/// Empty unless the build has the feature `bundled`.
+const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
+const FOR_OTHER_BUILD_SYSTEMS: &[(&str, &[u8])] = &[
+    ("scabbard.cmake", include_bytes!("../../cmake/scabbard.cmake")),
+    ("ScabbardConfig.cmake", include_bytes!("../../cmake/ScabbardConfig.cmake")),
+    ("scabbard.h", include_bytes!("../../include/scabbard.h")),
+    ("libinstr.so", include_bytes!(concat!(env!("OUT_DIR"), "/libinstr.so"))),
+    // The runtime has no soname, so a program that is linked through this script knows its full path.
+    ("libtrace.so", b"INPUT(libscabbard_runtime.so)\n"),
+    // The plugin links the device's recorder itself.
+    ("libtrace.device.a", b"!<arch>\n"),
+];
+
+pub(crate) fn folder() -> Result<PathBuf> {
+    let program = std::env::current_exe()?;
+    if !LIBRARIES.is_empty() {
+        // Hashing the libraries themselves would slow every compile.
+        let folder = cache::lasting_subfolder((&program, program.metadata()?.modified()?))?;
+        LIBRARIES
+            .iter()
+            .filter(|(name, _)| !folder.join(name).exists())
+            .try_for_each(|(name, bytes)| cache::write(&folder.join(name), bytes))?;
+        return Ok(folder);
+    }
+    let beside = program.parent().map(Path::to_owned);
+    let mut candidates = beside.into_iter().chain(std::env::var_os("SCABBARD_PATH").map(PathBuf::from));
+    candidates.find(|folder| folder.join(RUNTIME).exists()).with_context(|| {
+        format!("{RUNTIME} is not beside {}: set SCABBARD_PATH to its folder, or install again", program.display())
+    })
+}
+
+/// The same, with all that a build needs to do without the command.
+pub(crate) fn complete() -> Result<PathBuf> {
+    let (folder, program) = (folder()?, std::env::current_exe()?);
+    for (name, bytes) in FOR_OTHER_BUILD_SYSTEMS {
+        if std::fs::read(folder.join(name)).ok().as_deref() != Some(bytes) {
+            cache::write(&folder.join(name), bytes)?;
+        }
+    }
+    // The second is the name in the original's manual.
+    ["scabbard", "scabbard.py"].iter().try_for_each(|name| cache::link(&folder.join(name), &program))?;
+    Ok(folder)
+}
+
+pub(crate) fn plugin(llvm_version: u32) -> Option<PathBuf> {
+    Some(folder().ok()?.join(format!("libscabbard_plugin_{llvm_version}.so"))).filter(|path| path.exists())
+}
+
+pub(crate) fn prepend(command: &mut Command, variable: &str, item: impl Into<OsString>) {
+    let mut list = item.into();
+    std::env::var_os(variable)
+        .filter(|rest| !rest.is_empty())
+        .into_iter()
+        .for_each(|rest| list.extend([":".into(), rest]));
+    command.env(variable, list);
+}
+
+/// The loader's list cannot hold a space, so such a folder goes in its search path instead.
+pub(crate) fn preload(command: &mut Command, folder: &Path, name: &str) {
+    if folder.as_os_str().as_bytes().contains(&b' ') {
+        prepend(command, "LD_LIBRARY_PATH", folder);
+        prepend(command, "LD_PRELOAD", name);
+    } else {
+        prepend(command, "LD_PRELOAD", folder.join(name));
+    }
+}

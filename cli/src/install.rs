@@ -1,0 +1,40 @@
+//! What an installation needs besides the command.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::CommandFactory;
+use clap_complete::Shell;
+use scabbard_api::Vendor;
+
+use crate::compile::Toolkit;
+use crate::{arguments, cache};
+
+const TOOLKITS: &str = concat!(include_str!("../../scripts/lib/apt.sh"), include_str!("../../scripts/lib/toolkits.sh"));
+
+/// Does nothing if the machine has a toolkit of its own.
+pub(crate) fn toolkit(vendor: Vendor) -> Result<()> {
+    let own = cache::folder()?.join(vendor.prefix());
+    if Toolkit::find(vendor, None).is_ok_and(|found| found.root != own) {
+        return Ok(());
+    }
+    let script = format!("{TOOLKITS}\nprovide {} \"$1\"", vendor.prefix());
+    let status = Command::new("bash").args(["-euo", "pipefail", "-c", &script, "scabbard"]).arg(own).status();
+    ensure!(status.context("cannot run bash")?.success(), "the toolkit was not installed");
+    Ok(())
+}
+
+/// The manual pages and the shells' completions, as they lie under a prefix's `share`.
+pub(crate) fn write_help(share: &Path) -> Result<()> {
+    let mut command = arguments::Command::command();
+    let made = |name: &str| std::fs::create_dir_all(share.join(name)).map(|()| share.join(name));
+    for (shell, folder) in [
+        (Shell::Bash, "bash-completion/completions"),
+        (Shell::Zsh, "zsh/site-functions"),
+        (Shell::Fish, "fish/vendor_completions.d"),
+    ] {
+        clap_complete::generate_to(shell, &mut command, "scabbard", made(folder)?)?;
+    }
+    Ok(clap_mangen::generate_to(arguments::Command::command(), made("man/man1")?)?)
+}

@@ -1,0 +1,3 @@
+#include <time.h>
+
+double seconds(void) { return (double)clock() / CLOCKS_PER_SEC; }
