@@ -130,3 +130,8 @@ fn gpu_calls_in_a_forked_child() {
         int main() { int* data; if (fork()) return wait(nullptr) < 0; cudaMalloc(&data, 4); cudaMemset(data, 0, 4); }";
     run("a.cu", source).exits(2).says("forked without `exec`");
 }
+
+#[test]
+fn a_run_in_which_no_launch_succeeds() {
+    run("a.cu", &CLEAN.replace("<<<1, 1>>>", "<<<1, 2000>>>")).exits(2).says("every kernel launch failed");
+}

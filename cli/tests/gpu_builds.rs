@@ -266,14 +266,24 @@ fn the_bundle_checks_its_own_cases() {
 fn the_plugin_for_llvm_19_builds_for_an_amd_gpu_at_either_step() {
     let folder = two_files("hip");
     let script = format!(
-        "export PATH=/usr/lib/llvm-19/bin:$PATH; rocm=$(scabbard locate hip); plugin=$SCABBARD_PATH/libinstr.so
-        clang++ -O2 -g -w -fgpu-rdc --offload-new-driver -flto -foffload-lto --rocm-path=$rocm --offload-arch=gfx942 -nogpulib {HIP_NAMES} \\
+        "names='{HIP_NAMES}'; export PATH=/usr/lib/llvm-19/bin:$PATH; rocm=$(scabbard locate hip); plugin=$SCABBARD_PATH/libinstr.so
+        clang++ -O2 -g -w -fgpu-rdc --offload-new-driver -flto -foffload-lto --rocm-path=$rocm --offload-arch=gfx942 -nogpulib $names \\
           -c a.hip b.hip ${{1:+-fpass-plugin=$plugin}}
         clang++ --offload-link -flto -fuse-ld=lld a.o b.o -L$SCABBARD_PATH -ltrace -L$rocm/lib -L$rocm/lib/x86_64-linux-gnu -lamdhip64 \\
-          -Wl,--load-pass-plugin=$plugin -Xoffload-linker --load-pass-plugin=$plugin"
+          -foffload-lto -Wl,--load-pass-plugin=$plugin -Wl,--offload-opt=-load-pass-plugin=$plugin"
     );
     for at_compile in ["", "yes"] {
         folder.shell(&format!("set -- {at_compile}; {script}")).exits(0);
         assert_instrumented_once(&folder.read("a.out"));
     }
+}
+
+#[test]
+fn nvccs_c_files_are_c_and_a_file_may_hold_only_device_functions() {
+    let folder = Folder::with("a.c", "int three(void) { int class = 3; return class; }");
+    folder.write("b.cu", "__device__ int twice(int x) { return 2 * x; }");
+    folder.write("c.cu", "extern \"C\" int three(); __device__ int twice(int);\n__global__ void set(int* x, int y) { *x = twice(y); }
+        int main() { int* x; cudaMallocManaged(&x, 4); set<<<1, 1>>>(x, three()); cudaDeviceSynchronize(); return *x; }");
+    folder.scabbard("instr --device cpu nvcc -arch=sm_35 -rdc=true a.c b.cu c.cu").exits(0);
+    folder.scabbard("trace ./a.out").exits(6);
 }

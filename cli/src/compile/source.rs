@@ -135,6 +135,11 @@ impl Build<'_> {
     /// The CPU device runs the code of just one.
     fn architectures(&self, vendor: Vendor) -> Result<Vec<String>> {
         let mut names: Vec<_> = self.invocation.architectures(vendor).into_iter().map(String::from).collect();
+        // Old makefiles name GPUs that no toolkit still knows, which need not stop a check on the CPU.
+        names.retain(|name| {
+            self.device == Device::Gpu
+                || name.strip_prefix("sm_").and_then(|it| it.parse().ok()).is_none_or(|it: u32| it >= 50)
+        });
         if names.is_empty() {
             let usual = if vendor == Vendor::Cuda { "sm_80" } else { "gfx942" };
             names.push(if self.device == Device::Gpu && gpu::is_present(vendor) { "native" } else { usual }.into());

@@ -14,7 +14,8 @@ macro_rules! library {
 }
 
 /// These stand for the program's own code, so what they do to memory is instrumented.
-pub(crate) const MARKED: [&[u8]; 6] = [
+pub(crate) const MARKED: [&[u8]; 7] = [
+    include_bytes!("../builtins/fences.ll"),
     library!("math"),
     library!("numeric"),
     library!("halves"),

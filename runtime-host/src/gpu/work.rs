@@ -40,9 +40,12 @@ pub(crate) struct Issued {
 struct Progress {
     next: WorkId,
     unfinished: BTreeSet<WorkId>,
+    launches: u64,
+    failed_launches: u64,
 }
 
-static PROGRESS: Mutex<Progress> = Mutex::new(Progress { next: WorkId(0), unfinished: BTreeSet::new() });
+static PROGRESS: Mutex<Progress> =
+    Mutex::new(Progress { next: WorkId(0), unfinished: BTreeSet::new(), launches: 0, failed_launches: 0 });
 
 pub(crate) fn retire(work: WorkId) {
     log::emit(Event::Retire(Actor::Work(work)));
@@ -57,8 +60,9 @@ pub(crate) fn next_work() -> WorkId {
     lock(&PROGRESS).next
 }
 
-fn new_work() -> WorkId {
+fn new_work(kind: WorkKind) -> WorkId {
     let mut progress = lock(&PROGRESS);
+    progress.launches += u64::from(kind == WorkKind::Kernel);
     let id = progress.next;
     progress.next.0 += 1;
     progress.unfinished.insert(id);
@@ -78,6 +82,7 @@ impl Issued {
     pub(super) fn abandon(self) {
         self.retire();
         if self.kind == WorkKind::Kernel {
+            lock(&PROGRESS).failed_launches += 1;
             self.position.report_unchecked("a kernel whose launch failed".into(), false);
         }
     }
@@ -107,7 +112,7 @@ impl Context {
         let mut streams = Streams::get();
         streams.prepare(queue);
         streams.note_work(queue);
-        let (id, stamp, is_left_out) = (new_work(), counters::tick(), is_skipped || filter::is_stopped());
+        let (id, stamp, is_left_out) = (new_work(kind), counters::tick(), is_skipped || filter::is_stopped());
         let work = Work { id, thread, queue, kind, name, site: position.site(), issued: stamp };
         log::emit(Event::Enqueue(if is_left_out { Work { kind: WorkKind::LeftOut, ..work } } else { work }));
         let device = streams.device_of(queue).unwrap_or(self.device);
@@ -161,4 +166,9 @@ pub(super) fn follow_transfer(it: Context, issued: Issued, transfer: Transfer, i
 pub(crate) fn finish_work_in_flight() {
     cpu::drain();
     device::finish_work_in_flight();
+    // As when there is no driver, or only the host's side of a link was instrumented.
+    let Progress { launches, failed_launches, .. } = *lock(&PROGRESS);
+    if launches > 0 && failed_launches == launches {
+        crate::thread::guarded(|| Position::default().report_unchecked("every kernel launch failed".into(), true));
+    }
 }
