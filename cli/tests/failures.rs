@@ -133,5 +133,5 @@ fn gpu_calls_in_a_forked_child() {
 
 #[test]
 fn a_run_in_which_no_launch_succeeds() {
-    run("a.cu", &CLEAN.replace("<<<1, 1>>>", "<<<1, 2000>>>")).exits(2).says("every kernel launch failed");
+    run("a.cu", &kernel("").replace("<<<1, 1>>>", "<<<1, 2000>>>")).exits(2).says("every kernel launch failed");
 }
