@@ -71,7 +71,7 @@ fn main() {
     let mut rows = String::new();
     if var_os("CARGO_FEATURE_BUNDLED").is_some() {
         println!("cargo::rerun-if-env-changed=SCABBARD_LLVM");
-        for folder in ["cpu-device", "ir", "plugin", "ptx", "runtime-device", "runtime-host"] {
+        for folder in ["cpu-device", "ir", "plugin", "ptx", "runtime-device", "runtime-host", "summary"] {
             println!("cargo::rerun-if-changed=../{folder}");
         }
         rows.extend(libraries(&out).iter().map(|(name, path)| format!("({name:?}, include_bytes!({path:?})),")));

@@ -9,6 +9,7 @@ mod gpu_calls;
 mod graphs;
 mod libc_calls;
 mod libraries;
+pub mod spmd;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -20,6 +20,9 @@ pub(crate) enum Command {
         /// Where kernels run [default: a GPU if there is one]
         #[arg(long)]
         device: Option<Device>,
+        /// Start it on this many ranks, with `mpirun` or `oshrun`
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        ranks: Option<u32>,
         #[command(flatten)]
         report: ReportOptions,
         #[command(flatten)]
@@ -63,6 +66,20 @@ pub(crate) enum Command {
         #[arg(required = true, value_name = "TRACE")]
         traces: Vec<PathBuf>,
     },
+    /// Check an MPI, SHMEM or NCCL program's collectives, buffers and threads, without running it
+    #[command(override_usage = "scabbard spmd [OPTIONS] SOURCE... [COMPILER FLAGS]")]
+    Spmd {
+        /// [default: both 4 and 2]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(scabbard_spmd::MOST_RANKS)))]
+        ranks: Option<u32>,
+        #[command(flatten)]
+        report: ReportOptions,
+        #[command(flatten)]
+        libraries: LibraryOptions,
+        /// Sources or a compile_commands.json, and clang flags
+        #[arg(required = true, value_name = "SOURCE")]
+        words: Vec<OsString>,
+    },
     /// Trace an instrumented program and report its races, as a test
     Check {
         #[command(flatten)]
@@ -88,7 +105,7 @@ pub(crate) enum Command {
     /// Download the toolkits that this machine lacks, into the user's cache
     Setup {
         #[arg(default_values = ["cuda", "hip"])]
-        toolkits: Vec<Language>,
+        toolkits: Vec<Kit>,
     },
     /// Print the folder for SCABBARD_PATH
     Path,
@@ -117,6 +134,16 @@ pub(crate) enum Step {
 pub(crate) enum Language {
     Cuda,
     Hip,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Kit {
+    Cuda,
+    Hip,
+    /// Only its headers
+    Nccl,
+    /// Only its headers
+    Nvshmem,
 }
 
 impl Language {
@@ -221,14 +248,15 @@ pub(crate) enum Format {
 
 pub(crate) fn parse() -> Command {
     let words: Vec<_> = std::env::args_os().collect();
-    Command::parse_from(if words.get(1).is_some_and(|word| word == "run") { own_options_first(words) } else { words })
+    let takes_flags = words.get(1).is_some_and(|word| word == "run" || word == "spmd");
+    Command::parse_from(if takes_flags { own_options_first(words) } else { words })
 }
 
-/// `run` takes its own options anywhere among the compiler's, which clap cannot tell apart.
+/// `run` and `spmd` take their own options anywhere among the compiler's, which clap cannot tell apart.
 fn own_options_first(words: Vec<OsString>) -> Vec<OsString> {
     let mut command = Command::command();
     command.build();
-    let options: Vec<_> = command.find_subcommand("run").expect("it is a subcommand").get_arguments().collect();
+    let options: Vec<_> = command.find_subcommand(&words[1]).expect("it is a subcommand").get_arguments().collect();
     let mut words = words.into_iter();
     let (mut own, mut rest): (Vec<_>, Vec<_>) = (words.by_ref().take(2).collect(), vec!["--".into()]);
     while let Some(word) = words.next() {

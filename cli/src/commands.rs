@@ -19,7 +19,7 @@ use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS, doctor, home, install, metadata, w
 
 pub(crate) fn execute(command: Command) -> Result<u8> {
     match command {
-        Command::Run { device, report, libraries, filters, words } => {
+        Command::Run { device, ranks, report, libraries, filters, words } => {
             let mut parts = words.splitn(2, |word| word == "--");
             let (compiler_words, arguments) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
             let (stream, output) = streams_beside_a_program(&report);
@@ -27,7 +27,8 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
                 let program = build_to_run(device, compiler_words, libraries, folder.path())?;
                 let trace = program.with_added_extension("trace");
-                let status = program::trace(&[&[program.into()], arguments].concat(), &trace, &filters, output)?;
+                let launcher = ranks.map(|ranks| compile::launcher(&program, ranks)).transpose()?.unwrap_or_default();
+                let status = program::trace(&[&launcher[..], &[program.into()], arguments].concat(), &trace, &filters, output)?;
                 if !status.success() {
                     eprintln!("scabbard: the program ended with {status}");
                 }
@@ -43,6 +44,12 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
         Command::Verif { report, traces } => {
             conclude(&report, Stream::Stdout, &traces, || verify_with_metadata(&traces, &report))
         }
+        Command::Spmd { ranks, report, libraries, words } => conclude(&report, Stream::Stdout, &words, || {
+            let summaries = compile::summarise(&words, libraries)?;
+            let mut report = Report::from(scabbard_spmd::analyse(&summaries, ranks));
+            report.checked.modules = summaries.iter().filter(|it| !it.is_device).count() as u64;
+            Ok(report)
+        }),
         Command::Check { report, filters, command } => {
             let ((stream, output), mut has_failed) = (streams_beside_a_program(&report), false);
             let verdict = conclude(&report, stream, &command, || {
@@ -58,7 +65,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
         Command::Flags { step, language, command } => print_flags(step, language.vendor(), &command).map(|()| CLEAN),
         Command::Doctor => Ok(doctor::examine()),
         Command::Setup { toolkits } => {
-            toolkits.into_iter().try_for_each(|it| install::toolkit(it.vendor())).map(|()| CLEAN)
+            toolkits.into_iter().try_for_each(install::toolkit).map(|()| CLEAN)
         }
         Command::Path => print_path(&home::complete()?),
         Command::WriteHelp { share } => install::write_help(&share).map(|()| CLEAN),
@@ -135,7 +142,7 @@ fn conclude(
         }
     })?;
     report::write(&report, options, stream)?;
-    Ok(match (report.findings.is_empty(), report.is_complete()) {
+    Ok(match (report.failures() == 0, report.is_complete()) {
         (false, _) => FINDINGS,
         (true, true) => CLEAN,
         (true, false) => COULD_NOT_CHECK,
@@ -149,7 +156,7 @@ fn build_to_run(
     libraries: LibraryOptions,
     folder: &Path,
 ) -> Result<PathBuf> {
-    let mut invocation = Invocation::parse(words)?;
+    let mut invocation = Invocation::parse(&[words, &compile::parallel_flags()?].concat())?;
     let program = invocation.prepare_to_run(folder)?;
     let has_gpu = invocation.vendors().any(compile::has_gpu);
     let needs_a_gpu = device == Some(Device::Gpu) && invocation.vendors().next().is_some();

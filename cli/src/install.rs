@@ -4,22 +4,30 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use clap::CommandFactory;
+use clap::{CommandFactory, ValueEnum};
 use clap_complete::Shell;
 use scabbard_api::Vendor;
 
+use crate::arguments::Kit;
 use crate::compile::Toolkit;
 use crate::{arguments, cache};
 
 const TOOLKITS: &str = concat!(include_str!("../../scripts/lib/apt.sh"), include_str!("../../scripts/lib/toolkits.sh"));
 
-/// Does nothing if the machine has a toolkit of its own.
-pub(crate) fn toolkit(vendor: Vendor) -> Result<()> {
-    let own = cache::folder()?.join(vendor.prefix());
-    if Toolkit::find(vendor, None).is_ok_and(|found| found.root != own) {
+/// Does nothing if the machine has one of its own.
+pub(crate) fn toolkit(kit: Kit) -> Result<()> {
+    let name = kit.to_possible_value().expect("none is hidden").get_name().to_owned();
+    let own = cache::folder()?.join(&name);
+    let is_elsewhere = |vendor| Toolkit::find(vendor, None).is_ok_and(|found| found.root != own);
+    let is_installed = match kit {
+        Kit::Cuda => is_elsewhere(Vendor::Cuda),
+        Kit::Hip => is_elsewhere(Vendor::Hip),
+        Kit::Nccl | Kit::Nvshmem => std::env::var_os(format!("{}_HOME", name.to_uppercase())).is_some(),
+    };
+    if is_installed {
         return Ok(());
     }
-    let script = format!("{TOOLKITS}\nprovide {} \"$1\"", vendor.prefix());
+    let script = format!("{TOOLKITS}\nprovide {name} \"$1\"");
     let status = Command::new("bash").args(["-euo", "pipefail", "-c", &script, "scabbard"]).arg(own).status();
     ensure!(status.context("cannot run bash")?.success(), "the toolkit was not installed");
     Ok(())

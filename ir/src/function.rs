@@ -12,6 +12,10 @@ impl Block {
         list(llvm!(LLVMGetFirstInstruction(self.0)), LLVMGetNextInstruction).into_iter().map(Value).collect()
     }
 
+    pub fn first(self) -> Value {
+        Value(llvm!(LLVMGetFirstInstruction(self.0)))
+    }
+
     pub fn terminator(self) -> Value {
         Value(llvm!(LLVMGetBasicBlockTerminator(self.0)))
     }

@@ -14,6 +14,7 @@ macro_rules! llvm {
 mod builder;
 mod function;
 mod global;
+mod inspect;
 mod instruction;
 mod location;
 mod loops;

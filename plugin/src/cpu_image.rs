@@ -28,6 +28,15 @@ pub(crate) fn is_plain(host: Module) -> bool {
     host.variables().into_iter().find_map(embedded_bitcode).is_some_and(|(_, bitcode)| !has_the_gpu_recorder(&bitcode))
 }
 
+/// Of the device's side.
+pub(crate) fn summary(host: Module) -> Option<Vec<u8>> {
+    let (_, bitcode) = host.variables().into_iter().find_map(embedded_bitcode).filter(|(_, it)| !has_the_gpu_recorder(it))?;
+    let device = host.parse_sibling(&bitcode).ok()?;
+    let summary = crate::summary::of(device);
+    device.erase();
+    Some(summary)
+}
+
 pub(crate) fn embed(host: Module) -> Result<(), String> {
     let Some((fat_binary, bitcode)) = host.variables().into_iter().find_map(embedded_bitcode) else { return Ok(()) };
     let device = host.parse_sibling(&bitcode)?;

@@ -43,7 +43,7 @@ impl Frames {
         location?.chain().find(|position| !self.is_library(*position))
     }
 
-    fn describe(&mut self, location: Location) -> FrameText {
+    pub(crate) fn describe(&mut self, location: Location) -> FrameText {
         FrameText {
             file: self.file(location).path.to_string_lossy().into_owned(),
             function: location.function(),

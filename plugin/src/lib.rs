@@ -22,6 +22,7 @@ mod privacy;
 mod registration;
 mod side;
 mod stage;
+mod summary;
 mod sweeps;
 mod vectors;
 
@@ -48,18 +49,27 @@ extern "C" fn at_link(module: Module) -> bool {
 
 fn mark(module: Module, already_optimised: bool) -> bool {
     let (side, functions) = (Side::of(module.with_kernels_marked()), stage::fresh_functions(module));
-    if functions.is_empty() {
-        return false;
-    }
     if side == Side::Host {
         calls::hide_kernel_stubs(&functions);
     }
+    if let Some(path) = std::env::var_os(scabbard_summary::FILE_VARIABLE) {
+        if let Err(error) = std::fs::write(&path, summary::of(module)) {
+            module.report_error(&format!("scabbard: cannot write {}: {error}", path.display()));
+        }
+        module.definitions().into_iter().for_each(stage::set_lowered);
+        return true;
+    } else if functions.is_empty() {
+        return false;
+    }
+    let is_all_fresh = functions.len() == module.definitions().len();
+    let summaries = (side == Side::Host && is_all_fresh).then(|| [summary::of(module)].into_iter().chain(cpu_image::summary(module)));
+    let summaries: Vec<_> = summaries.into_iter().flatten().collect();
     accesses::mark_all(&functions, side);
     if side == Side::Host {
         let kernels = kernels::find_on_the_host(module, !cpu_image::is_plain(module));
         let vendors = calls::wrap_described(module);
         foreign::announce_definitions(module);
-        registration::register(module, &vendors, &kernels, already_optimised);
+        registration::register(module, &vendors, &kernels, &summaries, already_optimised);
     } else {
         functions.iter().copied().for_each(device::ask_for_inlining);
     }
@@ -73,7 +83,7 @@ extern "C" fn between_rounds(function: Value) -> bool {
 
 /// Before loops are vectorised or unrolled.
 extern "C" fn after_inlining(module: Module) -> bool {
-    if !lower_for_a_gpu(module) {
+    if !only_summarises() && !lower_for_a_gpu(module) {
         sweeps::hoist(module);
     }
     true
@@ -91,7 +101,7 @@ fn lower_for_a_gpu(module: Module) -> bool {
 }
 
 extern "C" fn last(module: Module) -> bool {
-    if lower_for_a_gpu(module) {
+    if only_summarises() || lower_for_a_gpu(module) {
         return true;
     }
     foreign::watch_calls(module);
@@ -102,4 +112,8 @@ extern "C" fn last(module: Module) -> bool {
     // Including those that the optimiser made.
     module.definitions().into_iter().for_each(stage::set_lowered);
     true
+}
+
+fn only_summarises() -> bool {
+    std::env::var_os(scabbard_summary::FILE_VARIABLE).is_some()
 }

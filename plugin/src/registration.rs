@@ -12,7 +12,7 @@ const CONSTRUCTOR: &str = "scabbard.register";
 /// Before the program's own constructors, and before clang's registration of kernels.
 const PRIORITY: i32 = 1;
 
-pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered], already_optimised: bool) {
+pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered], summaries: &[Vec<u8>], already_optimised: bool) {
     let identity = identify(module);
     if let Some(path) = std::env::var_os(METADATA_FILE_VARIABLE).filter(|path| !path.is_empty())
         && let Err(error) = scabbard_trace::update_metadata(path.as_ref(), None, std::slice::from_ref(&identity))
@@ -30,6 +30,10 @@ pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered
         let arguments =
             [*handle, module.add_text(name), table, module.u64(count), module.u32((*has_hidden_arguments).into())];
         builder.call_named("__scabbard_register_kernel", module.void(), &arguments);
+    }
+    for summary in summaries {
+        let bytes = module.add_constant("scabbard.summary", module.constant_bytes(summary));
+        builder.call_named("__scabbard_register_summary", module.void(), &[bytes, module.u64(summary.len() as u64)]);
     }
     for vendor in vendors {
         let any_function = module.void().function(&[]);

@@ -4,8 +4,10 @@
 cuda_parts=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88
   nvidia-cuda-cccl==13.0.85 nvidia-curand==10.4.5.76 nvidia-cuda-profiler-api==13.0.85 nvidia-nvml-dev==13.0.87)
 hip_parts=(libamdhip64-dev '~n^libamdhip64-[0-9]+$ ~V.' '~n^rocm-device-libs-2[12]$ ~V.')
+nccl_parts=(nvidia-nccl-cu13==2.32.7)
+nvshmem_parts=(nvidia-nvshmem-cu13==3.9.1)
 
-# provide cuda|hip FOLDER
+# provide cuda|hip|nccl|nvshmem FOLDER
 provide() {
   local -n parts=$1_parts
   mkdir -p "${2%/*}"
@@ -29,6 +31,26 @@ unpack_cuda() {
   # nvcc and CMake look for these names, which the wheels lack.
   ln -s lib "$1/lib64"
   ln -s libcudart.so.13 "$1/lib/libcudart.so"
+}
+
+unpack_nccl() { unpack_headers nccl "$1" "${nccl_parts[@]}"; }
+
+unpack_nvshmem() { unpack_headers nvshmem "$1" "${nvshmem_parts[@]}"; }
+
+# unpack_headers NAME FOLDER WHEEL: the libraries are large, and of no use without a GPU.
+unpack_headers() {
+  python3 -m pip --version &>/dev/null || install_packages python3-pip
+  say "unpacking the headers of $3 into $2"
+  local wheels
+  wheels=$(mktemp -d "$2.XXXXXX")
+  python3 -m pip download -q --no-deps --no-cache-dir --dest "$wheels" "$3" ||
+    fail "could not download $3; set ${1^^}_HOME to an installation of your own"
+  python3 -c 'import sys, zipfile
+with zipfile.ZipFile(sys.argv[1]) as wheel:
+    wheel.extractall(sys.argv[2], [name for name in wheel.namelist() if "/include/" in name])' "$wheels"/*.whl "$wheels"
+  rm -rf "$2"
+  mv "$wheels/nvidia/$1" "$2"
+  rm -rf "$wheels"
 }
 
 unpack_hip() {

@@ -70,7 +70,7 @@ pub enum Actor {
     Signal(SignalId),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frame {
     pub file: String,
     pub function: String,

@@ -17,7 +17,8 @@ pub fn default_trace_path(program: &Path) -> PathBuf {
 }
 
 fn numbered(first: &Path) -> impl Iterator<Item = PathBuf> {
-    let later = (2u64..).map(|number| first.with_added_extension(number.to_string()));
+    // A path such as `.` has no name to add to.
+    let later = (2u64..).map(|number| first.with_added_extension(number.to_string())).take_while(move |it| it != first);
     std::iter::once(first.to_owned()).chain(later)
 }
 

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod clock;
+mod diagnosis;
 mod file;
 mod finding;
 mod findings;
@@ -14,6 +15,7 @@ mod replay;
 mod report;
 mod touch;
 
+pub use diagnosis::{Diagnosis, Evidence};
 pub use file::{OpenError, verify_file};
 pub use finding::{Finding, FindingKind, Memory, Participant, Place, Stream, Who};
 pub use replay::{Options, verify};

@@ -1,11 +1,14 @@
 use std::sync::Arc;
 
 use crate::findings::Findings;
-use crate::{Finding, Place};
+use crate::{Diagnosis, Finding, Place};
 
 #[derive(Debug, Default)]
 pub struct Report {
     pub findings: Vec<Finding>,
+    pub diagnoses: Vec<Diagnosis>,
+    /// The numbers of ranks that the source was checked for, if there was no run.
+    pub analysed_ranks: Option<Vec<u32>>,
     pub checked: Checked,
     pub unchecked: Vec<Unchecked>,
     pub modules: Vec<scabbard_trace::ModuleIdentity>,
@@ -35,6 +38,11 @@ pub struct Unchecked {
 impl Report {
     pub fn is_complete(&self) -> bool {
         !self.unchecked.iter().any(|unchecked| unchecked.fatal)
+    }
+
+    /// The findings that are more than notes.
+    pub fn failures(&self) -> usize {
+        self.findings.len() + self.diagnoses.iter().filter(|it| !it.is_a_note()).count()
     }
 
     /// Adds the report of another process.

@@ -140,19 +140,25 @@ impl Invocation {
         );
         // HIP warns of each status that is ignored, which would bury the report.
         self.words.splice(..0, ["-Wno-unused-value", "-Wno-unused-result"].map(|flag| Word::Flag(flag.into())));
+        self.choose_languages()?;
+        let name = self.sources().find_map(|source| source.path.file_stem());
+        let program = folder.join(name.context("no source was given: name a .cu, .hip, .cpp or .c file")?);
+        Ok(self.output.insert(program.with_added_extension("out")).clone())
+    }
+
+    /// For a command that names no compiler.
+    pub(super) fn choose_languages(&mut self) -> Result<()> {
         self.take_c_for_c();
-        let mut name = None;
         for word in &mut self.words {
             let Word::Source(Source { path, language }) = word else { continue };
             let text = crate::read_text(path).with_context(|| format!("cannot read {}", path.display()))?;
-            name = name.or(path.file_stem().map(OsStr::to_owned));
-            if language.is_none() && text.contains("hip/hip_runtime.h") {
+            let is_ir = path.extension().is_some_and(|it| it == "ll" || it == "bc");
+            if language.is_none() && !is_ir && text.contains("hip/hip_runtime.h") {
                 // Most HIP sources are named `.cpp`.
                 *language = Some(Vendor::Hip.prefix().into());
             }
         }
-        let name = name.context("no source was given: name a .cu, .hip, .cpp or .c file")?;
-        Ok(self.output.insert(folder.join(name).with_added_extension("out")).clone())
+        Ok(())
     }
 
     pub(super) fn links_with(&self, vendor: Vendor) -> bool {

@@ -9,8 +9,10 @@ mod gpu;
 mod invocation;
 mod link;
 mod objects;
+mod parallel;
 mod response;
 mod source;
+mod summaries;
 mod supplements;
 mod toolkit;
 
@@ -24,6 +26,8 @@ pub(crate) use self::flags::for_a_gpu as flags_for_a_gpu;
 pub(crate) use self::gpu::is_present as has_gpu;
 pub(crate) use self::invocation::Invocation;
 use self::invocation::{Goal, Word};
+pub(crate) use self::parallel::{flags as parallel_flags, launcher};
+pub(crate) use self::summaries::summarise;
 pub(crate) use self::toolkit::Toolkit;
 
 use crate::arguments::{BuildOptions, Device};

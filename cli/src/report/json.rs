@@ -1,7 +1,7 @@
 //! The JSON report. Its fields are a contract, described in `docs/reports.md`.
 
 use scabbard_trace::Frame;
-use scabbard_verifier::{Finding, Participant, Report, Who};
+use scabbard_verifier::{Diagnosis, Finding, Participant, Report, Who};
 use serde_json::{Value, json};
 
 use super::words;
@@ -11,7 +11,7 @@ pub(super) fn render(report: &Report) -> String {
     let unchecked = report.unchecked.iter().map(|it| json!({ "what": words::unchecked(it), "fatal": it.fatal }));
     let report = json!({
         "complete": report.is_complete(),
-        "findings": report.findings.iter().map(finding).collect::<Value>(),
+        "findings": report.findings.iter().map(finding).chain(report.diagnoses.iter().map(diagnosis)).collect::<Value>(),
         "checked": {
             "files": checked.modules,
             "threads": checked.threads,
@@ -46,6 +46,26 @@ fn finding(finding: &Finding) -> Value {
         "memory": memory,
         "caveat": words::caveat(finding),
         "fix": words::fix(finding),
+    })
+}
+
+fn diagnosis(diagnosis: &Diagnosis) -> Value {
+    let labelled = |(at, label): &(Frame, String)| {
+        let mut location = frame(at);
+        location["label"] = words::with_symbols(label).into();
+        location
+    };
+    let what = &diagnosis.what;
+    json!({
+        "kind": words::diagnosis_kind(what.kind),
+        "evidence": words::evidence(diagnosis.evidence),
+        "count": diagnosis.count,
+        "message": words::with_symbols(&what.title),
+        "locations": what.places.iter().map(labelled).collect::<Value>(),
+        "branch": what.branch.as_ref().map(labelled),
+        "ranks": what.ranks,
+        "caveat": words::evidence_note(diagnosis.evidence),
+        "fix": what.fix,
     })
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 use scabbard_trace::{Frame, WorkKind};
-use scabbard_verifier::{Finding, FindingKind, Report, Who};
+use scabbard_verifier::{Diagnosis, Finding, FindingKind, Report, Who};
 
 use super::words::{self, counted};
 
@@ -21,6 +21,10 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
         text += &render_finding(finding, &renderer);
         text += "\n\n";
     }
+    for diagnosis in &report.diagnoses {
+        text += &render_diagnosis(diagnosis, &renderer);
+        text += "\n\n";
+    }
     for unchecked in &report.unchecked {
         let (level, heading) =
             if unchecked.fatal { (Level::ERROR, "incomplete") } else { (Level::NOTE, "not checked") };
@@ -32,13 +36,19 @@ pub(super) fn render(report: &Report, colour: bool) -> String {
 }
 
 fn summary(report: &Report) -> String {
-    let verdict = match (report.findings.len() as u64, report.is_complete()) {
+    let whole = if report.analysed_ranks.is_some() { "program" } else { "run" };
+    let verdict = match (report.failures() as u64, report.is_complete()) {
         (0, true) => "clean".into(),
-        (0, false) => "could not check the whole run".into(),
+        (0, false) => format!("could not check the whole {whole}"),
         (count, true) => counted(count, "finding", "findings"),
-        (count, false) => counted(count, "finding", "findings") + " in part of the run",
+        (count, false) => format!("{} in part of the {whole}", counted(count, "finding", "findings")),
     };
     let checked = report.checked;
+    if let Some(ranks) = &report.analysed_ranks {
+        let counts: Vec<_> = ranks.iter().map(|count| format!(" {}", counted((*count).into(), "rank", "ranks"))).collect();
+        let on = if counts.is_empty() { "" } else { " for" };
+        return format!("scabbard: {verdict}; analysed {}{on}{}\n", counted(checked.modules, "file", "files"), counts.join(" and"));
+    }
     let prebuilt = match checked.prebuilt_kernels {
         0 => String::new(),
         count => format!("; not checked: {}", counted(count, "prebuilt kernel launch", "prebuilt kernel launches")),
@@ -98,6 +108,22 @@ fn render_finding(finding: &Finding, renderer: &Renderer) -> String {
         level.primary_title(inert(&words::title(finding))).id(words::kind(finding)).elements(excerpts(labels(finding)));
     let group = group.elements(notes.iter().map(|note| Level::NOTE.message(inert(note))));
     renderer.render(&[group.element(Level::HELP.message(inert(&words::fix(finding))))])
+}
+
+fn render_diagnosis(diagnosis: &Diagnosis, renderer: &Renderer) -> String {
+    let what = &diagnosis.what;
+    let kinds = std::iter::once(AnnotationKind::Primary).chain(std::iter::repeat(AnnotationKind::Context));
+    let places = what.places.iter().rev().chain(&what.branch).zip(kinds);
+    let labels = places.map(|((frame, text), kind)| Label { frame, kind, text: inert(&words::with_symbols(text)) });
+    let level = match (diagnosis.is_a_note(), diagnosis.is_an_error()) {
+        (true, _) => Level::NOTE,
+        (false, true) => Level::ERROR,
+        (false, false) => Level::WARNING,
+    };
+    let title = level.primary_title(inert(&words::with_symbols(&what.title))).id(words::diagnosis_kind(what.kind));
+    let notes = words::evidence_note(diagnosis.evidence).map(|note| Level::NOTE.message(note));
+    let group = title.elements(excerpts(labels.collect())).elements(notes);
+    renderer.render(&[group.element(Level::HELP.message(inert(&what.fix)))])
 }
 
 /// One excerpt for each file. A line that can no longer be read is only named.

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use cpp_demangle::{DemangleOptions, Symbol};
+use scabbard_spmd::Kind;
 use scabbard_trace::{Access, AccessKind, Frame, MemoryKind, QueueRole, Scope, ThreadId, WorkKind};
-use scabbard_verifier::{Finding, FindingKind, Participant, Place, Stream, Unchecked, Who};
+use scabbard_verifier::{Evidence, Finding, FindingKind, Participant, Place, Stream, Unchecked, Who};
 
 pub(super) fn kind(finding: &Finding) -> &'static str {
     match finding.kind {
@@ -147,11 +148,41 @@ pub(super) fn caveat(finding: &Finding) -> Option<&'static str> {
     )
 }
 
+pub(super) fn diagnosis_kind(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Race => "data-race",
+        Kind::CollectiveMismatch => "collective-mismatch",
+        Kind::MissingWait => "missing-wait",
+        Kind::ThreadSafety => "thread-safety",
+    }
+}
+
+pub(super) fn evidence(evidence: Evidence) -> &'static str {
+    match evidence {
+        Evidence::Dynamic => "dynamic",
+        Evidence::Both => "both",
+        Evidence::Static { .. } => "static",
+    }
+}
+
+pub(super) fn evidence_note(evidence: Evidence) -> Option<&'static str> {
+    match evidence {
+        Evidence::Dynamic | Evidence::Static { reached: None } => None,
+        Evidence::Both => Some("the source shows this too"),
+        Evidence::Static { reached: Some(false) } => Some("only the source shows this: the run never reached it"),
+        Evidence::Static { reached: Some(true) } => Some("only the source shows this: the run reached it without the fault"),
+    }
+}
+
+/// Symbols in such text stand between backquotes.
+pub(super) fn with_symbols(text: &str) -> String {
+    let parts = text.split('`').enumerate().map(|(index, part)| if index % 2 == 1 { demangled(part) } else { part.into() });
+    parts.collect::<Vec<_>>().join("`")
+}
+
 pub(super) fn unchecked(unchecked: &Unchecked) -> String {
-    // Symbols in such text stand between backquotes.
-    let parts = unchecked.what.split('`').enumerate();
-    let what: Vec<_> = parts.map(|(index, part)| if index % 2 == 1 { demangled(part) } else { part.into() }).collect();
-    what.join("`") + &unchecked.place.as_ref().map(|place| format!(" (at {})", position(place))).unwrap_or_default()
+    let place = unchecked.place.as_ref().map(|place| format!(" (at {})", position(place)));
+    with_symbols(&unchecked.what) + &place.unwrap_or_default()
 }
 
 fn position(place: &Place) -> String {

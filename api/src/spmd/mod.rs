@@ -1,0 +1,187 @@
+//! MPI, OpenSHMEM, NVSHMEM, NCCL and RCCL, in one small set of operations. The static analysis and the runtime both read it.
+
+mod abi;
+mod mpi;
+mod nccl;
+mod shmem;
+
+pub use abi::{Combiner, MpiAbi, Predefined};
+pub use nccl::element_size as nccl_element_size;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Model {
+    Mpi,
+    Shmem,
+    Nvshmem,
+    Nccl,
+}
+
+/// Who gives a collective its data, and who gets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    Barrier,
+    Broadcast,
+    Scatter,
+    Gather,
+    Reduce,
+    AllGather,
+    AllReduce,
+    AllToAll,
+    ReduceScatter,
+    Scan,
+    /// It must match, but orders nothing, and its buffers are not followed.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Init,
+    Finalize,
+    Abort,
+    /// These give their answer in `Out`, or else return it.
+    Rank,
+    Size,
+    /// To `To`, from `From`, or both.
+    Message,
+    Collective(Pattern),
+    /// Of `Request`, or of `Count` of them, or of those that `Index` or `Done` says. With a `Flag`, only if that is set.
+    Complete,
+    Start,
+    FreeRequest,
+    /// With the members that a `Colour` or a `Group` picks, or all of them if `is_whole`.
+    NewCommunicator { is_whole: bool },
+    FreeCommunicator,
+    GroupOf,
+    Subgroup { includes: bool },
+    /// `Count` blocks of `Block` elements, or one block of `Count`.
+    NewType,
+    FreeType,
+    Allocate,
+    /// Every process allocates the same, and can then reach the others'.
+    AllocateSymmetric,
+    NewWindow,
+    FreeWindow,
+    /// One-sided. With an `Op` that does nothing, it only reads.
+    Remote { reads: bool, writes: bool, is_atomic: bool },
+    /// Completes the window's or context's operations, to `To` or to all.
+    Flush { is_local: bool },
+    /// A flush, and then a barrier.
+    Fence,
+    /// Puts before it are delivered before those after it.
+    Order,
+    Lock,
+    Unlock,
+    Post,
+    BeginAccess,
+    EndAccess,
+    EndExposure,
+    /// Waits for, or looks at, a flag that another process sets.
+    Watch,
+    /// Involves no other process and owns no memory.
+    Local { varies: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Blocking,
+    Request,
+    /// Each start of its request does it.
+    Persistent,
+    /// Until its window or context is flushed.
+    Implicit,
+    Stream,
+}
+
+macro_rules! roles {
+    ($($role:ident)*) => {
+        /// What an argument is for.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Role { $($role),* }
+
+        impl Role {
+            fn named(name: &str) -> Self {
+                match name {
+                    "_" => Self::Unused,
+                    $(stringify!($role) => Self::$role,)*
+                    _ => panic!("a row names the role `{name}`"),
+                }
+            }
+        }
+    };
+}
+roles!(Unused Send Recv Both Count SendCount RecvCount Type SendType RecvType SendCounts SendOffsets SendTypes RecvCounts
+    RecvOffsets RecvTypes To From Tag RecvTag Comm Root Op Request Status Flag Index Indices Done Out Window Offset
+    TargetCount TargetType Compare Base BaseOut Bytes Unit Exclusivity Group Colour Key Level Block Stride Remote Signal Context
+    Stream First LogStride Members SendStride RecvStride Assertion);
+
+#[derive(Clone, Copy, Debug)]
+pub struct SpmdCall {
+    pub model: Model,
+    pub kind: Kind,
+    pub timing: Timing,
+    /// The type that its name gives, and its size.
+    pub element: Option<(&'static str, u64)>,
+    /// Its counts have 64 bits.
+    pub is_large: bool,
+    roles: &'static [Role],
+}
+
+impl SpmdCall {
+    fn new(model: Model, kind: Kind, timing: Timing, roles: &str) -> Self {
+        let roles = roles.split_whitespace().map(Role::named).collect::<Vec<_>>().leak();
+        Self { model, kind, timing, element: None, is_large: model != Model::Mpi, roles }
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.roles.contains(&role)
+    }
+
+    /// A call that has no argument for one side uses the one for both.
+    pub fn position(&self, role: Role) -> Option<usize> {
+        use Role::*;
+        let shared = match role {
+            Send | Recv => Both,
+            SendCount | RecvCount | TargetCount => Count,
+            SendType | RecvType | TargetType => Type,
+            RecvTag => Tag,
+            _ => role,
+        };
+        [role, shared].into_iter().find_map(|wanted| self.roles.iter().position(|it| *it == wanted))
+    }
+}
+
+impl Pattern {
+    /// How many blocks a member sends and receives, where one block is what its count says.
+    pub fn blocks(self, is_root: bool, members: u64) -> [u64; 2] {
+        let if_root = |count| if is_root { count } else { 0 };
+        match self {
+            Self::Barrier | Self::Other => [0, 0],
+            Self::Broadcast => [if_root(1), 1 - if_root(1)],
+            Self::Scatter => [if_root(members), 1],
+            Self::Gather => [1, if_root(members)],
+            Self::Reduce => [1, if_root(1)],
+            Self::AllGather => [1, members],
+            Self::AllReduce | Self::Scan => [1, 1],
+            Self::AllToAll => [members, members],
+            Self::ReduceScatter => [members, 1],
+        }
+    }
+
+    /// Whether no member can finish before all have begun.
+    pub fn is_a_barrier(self) -> bool {
+        matches!(self, Self::Barrier | Self::AllGather | Self::AllReduce | Self::AllToAll | Self::ReduceScatter)
+    }
+}
+
+pub fn describe(name: &str) -> Option<SpmdCall> {
+    mpi::describe(name).or_else(|| shmem::describe(name)).or_else(|| nccl::describe(name))
+}
+
+pub fn is_of_a_known_family(name: &str) -> bool {
+    let is_nccl = name.strip_prefix("nccl").is_some_and(|rest| rest.starts_with(char::is_uppercase));
+    is_nccl || ["MPI_", "PMPI_", "MPIX_", "shmem_", "shmemx_", "nvshmem_", "nvshmemx_"].iter().any(|it| name.starts_with(it))
+}
+
+fn find<Row: Copy>(rows: &[(&str, Row, &'static str)], name: &str) -> Option<(Row, &'static str)> {
+    rows.iter().find(|(names, ..)| names.split(' ').any(|it| it == name)).map(|(_, row, roles)| (*row, *roles))
+}

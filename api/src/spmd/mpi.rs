@@ -1,0 +1,132 @@
+use super::Kind::{self, *};
+use super::Pattern::*;
+use super::{Model, SpmdCall, Timing, find};
+
+const PUT: Kind = Remote { reads: false, writes: true, is_atomic: false };
+const GET: Kind = Remote { reads: true, writes: false, is_atomic: false };
+const UPDATE: Kind = Remote { reads: true, writes: true, is_atomic: true };
+const WHOLE: Kind = NewCommunicator { is_whole: true };
+const PART: Kind = NewCommunicator { is_whole: false };
+
+/// Each also has a form that starts with `I`, and one that ends with `_init`.
+const TRANSFERS: &[(&str, Kind, &str)] = &[
+    ("send ssend rsend bsend", Message, "Send Count Type To Tag Comm"),
+    ("recv", Message, "Recv Count Type From Tag Comm Status"),
+    ("sendrecv", Message, "Send SendCount SendType To Tag Recv RecvCount RecvType From RecvTag Comm Status"),
+    ("sendrecv_replace", Message, "Both Count Type To Tag From RecvTag Comm Status"),
+    ("barrier", Collective(Barrier), "Comm"),
+    ("bcast", Collective(Broadcast), "Both Count Type Root Comm"),
+    ("gather", Collective(Gather), "Send SendCount SendType Recv RecvCount RecvType Root Comm"),
+    ("gatherv", Collective(Gather), "Send SendCount SendType Recv RecvCounts RecvOffsets RecvType Root Comm"),
+    ("scatter", Collective(Scatter), "Send SendCount SendType Recv RecvCount RecvType Root Comm"),
+    ("scatterv", Collective(Scatter), "Send SendCounts SendOffsets SendType Recv RecvCount RecvType Root Comm"),
+    ("allgather", Collective(AllGather), "Send SendCount SendType Recv RecvCount RecvType Comm"),
+    ("allgatherv", Collective(AllGather), "Send SendCount SendType Recv RecvCounts RecvOffsets RecvType Comm"),
+    ("alltoall", Collective(AllToAll), "Send SendCount SendType Recv RecvCount RecvType Comm"),
+    ("alltoallv", Collective(AllToAll), "Send SendCounts SendOffsets SendType Recv RecvCounts RecvOffsets RecvType Comm"),
+    ("alltoallw", Collective(AllToAll), "Send SendCounts SendOffsets SendTypes Recv RecvCounts RecvOffsets RecvTypes Comm"),
+    ("reduce", Collective(Reduce), "Send Recv Count Type Op Root Comm"),
+    ("allreduce", Collective(AllReduce), "Send Recv Count Type Op Comm"),
+    ("reduce_scatter", Collective(ReduceScatter), "Send Recv SendCounts Type Op Comm"),
+    ("reduce_scatter_block", Collective(ReduceScatter), "Send Recv Count Type Op Comm"),
+    ("scan exscan", Collective(Scan), "Send Recv Count Type Op Comm"),
+    ("neighbor_allgather neighbor_alltoall", Collective(Other), "_ _ _ _ _ _ Comm"),
+    ("neighbor_allgatherv", Collective(Other), "_ _ _ _ _ _ _ Comm"),
+    ("neighbor_alltoallv neighbor_alltoallw", Collective(Other), "_ _ _ _ _ _ _ _ Comm"),
+];
+
+/// Each also has a form that starts with `R`, and gives a request.
+const ONE_SIDED: &[(&str, Kind, &str)] = &[
+    ("put", PUT, "Send SendCount SendType To Offset TargetCount TargetType Window"),
+    ("get", GET, "Recv RecvCount RecvType To Offset TargetCount TargetType Window"),
+    ("accumulate", Remote { reads: false, writes: true, is_atomic: true }, "Send SendCount SendType To Offset TargetCount TargetType Op Window"),
+    ("get_accumulate", UPDATE, "Send SendCount SendType Recv RecvCount RecvType To Offset TargetCount TargetType Op Window"),
+    ("fetch_and_op", UPDATE, "Send Recv Type To Offset Op Window"),
+    ("compare_and_swap", UPDATE, "Send Compare Recv Type To Offset Window"),
+];
+
+const OTHERS: &[(&str, Kind, &str)] = &[
+    ("init", Init, ""),
+    ("init_thread", Init, "_ _ Level Out"),
+    ("finalize", Finalize, ""),
+    ("abort", Abort, ""),
+    ("comm_rank", Rank, "Comm Out"),
+    ("comm_size", Size, "Comm Out"),
+    ("wait", Complete, "Request Status"),
+    ("test", Complete, "Request Flag Status"),
+    ("waitall", Complete, "Count Request Status"),
+    ("testall", Complete, "Count Request Flag Status"),
+    ("waitany", Complete, "Count Request Index Status"),
+    ("testany", Complete, "Count Request Index Flag Status"),
+    ("waitsome testsome", Complete, "Count Request Done Indices Status"),
+    ("start", Start, "Request"),
+    ("startall", Start, "Count Request"),
+    ("request_free", FreeRequest, "Request"),
+    ("comm_dup", WHOLE, "Comm Out"),
+    ("comm_dup_with_info", WHOLE, "Comm _ Out"),
+    ("cart_create graph_create", WHOLE, "Comm _ _ _ _ Out"),
+    ("dist_graph_create", WHOLE, "Comm _ _ _ _ _ _ _ Out"),
+    ("dist_graph_create_adjacent", WHOLE, "Comm _ _ _ _ _ _ _ _ Out"),
+    ("comm_split", PART, "Comm Colour Key Out"),
+    ("comm_split_type", PART, "Comm _ _ _ Out"),
+    ("comm_create", PART, "Comm Group Out"),
+    ("cart_sub intercomm_merge", PART, "Comm _ Out"),
+    ("intercomm_create", PART, "Comm _ _ _ _ Out"),
+    ("comm_create_group", PART, "_ _ _ Out"),
+    ("comm_free comm_disconnect", FreeCommunicator, "Out"),
+    ("comm_group", GroupOf, "Comm Out"),
+    ("group_incl", Subgroup { includes: true }, "Group Count Indices Out"),
+    ("group_excl", Subgroup { includes: false }, "Group Count Indices Out"),
+    ("type_contiguous", NewType, "Count Type Out"),
+    ("type_vector", NewType, "Count Block Stride Type Out"),
+    ("type_free", FreeType, "Out"),
+    ("alloc_mem", Allocate, "Bytes _ BaseOut"),
+    ("win_create", NewWindow, "Base Bytes Unit _ Comm Out"),
+    ("win_allocate win_allocate_shared", NewWindow, "Bytes Unit _ Comm BaseOut Out"),
+    ("win_create_dynamic", NewWindow, "_ Comm Out"),
+    ("win_free", FreeWindow, "Out"),
+    ("win_fence", Fence, "Assertion Window"),
+    ("win_flush", Flush { is_local: false }, "To Window"),
+    ("win_flush_all", Flush { is_local: false }, "Window"),
+    ("win_flush_local", Flush { is_local: true }, "To Window"),
+    ("win_flush_local_all", Flush { is_local: true }, "Window"),
+    ("win_lock", Lock, "Exclusivity To Assertion Window"),
+    ("win_lock_all", Lock, "Assertion Window"),
+    ("win_unlock", Unlock, "To Window"),
+    ("win_unlock_all", Unlock, "Window"),
+    ("win_post", Post, "Group _ Window"),
+    ("win_start", BeginAccess, "Group _ Window"),
+    ("win_complete", EndAccess, "Window"),
+    ("win_wait", EndExposure, "Window"),
+    ("win_test", EndExposure, "Window Flag"),
+];
+
+const VARYING: &str = "wtime cart_shift cart_get group_rank get_count get_elements get_processor_name probe iprobe test_cancelled \
+    dist_graph_neighbors graph_neighbors request_get_status win_shared_query";
+const LOCAL: &str = "type_ op_ info_ group_ errhandler_ error_ add_error attr_ keyval_ cart dims_ get_ wtick pack unpack status_ \
+    initialized finalized is_thread query_thread comm_get comm_set comm_compare comm_test comm_remote comm_create_ comm_free_keyval \
+    comm_delete comm_call comm_c2f comm_f2c win_get win_set win_create_ win_free_keyval win_delete win_call win_sync win_attach \
+    win_detach buffer_ free_mem aint_ address topo_ pcontrol reduce_local cancel graph";
+
+pub(super) fn describe(name: &str) -> Option<SpmdCall> {
+    let name = name.strip_prefix("MPI_").or(name.strip_prefix("PMPI_"))?.to_lowercase();
+    let (name, is_large) = name.strip_suffix("_c").map_or((&*name, false), |name| (name, true));
+    let form = |rows, name: Option<&str>, timing, rest: &str| {
+        let (kind, roles) = find(rows, name?)?;
+        // A persistent collective takes an info, and only a blocking call has a status.
+        let info = if timing == Timing::Persistent && kind != Message { "_" } else { "" };
+        let roles = if rest.is_empty() { roles } else { roles.trim_end_matches("Status") };
+        Some(SpmdCall { is_large, ..SpmdCall::new(Model::Mpi, kind, timing, &format!("{roles} {info} {rest}")) })
+    };
+    let local = |prefixes: &str, varies| {
+        prefixes.split_whitespace().any(|it| name.starts_with(it)).then(|| SpmdCall::new(Model::Mpi, Local { varies }, Timing::Blocking, ""))
+    };
+    form(TRANSFERS, Some(name), Timing::Blocking, "")
+        .or_else(|| form(TRANSFERS, name.strip_prefix('i'), Timing::Request, "Request"))
+        .or_else(|| form(TRANSFERS, name.strip_suffix("_init"), Timing::Persistent, "Request"))
+        .or_else(|| form(ONE_SIDED, Some(name), Timing::Implicit, ""))
+        .or_else(|| form(ONE_SIDED, name.strip_prefix('r'), Timing::Request, "Request"))
+        .or_else(|| form(OTHERS, Some(name), Timing::Blocking, ""))
+        .or_else(|| local(VARYING, true))
+        .or_else(|| local(LOCAL, false))
+}

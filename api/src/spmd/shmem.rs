@@ -1,0 +1,111 @@
+//! OpenSHMEM and NVSHMEM, whose thousands of names are made of a few parts.
+
+use super::Kind::{self, *};
+use super::Pattern::*;
+use super::{Model, SpmdCall, Timing, find};
+
+const TYPES: &[(&str, u64)] = &[
+    ("char schar uchar int8 uint8 mem 8", 1),
+    ("short ushort int16 uint16 half bfloat16 16", 2),
+    ("int uint float int32 uint32 32", 4),
+    ("long ulong longlong ulonglong double int64 uint64 size ptrdiff complexf 64", 8),
+    ("longdouble complexd 128", 16),
+];
+
+const PUT: Kind = Remote { reads: false, writes: true, is_atomic: false };
+const GET: Kind = Remote { reads: true, writes: false, is_atomic: false };
+const SET: Kind = Remote { reads: false, writes: true, is_atomic: true };
+const UPDATE: Kind = Remote { reads: true, writes: true, is_atomic: true };
+
+const TYPED: &[(&str, Kind, &str)] = &[
+    ("put", PUT, "Remote Send Count To"),
+    ("p", PUT, "Remote _ To"),
+    ("iput", PUT, "Remote Send Stride SendStride Count To"),
+    ("put_signal", PUT, "Remote Send Count Signal _ _ To"),
+    ("get", GET, "Recv Remote Count To"),
+    ("g", GET, "Remote To"),
+    ("iget", GET, "Recv Remote RecvStride Stride Count To"),
+    ("atomic_fetch fetch", Remote { reads: true, writes: false, is_atomic: true }, "Remote To"),
+    ("atomic_set atomic_add atomic_and atomic_or atomic_xor set add", SET, "Remote _ To"),
+    ("atomic_inc inc", SET, "Remote To"),
+    ("atomic_swap atomic_fetch_add atomic_fetch_and atomic_fetch_or atomic_fetch_xor swap fadd", UPDATE, "Remote _ To"),
+    ("atomic_fetch_inc finc", UPDATE, "Remote To"),
+    ("atomic_compare_swap cswap", UPDATE, "Remote _ _ To"),
+    ("wait wait_until test", Watch, "Remote"),
+    ("wait_until_all wait_until_any wait_until_some test_all test_any test_some", Watch, "Remote Count"),
+    ("broadcast", Collective(Broadcast), "Comm Recv Send Count Root"),
+    ("fcollect", Collective(AllGather), "Comm Recv Send Count"),
+    ("collect alltoalls", Collective(Other), "Comm"),
+    ("alltoall", Collective(AllToAll), "Comm Recv Send Count"),
+    ("and_reduce or_reduce xor_reduce max_reduce min_reduce sum_reduce prod_reduce", Collective(AllReduce), "Comm Recv Send Count"),
+    ("and_to_all or_to_all xor_to_all max_to_all min_to_all sum_to_all prod_to_all", Collective(AllReduce), "Recv Send Count First LogStride Members"),
+];
+
+/// Named for a number of bits, these take an active set in the place of a team.
+const BEFORE_TEAMS: &[(&str, Kind, &str)] = &[
+    ("broadcast", Collective(Broadcast), "Recv Send Count Root First LogStride Members"),
+    ("fcollect", Collective(AllGather), "Recv Send Count First LogStride Members"),
+    ("alltoall", Collective(AllToAll), "Recv Send Count First LogStride Members"),
+    ("collect", Collective(Other), "_ _ _ First LogStride Members"),
+];
+
+const UNTYPED: &[(&str, Kind, &str)] = &[
+    ("init init_attr hostlib_init_attr", Init, ""),
+    ("init_thread", Init, "Level Out"),
+    ("finalize hostlib_finalize", Finalize, ""),
+    ("global_exit", Abort, ""),
+    ("my_pe", Rank, ""),
+    ("n_pes", Size, ""),
+    ("team_my_pe", Rank, "Comm"),
+    ("team_n_pes", Size, "Comm"),
+    ("team_split_strided", NewCommunicator { is_whole: false }, "Comm First Stride Members _ _ Out"),
+    ("malloc malloc_with_hints", AllocateSymmetric, "Bytes"),
+    ("calloc", AllocateSymmetric, "Count Bytes"),
+    ("align realloc", AllocateSymmetric, "_ Bytes"),
+    ("barrier_all free", Fence, ""),
+    ("sync_all", Collective(Barrier), ""),
+    ("team_sync", Collective(Barrier), "Comm"),
+    ("quiet destroy", Flush { is_local: false }, ""),
+    ("flush", Flush { is_local: true }, ""),
+    ("fence", Order, ""),
+    ("set_lock test_lock", Lock, "Remote"),
+    ("clear_lock", Unlock, "Remote"),
+    ("signal_wait_until signal_fetch", Watch, "Remote"),
+    ("signal_op", SET, "Remote _ _ To"),
+    ("create team_create_ctx team_destroy team_translate_pe pe_accessible addr_accessible info_get_name info_get_version query_thread \
+      init_status pcontrol", Local { varies: false }, ""),
+];
+
+pub(super) fn describe(name: &str) -> Option<SpmdCall> {
+    let (family, name) = name.split_once('_')?;
+    let model = match family {
+        "shmem" | "shmemx" => Model::Shmem,
+        "nvshmem" | "nvshmemx" => Model::Nvshmem,
+        _ => return None,
+    };
+    let without = |name: &'_ str, part: &str| (name.replacen(part, "", 1), name.contains(part));
+    let (name, is_on_a_stream) = without(name.trim_end_matches("_block").trim_end_matches("_warp"), "_on_stream");
+    let (name, is_implicit) = without(&name, "_nbi");
+    let (name, has_context) = name.strip_prefix("ctx_").map_or((&*name, false), |name| (name, name != "create"));
+    let set = if model == Model::Shmem { "First LogStride Members" } else { "Comm" };
+    let untyped = match name {
+        "barrier" => Some((Fence, set)),
+        "sync" => Some((Collective(Barrier), set)),
+        _ => find(UNTYPED, name),
+    };
+    let mut elements = TYPES.iter().flat_map(|(names, size)| names.split(' ').map(|name| (name, *size)));
+    let typed = elements.find_map(|element @ (word, _)| {
+        let is_bits = word.starts_with(|it: char| it.is_ascii_digit());
+        let operation = match is_bits || word == "mem" {
+            true => Some(without(name, word)).filter(|(_, had_it)| *had_it)?.0,
+            false => name.strip_prefix(word)?.strip_prefix('_')?.to_owned(),
+        };
+        Some((find(BEFORE_TEAMS, &operation).filter(|_| is_bits).or(find(TYPED, &operation))?, element))
+    });
+    let (kind, roles) = untyped.or(typed.map(|(row, _)| row))?;
+    let fetched = if is_implicit && matches!(kind, Remote { is_atomic: true, .. }) { "Recv" } else { "" };
+    let roles = format!("{} {fetched} {roles} {}", if has_context { "Context" } else { "" }, if is_on_a_stream { "Stream" } else { "" });
+    let timing = if is_on_a_stream { Timing::Stream } else if is_implicit { Timing::Implicit } else { Timing::Blocking };
+    let element = typed.map(|(_, element)| element).or(name.starts_with("signal_").then_some(("uint64", 8)));
+    Some(SpmdCall { element, ..SpmdCall::new(model, kind, timing, &roles) })
+}

@@ -1,0 +1,84 @@
+//! Finds MPI, OpenSHMEM, NCCL and NVSHMEM for the commands that drive clang themselves.
+
+use std::env::var_os;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSymbol};
+
+use super::source::joined;
+
+/// A library with a compiler wrapper, and a launcher beside that.
+#[derive(Clone, Copy)]
+struct Wrapped {
+    variable: &'static str,
+    wrapper: &'static str,
+    launcher: &'static str,
+    /// What the calls that start it begin with.
+    starts: &'static [&'static str],
+}
+
+const MPI: Wrapped = Wrapped { variable: "MPICC", wrapper: "mpicc", launcher: "mpirun", starts: &["MPI_Init"] };
+const SHMEM: Wrapped =
+    Wrapped { variable: "OSHCC", wrapper: "oshcc", launcher: "oshrun", starts: &["shmem_init", "start_pes"] };
+/// Open MPI refuses root and more ranks than cores, and its memory hooks crash OpenSHMEM programs as they exit.
+const OPEN_MPI_DEFAULTS: [(&str, &str); 6] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    ("OMPI_MCA_memory", "^patcher"),
+];
+
+impl Wrapped {
+    fn wrapper(self) -> PathBuf {
+        var_os(self.variable).filter(|it| !it.is_empty()).map_or(self.wrapper.into(), PathBuf::from)
+    }
+
+    /// None if it is not installed.
+    fn flags(self) -> Result<Vec<String>> {
+        let shown = Command::new(self.wrapper()).arg("-show").output().ok().filter(|it| it.status.success());
+        let is_named = self.wrapper() != Path::new(self.wrapper);
+        ensure!(shown.is_some() || !is_named, "{} is {}, which does not run", self.variable, self.wrapper().display());
+        let words = shown.and_then(|it| shlex::split(&String::from_utf8_lossy(&it.stdout))).unwrap_or_default();
+        let flag = |word: String| match word.get(..2)? {
+            "-I" => Some(format!("-isystem{}", &word[2..])),
+            "-L" | "-l" => Some(word),
+            _ => word.starts_with("-Wl,").then_some(word),
+        };
+        Ok(words.into_iter().filter_map(flag).collect())
+    }
+}
+
+/// They go after the user's own flags, which therefore win. A program is linked only with what it calls.
+pub(crate) fn flags() -> Result<Vec<OsString>> {
+    let own = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", "-Wl,--push-state,--as-needed"].map(String::from);
+    let all = own.into_iter().chain(MPI.flags()?).chain(SHMEM.flags()?).chain(["-Wl,--pop-state".into()]);
+    let named = ["NCCL_HOME", "NVSHMEM_HOME"].into_iter().filter_map(var_os).map(PathBuf::from);
+    let cached = ["nccl", "nvshmem"].into_iter().filter_map(|name| Some(crate::cache::folder().ok()?.join(name)));
+    let headers = named.chain(cached).map(|root| root.join("include")).filter(|folder| folder.is_dir());
+    Ok(all.map(OsString::from).chain(headers.map(|folder| joined("-isystem", &folder))).collect())
+}
+
+/// The words that come before the program, to start it on so many ranks.
+pub(crate) fn launcher(program: &Path, ranks: u32) -> Result<Vec<OsString>> {
+    let bytes = std::fs::read(program)?;
+    let file = object::File::parse(&*bytes)?;
+    let is_started = |library: &Wrapped| {
+        let mut names = file.dynamic_symbols().filter_map(|symbol| symbol.name().ok());
+        names.any(|name| library.starts.iter().any(|start| name.starts_with(start)))
+    };
+    let library = Some(SHMEM).filter(is_started).unwrap_or(MPI);
+    let wrapper = library.wrapper();
+    let name = wrapper.file_name().unwrap_or_default().to_string_lossy();
+    let (_, suffix) = name.split_once(library.wrapper).with_context(|| {
+        format!("no launcher is known for {}: use `instr` and `trace` with your own", wrapper.display())
+    })?;
+    let launcher = wrapper.with_file_name(format!("{}{suffix}", library.launcher));
+    let defaults = OPEN_MPI_DEFAULTS.iter().filter(|(name, _)| var_os(name).is_none());
+    let words = ["env".into()].into_iter().chain(defaults.map(|(name, value)| format!("{name}={value}").into()));
+    Ok(words.chain([launcher.into(), "-n".into(), ranks.to_string().into()]).collect())
+}
