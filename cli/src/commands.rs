@@ -28,7 +28,8 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 let program = build_to_run(device, compiler_words, libraries, folder.path())?;
                 let trace = program.with_added_extension("trace");
                 let launcher = ranks.map(|ranks| compile::launcher(&program, ranks)).transpose()?.unwrap_or_default();
-                let status = program::trace(&[&launcher[..], &[program.into()], arguments].concat(), &trace, &filters, output)?;
+                let status =
+                    program::trace(&[&launcher[..], &[program.into()], arguments].concat(), &trace, &filters, output)?;
                 if !status.success() {
                     eprintln!("scabbard: the program ended with {status}");
                 }
@@ -64,9 +65,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
         }
         Command::Flags { step, language, command } => print_flags(step, language.vendor(), &command).map(|()| CLEAN),
         Command::Doctor => Ok(doctor::examine()),
-        Command::Setup { toolkits } => {
-            toolkits.into_iter().try_for_each(install::toolkit).map(|()| CLEAN)
-        }
+        Command::Setup { toolkits } => toolkits.into_iter().try_for_each(install::toolkit).map(|()| CLEAN),
         Command::Path => print_path(&home::complete()?),
         Command::WriteHelp { share } => install::write_help(&share).map(|()| CLEAN),
         Command::Locate { toolkit } => print_path(&Toolkit::find(toolkit.vendor(), None)?.root),

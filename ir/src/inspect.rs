@@ -7,7 +7,11 @@ use llvm_sys::prelude::LLVMValueRef;
 use crate::{Block, Module, Value};
 
 unsafe extern "C" {
-    fn scabbard_visit_indices(address: Value, context: *mut c_void, visit: extern "C" fn(*mut c_void, LLVMValueRef, u64, u64));
+    fn scabbard_visit_indices(
+        address: Value,
+        context: *mut c_void,
+        visit: extern "C" fn(*mut c_void, LLVMValueRef, u64, u64),
+    );
     fn scabbard_member_offset(instruction: Value) -> u64;
     fn scabbard_case_value(switch: Value, index: u32) -> Value;
     fn scabbard_constant_base(constant: Value, module: Module, offset: &mut i64) -> Value;
@@ -39,7 +43,8 @@ impl Value {
 
     /// Of a phi.
     pub fn value_from(self, block: Block) -> Option<Self> {
-        let index = (0..llvm!(LLVMCountIncoming(self.0))).find(|index| llvm!(LLVMGetIncomingBlock(self.0, *index)) == block.0)?;
+        let index = (0..llvm!(LLVMCountIncoming(self.0)))
+            .find(|index| llvm!(LLVMGetIncomingBlock(self.0, *index)) == block.0)?;
         Some(Self(llvm!(LLVMGetIncomingValue(self.0, index))))
     }
 
@@ -57,7 +62,8 @@ impl Value {
     }
 
     pub fn as_real(self) -> Option<f64> {
-        (llvm!(LLVMGetValueKind(self.0)) == LLVMConstantFPValueKind && self.ty().lanes().is_none()).then(|| llvm!(LLVMConstRealGetDouble(self.0, &mut 0)))
+        (llvm!(LLVMGetValueKind(self.0)) == LLVMConstantFPValueKind && self.ty().lanes().is_none())
+            .then(|| llvm!(LLVMConstRealGetDouble(self.0, &mut 0)))
     }
 
     /// Of a pointer.
@@ -71,7 +77,11 @@ impl Value {
         let is_struct = !self.ty().fields().is_empty();
         (0..).map_while(move |index| {
             let member = Self::maybe(llvm!(LLVMGetAggregateElement(self.0, index)))?;
-            let offset = if is_struct { module.field_offset(self.ty(), index) } else { u64::from(index) * module.allocated_size(member.ty()) };
+            let offset = if is_struct {
+                module.field_offset(self.ty(), index)
+            } else {
+                u64::from(index) * module.allocated_size(member.ty())
+            };
             Some((offset, member))
         })
     }

@@ -30,7 +30,8 @@ pub(crate) fn is_plain(host: Module) -> bool {
 
 /// Of the device's side.
 pub(crate) fn summary(host: Module) -> Option<Vec<u8>> {
-    let (_, bitcode) = host.variables().into_iter().find_map(embedded_bitcode).filter(|(_, it)| !has_the_gpu_recorder(it))?;
+    let (_, bitcode) =
+        host.variables().into_iter().find_map(embedded_bitcode).filter(|(_, it)| !has_the_gpu_recorder(it))?;
     let device = host.parse_sibling(&bitcode).ok()?;
     let summary = crate::summary::of(device);
     device.erase();

@@ -62,7 +62,8 @@ fn mark(module: Module, already_optimised: bool) -> bool {
         return false;
     }
     let is_all_fresh = functions.len() == module.definitions().len();
-    let summaries = (side == Side::Host && is_all_fresh).then(|| [summary::of(module)].into_iter().chain(cpu_image::summary(module)));
+    let summaries = (side == Side::Host && is_all_fresh)
+        .then(|| [summary::of(module)].into_iter().chain(cpu_image::summary(module)));
     let summaries: Vec<_> = summaries.into_iter().flatten().collect();
     accesses::mark_all(&functions, side);
     if side == Side::Host {

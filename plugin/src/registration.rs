@@ -12,7 +12,13 @@ const CONSTRUCTOR: &str = "scabbard.register";
 /// Before the program's own constructors, and before clang's registration of kernels.
 const PRIORITY: i32 = 1;
 
-pub(crate) fn register(module: Module, vendors: &[Vendor], kernels: &[Registered], summaries: &[Vec<u8>], already_optimised: bool) {
+pub(crate) fn register(
+    module: Module,
+    vendors: &[Vendor],
+    kernels: &[Registered],
+    summaries: &[Vec<u8>],
+    already_optimised: bool,
+) {
     let identity = identify(module);
     if let Some(path) = std::env::var_os(METADATA_FILE_VARIABLE).filter(|path| !path.is_empty())
         && let Err(error) = scabbard_trace::update_metadata(path.as_ref(), None, std::slice::from_ref(&identity))

@@ -49,7 +49,9 @@ impl Machine<'_> {
     }
 
     pub(crate) fn copy_visibly(&mut self, to: &Value, from: &Value, size: &Value) {
-        for (size, ranks) in size.map(self.state.ranks, |it| Scalar::number(size_of(it) as i64)).groups(self.state.ranks) {
+        for (size, ranks) in
+            size.map(self.state.ranks, |it| Scalar::number(size_of(it) as i64)).groups(self.state.ranks)
+        {
             for (from, ranks) in from.groups(ranks) {
                 for (to, ranks) in to.groups(ranks) {
                     self.touch_for(ranks, Place::new(from, size.number as u64), false);
@@ -61,8 +63,14 @@ impl Machine<'_> {
     }
 
     pub(crate) fn fill_visibly(&mut self, to: &Value, byte: &Value, size: &Value) {
-        let value = byte.map(self.state.ranks, |it| if it.as_number() == Some(0) { it } else { Scalar::unknown(it, it.likeness()) });
-        for (size, ranks) in size.map(self.state.ranks, |it| Scalar::number(size_of(it) as i64)).groups(self.state.ranks) {
+        let value =
+            byte.map(
+                self.state.ranks,
+                |it| if it.as_number() == Some(0) { it } else { Scalar::unknown(it, it.likeness()) },
+            );
+        for (size, ranks) in
+            size.map(self.state.ranks, |it| Scalar::number(size_of(it) as i64)).groups(self.state.ranks)
+        {
             to.groups(ranks).for_each(|(to, ranks)| self.touch_for(ranks, Place::new(to, size.number as u64), true));
             self.store_for(ranks, to, size.number as u64, &value);
         }

@@ -67,7 +67,13 @@ pub(crate) fn compute(operator: Operator, bits: u8, operands: [Scalar; 3]) -> Sc
     let is_an_object = |it: Scalar| it.object != 0 && it.object >> 63 == 0;
     let are_apart = a.object != b.object && [a, b].into_iter().all(|it| is_an_object(it) || it.as_number().is_some());
     match (operator, a.as_number(), b.as_number()) {
-        (Select, Some(condition), _) => if condition != 0 { b } else { c },
+        (Select, Some(condition), _) => {
+            if condition != 0 {
+                b
+            } else {
+                c
+            }
+        }
         (Select, ..) => b.either(c, a.likeness(), hash(a)),
         (Keep | Extend(..), ..) if bits > 1 => a,
         (Add, _, Some(number)) => a.plus(number),
@@ -75,10 +81,14 @@ pub(crate) fn compute(operator: Operator, bits: u8, operands: [Scalar; 3]) -> Sc
         (Subtract, _, Some(number)) => a.plus(number.wrapping_neg()),
         (Subtract, ..) if differ_by_a_number => Scalar::number(a.number.wrapping_sub(b.number)),
         (Multiply | And, Some(0), _) | (Multiply | And, _, Some(0)) => Scalar::number(0),
+        // C++ tells a virtual member function by this bit, which no function's address has.
+        (And, None, Some(1)) if is_an_object(a) && (a.term, a.number) == (0, 0) => Scalar::number(0),
         (Or, Some(1), _) | (Or, _, Some(1)) if bits == 1 => Scalar::number(1),
         (Multiply, Some(1), _) => b,
         (Multiply | Divide(Signed | Unsigned), _, Some(1)) => a,
-        (Compare(Signed | Unsigned, holds), ..) if differ_by_a_number => Scalar::number(holds[(a.number.cmp(&b.number) as i8 + 1) as usize].into()),
+        (Compare(Signed | Unsigned, holds), ..) if differ_by_a_number => {
+            Scalar::number(holds[(a.number.cmp(&b.number) as i8 + 1) as usize].into())
+        }
         (Compare(_, [less, _, greater]), ..) if are_apart && less == greater => Scalar::number(less.into()),
         _ => Scalar::unknown((operator, operands), (operator, operands.map(Scalar::likeness))),
     }

@@ -12,7 +12,8 @@ use crate::program::Global;
 use crate::state::State;
 use crate::value::{Scalar, Value};
 
-const ENDS_THE_PROCESS: &str = "exit _exit _Exit quick_exit abort __assert_fail __cxa_throw __cxa_rethrow _ZSt9terminatev llvm.trap";
+const ENDS_THE_PROCESS: &str =
+    "exit _exit _Exit quick_exit abort __assert_fail __cxa_throw __cxa_rethrow _ZSt9terminatev llvm.trap";
 /// Their answers differ from one process to the next.
 const VARYING: &str = "time clock clock_gettime gettimeofday getpid gethostname getrusage omp_get_wtime sched_getcpu getrandom \
     _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv _ZNSt13random_device9_M_getvalEv";
@@ -35,14 +36,22 @@ impl<'a> Machine<'a> {
             (Some(call), _) if matches!(call.kind, Kind::Local { .. }) => {
                 self.check_thread_level(name, &call, None);
                 self.guess(name, arguments, call.kind == Kind::Local { varies: true });
-                if name.contains("Wti") || name.contains("translate") { self.guess(name, arguments, name.contains("Wtime")) } else { Value::number(0) }
+                if name.contains("Wti") || name.contains("translate") {
+                    self.guess(name, arguments, name.contains("Wtime"))
+                } else {
+                    Value::number(0)
+                }
             }
             (Some(call), _) => self.communicate(name, call, arguments),
             _ if is_among(ENDS_THE_PROCESS, name) => (self.state = State::default(), Value::default()).1,
             _ if name.starts_with("__kmpc_") || name.starts_with("omp_get_thread") => self.call_openmp(name, arguments),
             (_, Some(Effect::Gpu(call))) => self.call_gpu(name, call, arguments),
             (_, Some(Effect::AllocateHeap(factors))) => {
-                let product = |rank| factors.iter().fold(Scalar::number(1), |all, it| compute(Operator::Multiply, 64, [all, get(*it).on(rank), Scalar::default()]));
+                let product = |rank| {
+                    factors.iter().fold(Scalar::number(1), |all, it| {
+                        compute(Operator::Multiply, 64, [all, get(*it).on(rank), Scalar::default()])
+                    })
+                };
                 let bytes = Value::by_rank(ranks, product);
                 let block = self.allocate(bytes.clone()).into();
                 (name == "calloc").then(|| self.fill_visibly(&block, &Value::number(0), &bytes));
@@ -53,24 +62,40 @@ impl<'a> Machine<'a> {
                 (self.store(&get(Arg(0)), 8, &block), Value::number(0)).1
             }
             (_, Some(Effect::FreeHeap { pointer, .. })) => (self.touch_whole(&get(*pointer)), get(*pointer)).1,
-            (_, Some(Effect::Copy { to, from, bytes })) => (self.copy_visibly(&get(*to), &get(*from), &get(*bytes)), get(*to)).1,
+            (_, Some(Effect::Copy { to, from, bytes })) => {
+                (self.copy_visibly(&get(*to), &get(*from), &get(*bytes)), get(*to)).1
+            }
             _ if name == "memset" => (self.fill_visibly(&get(Arg(0)), &get(Arg(1)), &get(Arg(2))), get(Arg(0))).1,
             (_, Some(Effect::Touch(touches))) => {
                 let result = self.result_of(name, arguments, false);
                 for touch in *touches {
-                    let size = if let Extent::Bytes(size) = touch.extent { get(size).same().map_or(UNKNOWN_SIZE, size_of) } else { UNKNOWN_SIZE };
+                    let size = if let Extent::Bytes(size) = touch.extent {
+                        get(size).same().map_or(UNKNOWN_SIZE, size_of)
+                    } else {
+                        UNKNOWN_SIZE
+                    };
                     self.touch(&get(touch.pointer), size, touch.writes);
                     touch.writes.then(|| self.store(&get(touch.pointer), size, &result));
                 }
                 result
             }
             _ if is_among("srand srandom srand48", name) => (self.seed = get(Arg(0)), Value::default()).1,
-            _ if is_among("rand random drand48 lrand48", name) => self.result_of(name, std::slice::from_ref(&self.seed.clone()), false),
+            _ if is_among("rand random drand48 lrand48", name) => {
+                self.result_of(name, std::slice::from_ref(&self.seed.clone()), false)
+            }
             _ if name.ends_with("CallConfiguration") => self.pass_configuration(name, arguments),
             _ => {
                 if is_of_a_known_family(name) || global.is_some_and(|it| it.communicates) {
-                    let why = if is_of_a_known_family(name) { "has no description" } else { "communicates, and is deep in a recursion" };
+                    let why = if is_of_a_known_family(name) {
+                        "has no description"
+                    } else {
+                        "communicates, and is deep in a recursion"
+                    };
                     self.findings.note(format!("`{name}`, which {why}"), self.site);
+                }
+                if global.is_none() && self.program.communicates_indirectly {
+                    self.findings
+                        .note("a call through a pointer that is not known, which may communicate".into(), self.site);
                 }
                 self.thread_index(name).unwrap_or_else(|| self.guess(name, arguments, is_among(VARYING, name)))
             }
@@ -84,25 +109,45 @@ impl<'a> Machine<'a> {
         let behind: Vec<_> = arguments.iter().filter(is_known).map(|it| self.load(it, 1)).collect();
         let scalar = |rank: usize| {
             let numbers: Option<Vec<_>> = arguments.iter().map(|it| it.on(rank).as_number()).collect();
-            let lineage = arguments.iter().chain(&behind).fold(0, |all, it| crate::value::hash((all, it.on(rank).likeness())));
+            let lineage =
+                arguments.iter().chain(&behind).fold(0, |all, it| crate::value::hash((all, it.on(rank).likeness())));
             let own = (lineage, varies.then_some(rank));
             numbers.and_then(|it| of_library(name, &it)).unwrap_or(Scalar::unknown((serial, own), (name, own)))
         };
-        if varies { Value::by_rank(ranks, scalar) } else { Value::from_inputs(ranks, arguments.iter().chain(&behind), scalar) }
+        if varies {
+            Value::by_rank(ranks, scalar)
+        } else {
+            Value::from_inputs(ranks, arguments.iter().chain(&behind), scalar)
+        }
     }
 
     /// It is taken to write one value through each pointer.
     pub(crate) fn guess(&mut self, name: &str, arguments: &[Value], varies: bool) -> Value {
-        let only_reads = is_among(ONLY_READ, name) || name.starts_with("llvm.") || name.starts_with("_ZNSo") || name.starts_with("_ZSt");
+        let only_reads = is_among(ONLY_READ, name)
+            || name.starts_with("llvm.")
+            || name.starts_with("_ZNSo")
+            || name.starts_with("_ZSt");
         // What is behind a pointer is an input only if it is not just a place for an output.
-        let is_an_input = only_reads || !(is_of_a_known_family(name) || name.contains("scanf") || name.contains("printf"));
-        let stripped: Vec<_> = arguments.iter().map(|it| it.map(self.state.ranks, |it| Scalar { object: 0, term: it.term | it.object, ..it })).collect();
+        let is_an_input =
+            only_reads || !(is_of_a_known_family(name) || name.contains("scanf") || name.contains("printf"));
+        let stripped: Vec<_> = arguments
+            .iter()
+            .map(|it| it.map(self.state.ranks, |it| Scalar { object: 0, term: it.term | it.object, ..it }))
+            .collect();
         let mut inputs = if is_an_input { arguments.to_vec() } else { stripped };
         inputs.extend((name.contains("sscanf") && !arguments.is_empty()).then(|| self.load(&arguments[0], 1)));
         let result = self.result_of(name, &inputs, varies);
         let outputs = arguments.iter().enumerate().skip(name.contains("scanf").into()).filter(|_| !only_reads);
         for (index, pointer) in outputs {
-            for (pointer, ranks) in pointer.groups(self.state.ranks).filter(|(it, _)| it.object != 0 && self.is_writable(it.object)).collect::<Vec<_>>() {
+            for (pointer, ranks) in pointer
+                .groups(self.state.ranks)
+                .filter(|(it, _)| {
+                    it.object != 0
+                        && (it.term == 0 || it.array.1 != 0 || !name.is_empty())
+                        && self.is_writable(it.object)
+                })
+                .collect::<Vec<_>>()
+            {
                 let place = crate::memory::Place::new(pointer, 1);
                 let size = self.state.memory.cells(place, ranks).last().map_or(4, |(_, size, _)| *size);
                 let value = result.map(ranks, |it| Scalar::unknown((it, index), it.likeness()));
@@ -114,7 +159,8 @@ impl<'a> Machine<'a> {
 
     /// Handles, functions and other libraries' variables are not.
     fn is_writable(&self, object: u64) -> bool {
-        let is_a_variable = |it: &Global| matches!(it.definition, scabbard_summary::Definition::Variable { is_whole: true, .. });
+        let is_a_variable =
+            |it: &Global| matches!(it.definition, scabbard_summary::Definition::Variable { is_whole: true, .. });
         self.program.global(object).is_none_or(is_a_variable) && !self.handles.knows(object)
     }
 }

@@ -65,8 +65,12 @@ impl Findings {
     pub(crate) fn finish(self, program: &Program) -> (Vec<Finding>, Vec<(String, Frame)>) {
         let findings = self.drafts.into_iter().map(|((kind, _), (Draft { title, places, parting, fix }, ranks))| {
             let branch = parting.map(|Parting { site, ways }| {
-                let known = ways.map(|[these, others]| format!("this way for {}, and the other for {}", list(these), list(others)));
-                (program.frame(site), format!("the ranks part here: {}", known.unwrap_or("the condition may differ between them".into())))
+                let known = ways
+                    .map(|[these, others]| format!("this way for {}, and the other for {}", list(these), list(others)));
+                (
+                    program.frame(site),
+                    format!("the ranks part here: {}", known.unwrap_or("the condition may differ between them".into())),
+                )
             });
             let places = places.into_iter().map(|(site, what)| (program.frame(site), what)).collect();
             Finding { kind, title, places, branch, fix, ranks: each(ranks).map(|rank| rank as u32).collect() }

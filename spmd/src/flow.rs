@@ -34,7 +34,8 @@ impl Flow {
             graph.extend(targets.chain(is_last.then_some(END)).map(|target| (id, target)));
         }
         let after = dominators::simple_fast(Reversed(&graph), END);
-        let meetings = (0..function.blocks.len() as BlockId).map(|id| after.immediate_dominator(id).unwrap_or(END)).collect();
+        let meetings =
+            (0..function.blocks.len() as BlockId).map(|id| after.immediate_dominator(id).unwrap_or(END)).collect();
         let mut order: Vec<_> = DfsPostOrder::new(&graph, 0).iter(&graph).filter(|id| *id != END).collect();
         order.reverse();
         Self { parts: nest(&graph, &order, None), meetings }
@@ -47,7 +48,12 @@ fn nest(graph: &DiGraphMap<BlockId, ()>, blocks: &[BlockId], head: Option<BlockI
     let mut inner = DiGraphMap::<BlockId, ()>::new();
     for block in blocks {
         inner.add_node(*block);
-        inner.extend(graph.neighbors(*block).filter(|next| places.contains_key(next) && Some(*next) != head).map(|next| (*block, next)));
+        inner.extend(
+            graph
+                .neighbors(*block)
+                .filter(|next| places.contains_key(next) && Some(*next) != head)
+                .map(|next| (*block, next)),
+        );
     }
     let part = |mut members: Vec<BlockId>| {
         members.sort_unstable_by_key(|block| places[block]);

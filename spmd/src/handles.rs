@@ -70,16 +70,21 @@ pub(crate) struct Handles<'a> {
 
 /// The program's own use of the world's handle shows which it was compiled for.
 fn abi_of(program: &Program) -> MpiAbi {
-    let functions = program.globals().filter_map(|(_, it)| if let Definition::Function(function) = it.definition { Some(function) } else { None });
-    let operands = functions.flat_map(|it| &it.blocks).flat_map(|it| &it.steps).flat_map(|step| match &step.operation {
-        Operation::Call { arguments, .. } => &arguments[..],
-        Operation::Store { value, .. } => std::slice::from_ref(value),
-        _ => &[],
-    });
+    let functions = program
+        .globals()
+        .filter_map(|(_, it)| if let Definition::Function(function) = it.definition { Some(function) } else { None });
+    let operands =
+        functions.flat_map(|it| &it.blocks).flat_map(|it| &it.steps).flat_map(|step| match &step.operation {
+            Operation::Call { arguments, .. } => &arguments[..],
+            Operation::Store { value, .. } => std::slice::from_ref(value),
+            _ => &[],
+        });
     let mut numbers = operands.filter_map(|it| if let Operand::Number(number) = it { Some(*number) } else { None });
     if program.globals().any(|(_, it)| it.name.starts_with("ompi_")) {
         MpiAbi::OpenMpi
-    } else if numbers.any(|it| Predefined::Number(it) == MpiAbi::Mpich.world() || (0x4c00_0100..0x4c01_0000).contains(&it)) {
+    } else if numbers
+        .any(|it| Predefined::Number(it) == MpiAbi::Mpich.world() || (0x4c00_0100..0x4c01_0000).contains(&it))
+    {
         MpiAbi::Mpich
     } else {
         MpiAbi::Standard
@@ -111,7 +116,10 @@ impl<'a> Handles<'a> {
     }
 
     fn predefined(&self, handle: Scalar) -> Option<Predefined<'a>> {
-        handle.as_number().map(Predefined::Number).or_else(|| Some(Predefined::Variable(self.program.global(handle.object)?.name)))
+        handle
+            .as_number()
+            .map(Predefined::Number)
+            .or_else(|| Some(Predefined::Variable(self.program.global(handle.object)?.name)))
     }
 
     pub(crate) fn is(&self, handle: Scalar, wanted: Predefined) -> bool {
@@ -145,11 +153,16 @@ impl<'a> Handles<'a> {
 
     pub(crate) fn datatype(&self, call: &SpmdCall, handle: Option<Scalar>) -> Option<Datatype> {
         let basic = |basic, size| Datatype { basic, size, count: 1, first_block: None };
-        let Some(handle) = handle else { return call.element.map(|(name, size)| basic(Some(Scalar::number(hash(name) as i64)), size)) };
+        let Some(handle) = handle else {
+            return call.element.map(|(name, size)| basic(Some(Scalar::number(hash(name) as i64)), size));
+        };
         if call.model == Model::Nccl {
             return Some(basic(Some(handle), nccl_element_size(handle.as_number()? as u64)?));
         }
         let is_raw = self.abi.raw_types().into_iter().any(|raw| self.is(handle, raw));
-        self.types.get(&handle.object).copied().or_else(|| Some(basic((!is_raw).then_some(handle), self.predefined(handle)?.type_size()?)))
+        self.types
+            .get(&handle.object)
+            .copied()
+            .or_else(|| Some(basic((!is_raw).then_some(handle), self.predefined(handle)?.type_size()?)))
     }
 }

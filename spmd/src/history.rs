@@ -89,7 +89,8 @@ impl Histories {
     pub(crate) fn join(&mut self, other: &Self, [mine, theirs]: [Ranks; 2], cause: &Value, parting: Option<Parting>) {
         if self.0.as_ref().map(Rc::as_ptr) != other.0.as_ref().map(Rc::as_ptr) {
             each(theirs & !mine).for_each(|rank| *self.of_mut(rank) = other.of(rank));
-            each(theirs & mine).for_each(|rank| self.of_mut(rank).join(&other.of(rank), cause.on(rank).lineage, parting));
+            each(theirs & mine)
+                .for_each(|rank| self.of_mut(rank).join(&other.of(rank), cause.on(rank).lineage, parting));
         }
     }
 
@@ -117,7 +118,9 @@ fn shared_by(items: &[Item], pair: Ranks) -> Vec<Item> {
                 let end = first[start..].iter().rev().zip(second[start..].iter().rev()).take_while(alike).count();
                 let arms = [&first, &second].map(|arm| arm[start..arm.len() - end].to_vec());
                 kept.extend_from_slice(&first[..start]);
-                kept.extend(arms.iter().any(|arm| !arm.is_empty()).then(|| Item::Choice(Rc::new((choice.0, arms, choice.2)))));
+                kept.extend(
+                    arms.iter().any(|arm| !arm.is_empty()).then(|| Item::Choice(Rc::new((choice.0, arms, choice.2)))),
+                );
                 kept.extend_from_slice(&first[first.len() - end..]);
             }
         }
@@ -128,9 +131,11 @@ fn shared_by(items: &[Item], pair: Ranks) -> Vec<Item> {
 impl Collective {
     /// Counts that are not known are compared only where one call works them out for both.
     fn difference(&self, other: &Self, is_strict: bool) -> Option<&'static str> {
-        let differ = |mine: Scalar, theirs: Scalar| (mine.object, mine.likeness()) != (theirs.object, theirs.likeness());
+        let differ =
+            |mine: Scalar, theirs: Scalar| (mine.object, mine.likeness()) != (theirs.object, theirs.likeness());
         let counts_differ = |mine: Scalar, theirs: Scalar| {
-            differ(mine, theirs) && (is_strict || self.site == other.site || mine.as_number().and(theirs.as_number()).is_some())
+            differ(mine, theirs)
+                && (is_strict || self.site == other.site || mine.as_number().and(theirs.as_number()).is_some())
         };
         let data_differ = |(mine, theirs): ((Scalar, Scalar), (Scalar, Scalar))| {
             counts_differ(mine.1, theirs.1) || (differ(mine.0, theirs.0) && mine.1.as_number() != Some(0))
@@ -148,11 +153,14 @@ impl Collective {
 
 impl Item {
     fn is_like(&self, other: &Self, is_strict: bool) -> bool {
-        let same = |mine: &[Item], theirs: &[Item]| mine.len() == theirs.len() && mine.iter().zip(theirs).all(|(a, b)| a.is_like(b, is_strict));
+        let same = |mine: &[Item], theirs: &[Item]| {
+            mine.len() == theirs.len() && mine.iter().zip(theirs).all(|(a, b)| a.is_like(b, is_strict))
+        };
         match (self, other) {
             (Self::Call(mine), Self::Call(theirs)) => mine.difference(theirs, is_strict).is_none(),
             (Self::Choice(mine), Self::Choice(theirs)) => {
-                mine.0 == theirs.0 && (0..2).any(|first| same(&mine.1[0], &theirs.1[first]) && same(&mine.1[1], &theirs.1[1 - first]))
+                mine.0 == theirs.0
+                    && (0..2).any(|first| same(&mine.1[0], &theirs.1[first]) && same(&mine.1[1], &theirs.1[1 - first]))
             }
             _ => false,
         }
@@ -214,7 +222,10 @@ impl Comparison<'_> {
                 sites.dedup();
                 let places = match sites[..] {
                     [site] => vec![(site, format!("{one} and {other} call `{}` with a different {what}", first.name))],
-                    _ => vec![(first.site, format!("{one} calls `{}`", first.name)), (second.site, format!("{other} calls `{}` instead", second.name))],
+                    _ => vec![
+                        (first.site, format!("{one} calls `{}`", first.name)),
+                        (second.site, format!("{other} calls `{}` instead", second.name)),
+                    ],
                 };
                 self.findings.add(Kind::CollectiveMismatch, &sites, 1 << self.pair[0] | 1 << self.pair[1], || Draft {
                     title: format!("ranks disagree on the {what} where one makes `{}`", first.name),
@@ -229,10 +240,16 @@ impl Comparison<'_> {
     fn skipped(&mut self, (side, item): (usize, &Item)) {
         let call = item.first_call();
         self.findings.add(Kind::CollectiveMismatch, &[call.site], 1 << self.pair[side], || Draft {
-            title: format!("some ranks {} `{}`", if matches!(item, Item::Call(_)) { "skip" } else { "may skip" }, call.name),
+            title: format!(
+                "some ranks {} `{}`",
+                if matches!(item, Item::Call(_)) { "skip" } else { "may skip" },
+                call.name
+            ),
             places: vec![(call.site, "every member of the communicator must make this call, equally often".into())],
             parting: item.parting(),
-            fix: "move the call out of the branch, or have the ranks agree on the condition first, as with an all-reduce".into(),
+            fix:
+                "move the call out of the branch, or have the ranks agree on the condition first, as with an all-reduce"
+                    .into(),
         });
     }
 }

@@ -65,8 +65,12 @@ pub fn analyse(units: &[Summary], ranks: Option<u32>) -> Analysis {
         all.notes.dedup_by(|next, kept| next.0 == kept.0);
         all
     };
-    let outcome = std::thread::scope(|scope| Some(std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).ok()?.join()));
-    outcome.and_then(Result::ok).unwrap_or_else(|| Analysis { failure: Some("the analysis failed".into()), ..Analysis::default() })
+    let outcome = std::thread::scope(|scope| {
+        Some(std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, run).ok()?.join())
+    });
+    outcome
+        .and_then(Result::ok)
+        .unwrap_or_else(|| Analysis { failure: Some("the analysis failed".into()), ..Analysis::default() })
 }
 
 fn analyse_with(program: &Program, ranks: u32) -> Analysis {
@@ -75,12 +79,18 @@ fn analyse_with(program: &Program, ranks: u32) -> Analysis {
         if let Definition::Variable { size, values, is_whole } = global.definition {
             is_whole.then(|| machine.store(&Scalar::address(id).into(), *size, &Value::number(0)));
             for (offset, size, value) in values {
-                machine.store(&Scalar::address(id).plus(*offset as i64).into(), (*size).into(), &machine.constant(global.unit, *value).into());
+                machine.store(
+                    &Scalar::address(id).plus(*offset as i64).into(),
+                    (*size).into(),
+                    &machine.constant(global.unit, *value).into(),
+                );
             }
         }
     }
     let on_the_host = || program.globals().filter(|(_, it)| !program.is_device(it) && it.body().is_some());
-    on_the_host().filter(|(_, it)| it.name.starts_with("_GLOBAL__sub_I")).for_each(|(id, _)| _ = machine.call(&Scalar::address(id).into(), &[]));
+    on_the_host()
+        .filter(|(_, it)| it.name.starts_with("_GLOBAL__sub_I"))
+        .for_each(|(id, _)| _ = machine.call(&Scalar::address(id).into(), &[]));
     let mains: Vec<_> = on_the_host().filter(|(_, it)| it.name == "main").map(|(id, _)| id).collect();
     let is_a_library = mains.is_empty();
     let unused = on_the_host().filter(|(_, it)| it.communicates && !it.is_used).map(|(id, _)| id);
@@ -90,11 +100,15 @@ fn analyse_with(program: &Program, ranks: u32) -> Analysis {
         let arguments: Vec<Value> = (0..32).map(|index| Scalar::unknown((entry, index), index).into()).collect();
         machine.state = start.clone();
         machine.call(&Scalar::address(entry).into(), &arguments);
-        let end = Some(std::mem::take(&mut machine.finished)).filter(|it| it.ranks != 0).unwrap_or(std::mem::take(&mut machine.state));
+        let end = Some(std::mem::take(&mut machine.finished))
+            .filter(|it| it.ranks != 0)
+            .unwrap_or(std::mem::take(&mut machine.state));
         has_ended &= end.ranks != 0 || is_a_library;
         for members in &machine.handles.collectives {
             let mut members = each(members & end.ranks);
-            members.next().into_iter().for_each(|first| members.clone().for_each(|other| end.histories.compare([first, other], &mut machine.findings)));
+            members.next().into_iter().for_each(|first| {
+                members.clone().for_each(|other| end.histories.compare([first, other], &mut machine.findings))
+            });
         }
     }
     machine.report_remote_races();

@@ -110,7 +110,8 @@ impl<'a> Machine<'a> {
     }
 
     fn value(&self, call: &Call, operand: Operand) -> Value {
-        let known = if let Operand::Register(register) = operand { call.registers.get(register as usize) } else { None };
+        let known =
+            if let Operand::Register(register) = operand { call.registers.get(register as usize) } else { None };
         known.cloned().unwrap_or_else(|| self.constant(call.unit, operand).into())
     }
 
@@ -126,21 +127,35 @@ impl<'a> Machine<'a> {
             end.join(std::mem::take(&mut self.state), self.next_serial());
         }
         self.state = end;
-        Value::by_rank(start.ranks, |rank| results.iter().find(|(ranks, _)| ranks >> rank & 1 != 0).map_or(Scalar::default(), |it| it.1.on(rank)))
+        Value::by_rank(start.ranks, |rank| {
+            results.iter().find(|(ranks, _)| ranks >> rank & 1 != 0).map_or(Scalar::default(), |it| it.1.on(rank))
+        })
     }
 
     pub(crate) fn call(&mut self, callee: &Value, arguments: &[Value]) -> Value {
         self.for_each_group(callee, |machine, callee| {
             let global = machine.program.global(callee.object);
-            let is_too_deep = machine.stack.iter().filter(|it| **it == callee.object).count() > 1 || machine.stack.len() > MOST_CALL_DEPTH;
+            let is_too_deep = machine.stack.iter().filter(|it| **it == callee.object).count() > 1
+                || machine.stack.len() > MOST_CALL_DEPTH;
             match global.filter(|it| it.call.is_none() && !is_too_deep).and_then(|it| Some((it, it.body()?))) {
                 Some((global, (function, flow))) => {
                     let mut registers = arguments[..arguments.len().min(function.parameters.len())].to_vec();
                     registers.resize(function.registers.min(1 << 24) as usize, Value::default());
-                    let (serial, site, waiting) = (machine.next_serial(), machine.site, vec![State::default(); function.blocks.len() + 1]);
+                    let (serial, site, waiting) =
+                        (machine.next_serial(), machine.site, vec![State::default(); function.blocks.len() + 1]);
                     let (unit, communicates) = (global.unit, global.communicates);
                     machine.stack.push(callee.object);
-                    let result = machine.run(Call { serial, unit, function, flow, site, communicates, registers, waiting, variables: Vec::new() });
+                    let result = machine.run(Call {
+                        serial,
+                        unit,
+                        function,
+                        flow,
+                        site,
+                        communicates,
+                        registers,
+                        waiting,
+                        variables: Vec::new(),
+                    });
                     machine.stack.pop();
                     result
                 }
@@ -172,7 +187,8 @@ impl<'a> Machine<'a> {
 
     fn run_loop(&mut self, call: &mut Call<'a>, head: BlockId, parts: &[Part]) {
         let (entered, allowed) = (self.next_serial(), self.rounds);
-        let may_have_left = |state: &State| state.decisions.iter().any(|it| it.branch.serial > entered && it.branch.undecided != 0);
+        let may_have_left =
+            |state: &State| state.decisions.iter().any(|it| it.branch.serial > entered && it.branch.undecided != 0);
         self.rounds = allowed / if call.communicates { 3 } else { 6 };
         let (mut rounds, mut widenings) = (0, 0);
         loop {
@@ -185,7 +201,10 @@ impl<'a> Machine<'a> {
             } else if widenings > 0 || rounds > allowed || may_have_left(again) {
                 let has_lost = again.widen(&before, serial);
                 // It takes two ways out to show that ranks may leave after different numbers of rounds.
-                let parts_the_ranks = again.decisions.iter().any(|it| it.branch.serial > entered && it.branch.undecided != 0 && it.parts_the_ranks());
+                let parts_the_ranks = again
+                    .decisions
+                    .iter()
+                    .any(|it| it.branch.serial > entered && it.branch.undecided != 0 && it.parts_the_ranks());
                 if widenings > 0 && !has_lost && !(widenings == 1 && parts_the_ranks && !may_have_left(&before)) {
                     break;
                 }
@@ -221,7 +240,9 @@ impl<'a> Machine<'a> {
                 self.store(&Scalar::address(call.serial).into(), 8, &self.value(call, *result));
                 call.at(END).join(std::mem::take(&mut self.state), self.next_serial());
             }
-            Exit::Switch { value, cases, otherwise } => self.branch(call, id, self.value(call, *value), cases, *otherwise),
+            Exit::Switch { value, cases, otherwise } => {
+                self.branch(call, id, self.value(call, *value), cases, *otherwise)
+            }
         }
     }
 
@@ -229,7 +250,9 @@ impl<'a> Machine<'a> {
         let (state, mut ways, mut undecided) = (std::mem::take(&mut self.state), vec![0; cases.len() + 1], 0);
         for (scalar, ranks) in condition.groups(state.ranks) {
             match scalar.as_number() {
-                Some(number) => ways[cases.iter().position(|(case, _)| *case == number).unwrap_or(cases.len())] |= ranks,
+                Some(number) => {
+                    ways[cases.iter().position(|(case, _)| *case == number).unwrap_or(cases.len())] |= ranks
+                }
                 None => undecided |= ranks,
             }
         }
@@ -238,8 +261,16 @@ impl<'a> Machine<'a> {
             return call.at(target(way)).join(state, self.next_serial());
         }
         let meeting = (call.serial, call.flow.meetings[id as usize]);
-        let branch = Rc::new(Branch { serial: self.next_serial(), site: self.site, condition, ranks: state.ranks, undecided, meeting });
-        for (way, ranks) in ways.into_iter().map(|ranks| ranks | undecided).enumerate().filter(|(_, ranks)| *ranks != 0) {
+        let branch = Rc::new(Branch {
+            serial: self.next_serial(),
+            site: self.site,
+            condition,
+            ranks: state.ranks,
+            undecided,
+            meeting,
+        });
+        for (way, ranks) in ways.into_iter().map(|ranks| ranks | undecided).enumerate().filter(|(_, ranks)| *ranks != 0)
+        {
             let mut taken = State { ranks, ..state.clone() };
             taken.decisions.push(Decision { branch: branch.clone(), way: Some(way), ranks });
             taken.pending.rule_out(&branch.condition, way);
@@ -252,7 +283,11 @@ impl<'a> Machine<'a> {
         match &step.operation {
             Operation::Allocate { count, size, outlives_the_call } => {
                 let bytes = self.value(call, *count).map(ranks, |count| times(count, *size));
-                let object = if *size > 8 || matches!(count, Operand::Register(_)) { self.allocate(bytes) } else { Scalar::address(self.next_serial()) };
+                let object = if *size > 8 || matches!(count, Operand::Register(_)) {
+                    self.allocate(bytes)
+                } else {
+                    Scalar::address(self.next_serial())
+                };
                 call.variables.extend((!outlives_the_call).then_some(object.object));
                 return object.into();
             }
@@ -266,17 +301,26 @@ impl<'a> Machine<'a> {
                 self.touch(&pointer, (*size).into(), true);
                 self.store(&pointer, (*size).into(), &self.value(call, *value));
             }
-            Operation::Copy { to, from, size } => self.copy_visibly(&self.value(call, *to), &self.value(call, *from), &self.value(call, *size)),
-            Operation::Fill { to, value, size } => self.fill_visibly(&self.value(call, *to), &self.value(call, *value), &self.value(call, *size)),
+            Operation::Copy { to, from, size } => {
+                self.copy_visibly(&self.value(call, *to), &self.value(call, *from), &self.value(call, *size))
+            }
+            Operation::Fill { to, value, size } => {
+                self.fill_visibly(&self.value(call, *to), &self.value(call, *value), &self.value(call, *size))
+            }
             Operation::Offset { base, indices } => {
                 return indices.iter().fold(self.value(call, *base), |base, it| {
                     let index = self.value(call, it.index);
-                    Value::from_inputs(ranks, [&base, &index], |rank| base.on(rank).indexed(index.on(rank), it.scale, it.length))
+                    Value::from_inputs(ranks, [&base, &index], |rank| {
+                        base.on(rank).indexed(index.on(rank), it.scale, it.length)
+                    })
                 });
             }
             Operation::Compute { operator, bits, operands } => {
-                let inputs = [0, 1, 2].map(|index| operands.get(index).map_or(Value::number(0), |it| self.value(call, *it)));
-                return Value::from_inputs(ranks, &inputs, |rank| compute(*operator, *bits, inputs.each_ref().map(|it| it.on(rank))));
+                let inputs =
+                    [0, 1, 2].map(|index| operands.get(index).map_or(Value::number(0), |it| self.value(call, *it)));
+                return Value::from_inputs(ranks, &inputs, |rank| {
+                    compute(*operator, *bits, inputs.each_ref().map(|it| it.on(rank)))
+                });
             }
             Operation::Call { callee, arguments } => {
                 let arguments: Vec<_> = arguments.iter().map(|it| self.value(call, *it)).collect();
@@ -286,4 +330,3 @@ impl<'a> Machine<'a> {
         Value::number(0)
     }
 }
-

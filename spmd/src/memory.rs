@@ -58,7 +58,8 @@ impl Place {
     /// Bytes of an unknown size are known to hold only their first.
     pub(crate) fn must_overlap(self, other: Self) -> bool {
         let least = |it: Self| Self { size: if it.size == UNKNOWN_SIZE { 1 } else { it.size }, ..it };
-        (self.start.object, self.start.term) == (other.start.object, other.start.term) && least(self).may_overlap(least(other))
+        (self.start.object, self.start.term) == (other.start.object, other.start.term)
+            && least(self).may_overlap(least(other))
     }
 }
 
@@ -87,7 +88,9 @@ impl Object {
         }
         let blend = |rank| {
             let scalars = || parts.iter().map(|(_, value)| value.on(rank));
-            let (term, lineage) = scalars().fold((0, 0u64), |(term, lineage), it| (crate::value::hash((term, it)), lineage.wrapping_add(it.likeness())));
+            let (term, lineage) = scalars().fold((0, 0u64), |(term, lineage), it| {
+                (crate::value::hash((term, it)), lineage.wrapping_add(it.likeness()))
+            });
             assemble(place, &parts, rank).unwrap_or(Scalar::unknown((place, term), (lineage, place.start.lineage)))
         };
         (!parts.is_empty()).then(|| Value::from_inputs(ranks, parts.iter().map(|(_, value)| *value), blend))
@@ -97,12 +100,20 @@ impl Object {
         let cells = Rc::make_mut(&mut self.0);
         let holds_an_address = |value: &Value| each(ranks).any(|rank| value.on(rank).object != 0);
         // A buffer of unknown length ends before the next pointer.
-        let kept: Vec<_> = cells.extract_if(.., |(cell, _)| place.covers(*cell)).filter(|it| place.size == UNKNOWN_SIZE && holds_an_address(&it.1)).collect();
+        let kept: Vec<_> = cells
+            .extract_if(.., |(cell, _)| place.covers(*cell))
+            .filter(|it| place.size == UNKNOWN_SIZE && holds_an_address(&it.1))
+            .collect();
         cells.push((place, value));
         cells.extend(kept);
         if cells.len() > MOST_CELLS {
             let forgotten: Vec<_> = cells.extract_if(..MOST_CELLS / 2, |(_, value)| !holds_an_address(value)).collect();
-            let blend = |rank| Scalar::unknown(place, forgotten.iter().map(|(_, it)| it.on(rank).likeness()).fold(0, u64::wrapping_add));
+            let blend = |rank| {
+                Scalar::unknown(
+                    place,
+                    forgotten.iter().map(|(_, it)| it.on(rank).likeness()).fold(0, u64::wrapping_add),
+                )
+            };
             let start = Scalar::address(place.start.object);
             cells.insert(0, (Place { start, size: UNKNOWN_SIZE }, Value::by_rank(ranks, blend)));
         }
@@ -112,12 +123,16 @@ impl Object {
 /// A small struct is passed as one number, and taken apart again.
 fn assemble(place: Place, parts: &[(Place, &Value)], rank: usize) -> Option<Scalar> {
     let byte = |offset: i64| {
-        let (cell, value) = parts.iter().find(|(cell, _)| cell.start.term != 0 || (cell.reach().0..cell.reach().1).contains(&offset))?;
-        let number = value.on(rank).as_number().filter(|number| cell.start.term == 0 && (cell.size <= 8 || *number == 0))?;
+        let (cell, value) = parts
+            .iter()
+            .find(|(cell, _)| cell.start.term != 0 || (cell.reach().0..cell.reach().1).contains(&offset))?;
+        let number =
+            value.on(rank).as_number().filter(|number| cell.start.term == 0 && (cell.size <= 8 || *number == 0))?;
         Some(number.unbounded_shr(8 * (offset - cell.start.number).min(8) as u32) & 0xff)
     };
     (place.start.term == 0 && place.size <= 8).then_some(())?;
-    let number = (0..place.size as i64).try_fold(0, |number, index| Some(number | byte(place.start.number + index)? << (8 * index)))?;
+    let number = (0..place.size as i64)
+        .try_fold(0, |number, index| Some(number | byte(place.start.number + index)? << (8 * index)))?;
     Some(Scalar::number(wrapped(number, 8 * place.size as u8)))
 }
 
@@ -144,9 +159,18 @@ impl Memory {
 
     /// The cells that lie wholly within `place`, by their distance from its start.
     pub(crate) fn cells(&self, place: Place, ranks: Ranks) -> Vec<(i64, u64, Value)> {
-        let cells = self.0.get(&place.start.object).into_iter().flat_map(|object| object.0.iter()).map(|(cell, _)| *cell);
-        let inside = |cell: &Place| cell.start.term == place.start.term && cell.size <= 16 && cell.start.number >= place.start.number && cell.may_overlap(place);
-        cells.filter(inside).map(|cell| (cell.start.number - place.start.number, cell.size, self.load(cell, ranks))).collect()
+        let cells =
+            self.0.get(&place.start.object).into_iter().flat_map(|object| object.0.iter()).map(|(cell, _)| *cell);
+        let inside = |cell: &Place| {
+            cell.start.term == place.start.term
+                && cell.size <= 16
+                && cell.start.number >= place.start.number
+                && cell.may_overlap(place)
+        };
+        cells
+            .filter(inside)
+            .map(|cell| (cell.start.number - place.start.number, cell.size, self.load(cell, ranks)))
+            .collect()
     }
 
     pub(crate) fn forget(&mut self, object: u64) {
@@ -157,15 +181,26 @@ impl Memory {
     pub(crate) fn merge(&mut self, other: &Self, ranks: [Ranks; 2], mut choose: impl FnMut(&Value, &Value) -> Value) {
         for difference in self.0.clone().diff(&other.0) {
             match difference {
-                DiffItem::Add(id, theirs) => _ = self.0.insert(*id, self::merge(&Object::default(), theirs, ranks, &mut choose)),
-                DiffItem::Remove(id, mine) => _ = self.0.insert(*id, self::merge(mine, &Object::default(), ranks, &mut choose)),
-                DiffItem::Update { old: (id, mine), new: (_, theirs) } => _ = self.0.insert(*id, self::merge(mine, theirs, ranks, &mut choose)),
+                DiffItem::Add(id, theirs) => {
+                    _ = self.0.insert(*id, self::merge(&Object::default(), theirs, ranks, &mut choose))
+                }
+                DiffItem::Remove(id, mine) => {
+                    _ = self.0.insert(*id, self::merge(mine, &Object::default(), ranks, &mut choose))
+                }
+                DiffItem::Update { old: (id, mine), new: (_, theirs) } => {
+                    _ = self.0.insert(*id, self::merge(mine, theirs, ranks, &mut choose))
+                }
             }
         }
     }
 }
 
-fn merge(mine: &Object, theirs: &Object, ranks: [Ranks; 2], choose: &mut impl FnMut(&Value, &Value) -> Value) -> Object {
+fn merge(
+    mine: &Object,
+    theirs: &Object,
+    ranks: [Ranks; 2],
+    choose: &mut impl FnMut(&Value, &Value) -> Value,
+) -> Object {
     let mut merged = Object::default();
     let shared = mine.0.iter().zip(theirs.0.iter()).take_while(|(mine, theirs)| mine == theirs).count();
     merged.0 = Rc::new(mine.0[..shared].to_vec());
@@ -181,7 +216,9 @@ fn merge(mine: &Object, theirs: &Object, ranks: [Ranks; 2], choose: &mut impl Fn
         // Where only one path has written, the other's ranks have no value of their own to keep.
         let unwritten = |ranks_of_it: Ranks, other: &Value| {
             let both = ranks[0] & ranks[1];
-            Value::by_rank(ranks_of_it, |rank| if both >> rank & 1 != 0 { other.on(rank) } else { Scalar::unknown(place, place.start.likeness()) })
+            Value::by_rank(ranks_of_it, |rank| {
+                if both >> rank & 1 != 0 { other.on(rank) } else { Scalar::unknown(place, place.start.likeness()) }
+            })
         };
         let own = |object: &Object, ranks| match object.0.iter().rfind(|(cell, _)| cell.is_at(place)) {
             Some((_, value)) if place.start.term != 0 || place.size > 16 => Some(value.clone()),
@@ -195,10 +232,17 @@ fn merge(mine: &Object, theirs: &Object, ranks: [Ranks; 2], choose: &mut impl Fn
         };
         let cells = Rc::make_mut(&mut merged.0);
         // Stores at unknown indices pile up in a loop, and all but the latest of a shape say the same.
-        let is_alike = |cell: &Place| place.start.term != 0 && cell.start.term != 0 && (cell.start.number, cell.start.stride, cell.size) == (place.start.number, place.start.stride, place.size);
+        let is_alike = |cell: &Place| {
+            place.start.term != 0
+                && cell.start.term != 0
+                && (cell.start.number, cell.start.stride, cell.size)
+                    == (place.start.number, place.start.stride, place.size)
+        };
         let older = cells.iter().position(|(cell, _)| is_alike(cell)).map(|index| cells.remove(index).1);
         let all = ranks[0] | ranks[1];
-        let value = older.map_or(value.clone(), |older| Value::from_inputs(all, [&older, &value], |rank| older.on(rank).either(value.on(rank), 0, 0)));
+        let value = older.map_or(value.clone(), |older| {
+            Value::from_inputs(all, [&older, &value], |rank| older.on(rank).either(value.on(rank), 0, 0))
+        });
         cells.push((place, value));
     }
     merged

@@ -37,7 +37,9 @@ impl Use {
     /// Only where they are known to overlap. Programs that overlap work with communication share arrays all the time.
     pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
         let is_in_one_object = self.place.start.object == other.place.start.object;
-        is_in_one_object && (self.writes || other.writes) && (self.is_whole || other.is_whole || self.place.must_overlap(other.place))
+        is_in_one_object
+            && (self.writes || other.writes)
+            && (self.is_whole || other.is_whole || self.place.must_overlap(other.place))
     }
 
     pub(crate) fn verb(&self) -> &'static str {
@@ -72,7 +74,11 @@ impl Operations {
     }
 
     pub(crate) fn remove(&mut self, is_done: impl Fn(&Operation) -> bool) -> Vec<Rc<Operation>> {
-        if self.iter().any(|it| is_done(it)) { self.edit().extract_if(.., |it| is_done(it)).collect() } else { Vec::new() }
+        if self.iter().any(|it| is_done(it)) {
+            self.edit().extract_if(.., |it| is_done(it)).collect()
+        } else {
+            Vec::new()
+        }
     }
 
     /// Drops those that were begun only if `condition` went another way.
@@ -94,7 +100,9 @@ impl Operations {
                 match (is_shared, twin) {
                     (true, true) if side == 1 => {}
                     (true, false) if operation.serial < since && !operation.is_certain => {}
-                    (true, false) if operation.serial > since && operation.is_certain => joined.push(Rc::new(Operation { is_certain: false, ..Operation::clone(operation) })),
+                    (true, false) if operation.serial > since && operation.is_certain => {
+                        joined.push(Rc::new(Operation { is_certain: false, ..Operation::clone(operation) }))
+                    }
                     _ => joined.push(operation.clone()),
                 }
             }
@@ -106,7 +114,9 @@ impl Operations {
 
 impl Machine<'_> {
     pub(crate) fn touch(&mut self, pointer: &Value, size: u64, writes: bool) {
-        pointer.groups(self.state.ranks).for_each(|(pointer, ranks)| self.touch_for(ranks, Place::new(pointer, size), writes));
+        pointer
+            .groups(self.state.ranks)
+            .for_each(|(pointer, ranks)| self.touch_for(ranks, Place::new(pointer, size), writes));
     }
 
     pub(crate) fn touch_for(&mut self, ranks: Ranks, place: Place, writes: bool) {
@@ -115,7 +125,11 @@ impl Machine<'_> {
 
     pub(crate) fn touch_whole(&mut self, pointer: &Value) {
         for (pointer, ranks) in pointer.groups(self.state.ranks).filter(|(pointer, _)| pointer.object != 0) {
-            self.make_use(ranks, Use { place: Place::new(pointer, 1), writes: true, is_whole: true, site: self.site }, None);
+            self.make_use(
+                ranks,
+                Use { place: Place::new(pointer, 1), writes: true, is_whole: true, site: self.site },
+                None,
+            );
         }
     }
 
@@ -134,7 +148,13 @@ impl Machine<'_> {
         self.meet_pending(ranks, new, call, |_| true);
     }
 
-    pub(crate) fn meet_pending(&mut self, ranks: Ranks, new: Use, call: Option<&str>, is_a_rival: impl Fn(&Operation) -> bool) {
+    pub(crate) fn meet_pending(
+        &mut self,
+        ranks: Ranks,
+        new: Use,
+        call: Option<&str>,
+        is_a_rival: impl Fn(&Operation) -> bool,
+    ) {
         if !self.watched.contains(&new.place.start.object) {
             return;
         }
@@ -147,8 +167,15 @@ impl Machine<'_> {
                     _ => "complete it with a fence, flush or quiet",
                 };
                 self.findings.add(Kind::Race, &[old.site, new.site], 1 << operation.rank, || Draft {
-                    title: format!("a {}{by} comes while `{name}` may still {} the same memory", new.verb(), old.verb()),
-                    places: vec![(old.site, format!("{} by `{name}`", old.verb())), (new.site, format!("{}{by}", new.verb()))],
+                    title: format!(
+                        "a {}{by} comes while `{name}` may still {} the same memory",
+                        new.verb(),
+                        old.verb()
+                    ),
+                    places: vec![
+                        (old.site, format!("{} by `{name}`", old.verb())),
+                        (new.site, format!("{}{by}", new.verb())),
+                    ],
                     parting: None,
                     fix: format!("{wait} first"),
                 });
@@ -160,9 +187,21 @@ impl Machine<'_> {
     pub(crate) fn begin(&mut self, rank: usize, name: &str, owners: Vec<Owner>, uses: &[Use]) -> u64 {
         self.watched.extend(uses.iter().map(|it| it.place.start.object));
         let (serial, guards) = (self.next_serial(), self.state.guards(rank));
-        let operation = Operation { serial, rank, name: name.into(), site: self.site, owners, uses: uses.into(), guards, is_certain: true };
+        let operation = Operation {
+            serial,
+            rank,
+            name: name.into(),
+            site: self.site,
+            owners,
+            uses: uses.into(),
+            guards,
+            is_certain: true,
+        };
         // A loop's later rounds add nothing, where one wait completes them all.
-        let is_a_repeat = |old: &Operation| (old.rank, old.site, &old.uses, &old.owners) == (rank, operation.site, &operation.uses, &operation.owners) && !uses.is_empty();
+        let is_a_repeat = |old: &Operation| {
+            (old.rank, old.site, &old.uses, &old.owners) == (rank, operation.site, &operation.uses, &operation.owners)
+                && !uses.is_empty()
+        };
         self.state.pending.remove(is_a_repeat);
         self.state.pending.edit().push(Rc::new(operation));
         serial
@@ -170,14 +209,17 @@ impl Machine<'_> {
 
     /// Returns whether there were any.
     pub(crate) fn complete(&mut self, rank: usize, is_done: impl Fn(&Owner) -> bool) -> bool {
-        let (done, now) = (self.state.pending.remove(|it| it.rank == rank && it.owners.iter().any(&is_done)), self.next_serial());
+        let (done, now) =
+            (self.state.pending.remove(|it| it.rank == rank && it.owners.iter().any(&is_done)), self.next_serial());
         done.iter().for_each(|operation| self.exposure.note_completion(operation.serial, now));
         !done.is_empty()
     }
 
     pub(crate) fn report_missing_waits(&mut self) {
         let running = self.state.ranks;
-        for operation in self.state.pending.remove(|it| running >> it.rank & 1 != 0 && matches!(it.owners[..], [Owner::Request(..)])) {
+        for operation in
+            self.state.pending.remove(|it| running >> it.rank & 1 != 0 && matches!(it.owners[..], [Owner::Request(..)]))
+        {
             self.findings.add(Kind::MissingWait, &[operation.site], 1 << operation.rank, || Draft {
                 title: format!("the request from `{}` may never be completed", operation.name),
                 places: vec![(operation.site, "begun here".into())],

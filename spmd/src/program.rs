@@ -36,6 +36,8 @@ pub(crate) struct Program<'a> {
     /// Each unit's symbols, as object ids.
     ids: Vec<Vec<u64>>,
     public: FxHashMap<(bool, &'a str), u64>,
+    /// A function that communicates is never called by name.
+    pub(crate) communicates_indirectly: bool,
 }
 
 impl<'a> Global<'a> {
@@ -47,19 +49,40 @@ impl<'a> Global<'a> {
 
 impl<'a> Program<'a> {
     pub(crate) fn link(units: &'a [Summary]) -> Self {
-        let mut program = Self { units, globals: Vec::new(), ids: Vec::new(), public: FxHashMap::default() };
+        let mut program = Self {
+            units,
+            globals: Vec::new(),
+            ids: Vec::new(),
+            public: FxHashMap::default(),
+            communicates_indirectly: false,
+        };
         let mut kernels = FxHashMap::default();
         for (unit, summary) in units.iter().enumerate() {
             let ids = summary.symbols.iter().map(|symbol| {
                 let (name, definition, next) = (&*symbol.name, &symbol.definition, program.globals.len() as u64 + 1);
-                let mut id = if symbol.is_local { next } else { *program.public.entry((summary.is_device, name)).or_insert(next) };
+                let mut id = if symbol.is_local {
+                    next
+                } else {
+                    *program.public.entry((summary.is_device, name)).or_insert(next)
+                };
                 // One build may make several programs.
-                if name == "main" && program.global(id).is_some_and(|it| matches!(it.definition, Definition::Function(_))) {
+                if name == "main"
+                    && program.global(id).is_some_and(|it| matches!(it.definition, Definition::Function(_)))
+                {
                     id = next;
                 }
                 let call = spmd::describe(name);
                 let communicates = call.is_some_and(|it| !matches!(it.kind, Kind::Local { .. }));
-                let global = Global { name, unit, definition, call, communicates, is_used: false, kernel: None, flow: OnceCell::new() };
+                let global = Global {
+                    name,
+                    unit,
+                    definition,
+                    call,
+                    communicates,
+                    is_used: false,
+                    kernel: None,
+                    flow: OnceCell::new(),
+                };
                 match program.globals.get_mut(id as usize - 1) {
                     None => program.globals.push(global),
                     Some(known) if matches!(known.definition, Definition::Elsewhere) => *known = global,
@@ -74,7 +97,11 @@ impl<'a> Program<'a> {
         for (unit, summary) in units.iter().enumerate() {
             for (handle, name) in &summary.kernels {
                 let handle = program.id(unit, *handle);
-                program.globals.get_mut((handle as usize).wrapping_sub(1)).into_iter().for_each(|it| it.kernel = kernels.get(&**name).copied());
+                program
+                    .globals
+                    .get_mut((handle as usize).wrapping_sub(1))
+                    .into_iter()
+                    .for_each(|it| it.kernel = kernels.get(&**name).copied());
             }
         }
         program.find_communication();
@@ -99,7 +126,12 @@ impl<'a> Program<'a> {
         self.globals.iter_mut().zip(&users[1..]).for_each(|(global, users)| global.is_used = !users.is_empty());
         let mut open: Vec<_> = (0..self.globals.len()).filter(|index| self.globals[*index].communicates).collect();
         while let Some(index) = open.pop() {
-            let indirect = if self.globals[index].is_used || self.globals[index].name == "main" { Vec::new() } else { std::mem::take(&mut users[0]) };
+            let indirect = if self.globals[index].is_used || self.globals[index].name == "main" {
+                Vec::new()
+            } else {
+                std::mem::take(&mut users[0])
+            };
+            self.communicates_indirectly |= !indirect.is_empty();
             for user in users[index + 1].iter().chain(&indirect) {
                 open.extend((!std::mem::replace(&mut self.globals[*user].communicates, true)).then_some(*user));
             }
@@ -109,7 +141,9 @@ impl<'a> Program<'a> {
     pub(crate) fn id(&self, unit: usize, symbol: u32) -> u64 {
         let id = self.ids[unit].get(symbol as usize).copied().unwrap_or(0);
         match self.global(id) {
-            Some(Global { definition: Definition::Alias(target), unit, .. }) => self.ids[*unit].get(*target as usize).copied().unwrap_or(0),
+            Some(Global { definition: Definition::Alias(target), unit, .. }) => {
+                self.ids[*unit].get(*target as usize).copied().unwrap_or(0)
+            }
             _ => id,
         }
     }
@@ -134,6 +168,12 @@ impl<'a> Program<'a> {
         let unit = &self.units[site.unit as usize];
         let position = unit.positions.get(site.position as usize).copied().unwrap_or_default();
         let text = |index: u32| unit.texts.get(index as usize).cloned().unwrap_or_default();
-        Frame { file: text(position.file), function: text(position.function), line: position.line, column: position.column, library: false }
+        Frame {
+            file: text(position.file),
+            function: text(position.function),
+            line: position.line,
+            column: position.column,
+            library: false,
+        }
     }
 }

@@ -63,7 +63,10 @@ impl Exposure {
     }
 
     fn ended(&self, access: &Access) -> u64 {
-        access.remote.as_ref().map_or(access.begun, |(_, serial)| self.completions.get(serial).copied().unwrap_or(u64::MAX))
+        access
+            .remote
+            .as_ref()
+            .map_or(access.begun, |(_, serial)| self.completions.get(serial).copied().unwrap_or(u64::MAX))
     }
 
     fn orders(&self, first: &Access, second: &Access, phase: Scalar) -> bool {
@@ -74,17 +77,28 @@ impl Exposure {
         if first.rank == second.rank {
             return self.ended(first) <= second.begun;
         }
-        times(first.rank, Handoff::Release).any(|it| it >= self.ended(first)) && times(second.rank, Handoff::Acquire).any(|it| it <= second.begun)
+        times(first.rank, Handoff::Release).any(|it| it >= self.ended(first))
+            && times(second.rank, Handoff::Acquire).any(|it| it <= second.begun)
     }
 }
 
 impl Machine<'_> {
-    pub(crate) fn note_exposed(&mut self, rank: usize, target: usize, what: Use, remote: Option<(String, u64)>, atomic: Option<u64>) {
+    pub(crate) fn note_exposed(
+        &mut self,
+        rank: usize,
+        target: usize,
+        what: Use,
+        remote: Option<(String, u64)>,
+        atomic: Option<u64>,
+    ) {
         // Such a condition may be just what keeps two ranks apart.
         let is_obscure = self.state.decisions.iter().any(|it| it.branch.undecided != 0 && it.parts_the_ranks());
         if what.place.start.term == 0 && !is_obscure {
-            let access = Access { rank, what, remote, atomic, begun: self.next_serial(), guards: self.state.guards(rank) };
-            self.exposure.unfinished.extend(access.remote.as_ref().map(|(_, serial)| (*serial, (target, access.clone()))));
+            let access =
+                Access { rank, what, remote, atomic, begun: self.next_serial(), guards: self.state.guards(rank) };
+            self.exposure
+                .unfinished
+                .extend(access.remote.as_ref().map(|(_, serial)| (*serial, (target, access.clone()))));
             self.exposure.add(target, self.state.phase.on(rank), access);
         }
     }
@@ -92,7 +106,8 @@ impl Machine<'_> {
     pub(crate) fn hand_off(&mut self, handoff: Handoff, is_shared: bool) {
         for rank in self.running() {
             let now = self.next_serial();
-            let time = self.exposure.handoffs.entry((rank, self.state.phase.on(rank), handoff, is_shared)).or_insert(now);
+            let time =
+                self.exposure.handoffs.entry((rank, self.state.phase.on(rank), handoff, is_shared)).or_insert(now);
             *time = if handoff == Handoff::Release { now } else { *time };
         }
     }
@@ -100,8 +115,11 @@ impl Machine<'_> {
     /// What is still under way belongs to the next phase too.
     pub(crate) fn pass_a_barrier(&mut self) {
         self.state.phase = self.state.phase.map(self.state.ranks, |phase| phase.plus(1));
-        let is_remote = |owners: &[Owner]| owners.iter().any(|it| matches!(it, Owner::RemoteFlush(..) | Owner::Flush(..)));
-        for operation in self.state.pending.iter().filter(|it| self.state.ranks >> it.rank & 1 != 0 && is_remote(&it.owners)) {
+        let is_remote =
+            |owners: &[Owner]| owners.iter().any(|it| matches!(it, Owner::RemoteFlush(..) | Owner::Flush(..)));
+        for operation in
+            self.state.pending.iter().filter(|it| self.state.ranks >> it.rank & 1 != 0 && is_remote(&it.owners))
+        {
             if let Some((target, access)) = self.exposure.unfinished.get(&operation.serial).cloned() {
                 self.exposure.add(target, self.state.phase.on(operation.rank), access);
             }
@@ -115,9 +133,14 @@ impl Machine<'_> {
         for ((target, _, phase), accesses) in groups {
             let remote = accesses.iter().filter(|it| it.remote.is_some());
             for (first, second) in remote.flat_map(|first| accesses.iter().map(move |second| (first, second))) {
-                let is_one_call = first.rank == second.rank && first.what.site == second.what.site && first.begun.abs_diff(second.begun) < 4;
+                let is_one_call = first.rank == second.rank
+                    && first.what.site == second.what.site
+                    && first.begun.abs_diff(second.begun) < 4;
                 let are_atomic = first.atomic.is_some() && first.atomic == second.atomic;
-                let may_meet = !is_one_call && !are_atomic && first.what.conflicts_with(&second.what) && !exclude_each_other(&first.guards, &second.guards);
+                let may_meet = !is_one_call
+                    && !are_atomic
+                    && first.what.conflicts_with(&second.what)
+                    && !exclude_each_other(&first.guards, &second.guards);
                 if !may_meet || exposure.orders(first, second, *phase) || exposure.orders(second, first, *phase) {
                     continue;
                 }
@@ -125,12 +148,21 @@ impl Machine<'_> {
                     let by = it.remote.as_ref().map(|(name, _)| format!("`{name}` on ")).unwrap_or_default();
                     (it.what.site, format!("{} by {by}rank {}", it.what.verb(), it.rank))
                 };
-                self.findings.add(Kind::Race, &[first.what.site, second.what.site], 1 << first.rank | 1 << second.rank, || Draft {
-                    title: format!("nothing orders a {} and a {} of rank {target}'s memory", describe(first).1, describe(second).1),
-                    places: vec![describe(first), describe(second)],
-                    parting: None,
-                    fix: "complete the first, and have the ranks synchronise, before the second".into(),
-                });
+                self.findings.add(
+                    Kind::Race,
+                    &[first.what.site, second.what.site],
+                    1 << first.rank | 1 << second.rank,
+                    || Draft {
+                        title: format!(
+                            "nothing orders a {} and a {} of rank {target}'s memory",
+                            describe(first).1,
+                            describe(second).1
+                        ),
+                        places: vec![describe(first), describe(second)],
+                        parting: None,
+                        fix: "complete the first, and have the ranks synchronise, before the second".into(),
+                    },
+                );
             }
         }
     }

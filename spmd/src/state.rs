@@ -73,10 +73,13 @@ impl State {
 
     pub(crate) fn join(&mut self, other: Self, serial: u64) {
         if self.ranks == 0 || other.ranks == 0 {
-            return if self.ranks == 0 { *self = other };
+            return if self.ranks == 0 {
+                *self = other
+            };
         }
         let (ranks @ [mine, theirs], mut causes) = ([self.ranks, other.ranks], Vec::new());
-        let find = |all: &[Decision], wanted: &Decision| all.iter().position(|it| it.branch.serial == wanted.branch.serial);
+        let find =
+            |all: &[Decision], wanted: &Decision| all.iter().position(|it| it.branch.serial == wanted.branch.serial);
         causes.extend(self.decisions.iter().filter(|it| find(&other.decisions, it).is_none()).cloned());
         for decision in &other.decisions {
             match find(&self.decisions, decision).map(|index| &mut self.decisions[index]) {
@@ -100,7 +103,9 @@ impl State {
             };
             match (first.same().zip(second.same()).zip(cause.same()), first == second) {
                 (_, true) => first.clone(),
-                (Some(((first, second), cause)), _) if mine == theirs => first.either(second, cause.lineage, serial).into(),
+                (Some(((first, second), cause)), _) if mine == theirs => {
+                    first.either(second, cause.lineage, serial).into()
+                }
                 _ => Value::by_rank(mine | theirs, scalar),
             }
         };

@@ -54,9 +54,13 @@ impl Team {
 
     fn are_concurrent(&self, first: Moment, second: Moment) -> bool {
         let task = |it: Moment| it.strand.checked_sub(2).map(|index| self.tasks[index]);
-        let span = |it: Moment| task(it).map_or((it.strand, it.time, it.time), |(made, joined)| (made.strand, made.time, joined));
+        let span = |it: Moment| {
+            task(it).map_or((it.strand, it.time, it.time), |(made, joined)| (made.strand, made.time, joined))
+        };
         let ((creator, start, end), (other, theirs, their_end)) = (span(first), span(second));
-        let may_meet = first.strand != second.strand && first.barriers == second.barriers && (first.guards == 0 || second.guards == 0);
+        let may_meet = first.strand != second.strand
+            && first.barriers == second.barriers
+            && (first.guards == 0 || second.guards == 0);
         may_meet && (creator != other || (start < their_end && theirs < end))
     }
 }
@@ -76,7 +80,9 @@ impl Machine<'_> {
     }
 
     fn report_level(&mut self, level: i64, name: &str, sites: &[Site], ranks: Ranks) {
-        let (how, needed) = [("in a parallel region", 1), ("by a thread other than the main one", 3), ("by two threads at once", 3)][level as usize];
+        let (how, needed) =
+            [("in a parallel region", 1), ("by a thread other than the main one", 3), ("by two threads at once", 3)]
+                [level as usize];
         self.findings.add(Kind::ThreadSafety, sites, ranks, || Draft {
             title: format!("`{name}` may be called {how}, which {} does not allow", LEVELS[level as usize]),
             places: sites.iter().map(|site| (*site, "called here".into())).collect(),
@@ -86,14 +92,20 @@ impl Machine<'_> {
     }
 
     fn compare_threads(&mut self, team: &Team, ranks: Ranks) {
-        for (index, (first, site, name, communicator)) in team.calls.iter().enumerate().filter(|(_, it)| it.2.contains("MPI_")) {
-            for (_, other, _, theirs) in team.calls[index..].iter().filter(|it| it.2.contains("MPI_") && team.are_concurrent(*first, it.0)) {
+        for (index, (first, site, name, communicator)) in
+            team.calls.iter().enumerate().filter(|(_, it)| it.2.contains("MPI_"))
+        {
+            for (_, other, _, theirs) in
+                team.calls[index..].iter().filter(|it| it.2.contains("MPI_") && team.are_concurrent(*first, it.0))
+            {
                 let sites = &[*site, *other][..if site == other { 1 } else { 2 }];
                 if self.handles.thread_level == Some(2) {
                     self.report_level(2, name, sites, ranks);
                 } else if self.handles.thread_level == Some(3) && communicator.is_some() && communicator == theirs {
                     self.findings.add(Kind::ThreadSafety, sites, ranks, || Draft {
-                        title: format!("two threads may make collective calls on one communicator at once, here `{name}`"),
+                        title: format!(
+                            "two threads may make collective calls on one communicator at once, here `{name}`"
+                        ),
                         places: sites.iter().map(|site| (*site, "called here".into())).collect(),
                         parting: None,
                         fix: "have one thread make them, or give each thread a communicator of its own".into(),
@@ -101,12 +113,19 @@ impl Machine<'_> {
                 }
             }
         }
-        for (first, mine, old, name) in team.uses.iter().filter_map(|(moment, ranks, it, name)| Some((moment, ranks, it, name.as_ref()?))) {
-            let rivals = team.uses.iter().filter(|(second, theirs, new, _)| mine & theirs != 0 && old.conflicts_with(new) && team.are_concurrent(*first, *second));
+        for (first, mine, old, name) in
+            team.uses.iter().filter_map(|(moment, ranks, it, name)| Some((moment, ranks, it, name.as_ref()?)))
+        {
+            let rivals = team.uses.iter().filter(|(second, theirs, new, _)| {
+                mine & theirs != 0 && old.conflicts_with(new) && team.are_concurrent(*first, *second)
+            });
             for (_, theirs, new, _) in rivals {
                 self.findings.add(Kind::Race, &[old.site, new.site], mine & theirs, || Draft {
                     title: format!("nothing orders `{name}`'s {} and another thread's {}", old.verb(), new.verb()),
-                    places: vec![(old.site, format!("{} by `{name}`", old.verb())), (new.site, format!("{} by another thread", new.verb()))],
+                    places: vec![
+                        (old.site, format!("{} by `{name}`", old.verb())),
+                        (new.site, format!("{} by another thread", new.verb())),
+                    ],
                     parting: None,
                     fix: "put a barrier between them, after the operation is complete".into(),
                 });
@@ -128,7 +147,9 @@ impl Machine<'_> {
         self.team = Some(Team::default());
         self.call(body, &arguments);
         let (first, later) = (self.state.clone(), self.next_serial());
-        self.team.iter_mut().for_each(|team| (team.thread, team.now) = (1, Moment { strand: 1, time: team.now.time, ..Moment::default() }));
+        self.team.iter_mut().for_each(|team| {
+            (team.thread, team.now) = (1, Moment { strand: 1, time: team.now.time, ..Moment::default() })
+        });
         let has_waited = self.team.as_ref().is_some_and(|team| team.has_waited);
         (self.state.ranks != 0).then(|| self.call(body, &arguments));
         // The second thread may wait for ever for what, in truth, the first would do meanwhile.
@@ -142,9 +163,11 @@ impl Machine<'_> {
     /// The first thread gets the first half of a loop, and the second the rest.
     fn share(&mut self, lower: &Value, upper: &Value) -> [Value; 2] {
         let (Some(team), ranks) = (&self.team, self.state.ranks) else { return [lower.clone(), upper.clone()] };
-        let middle = Value::from_inputs(ranks, [lower, upper], |rank| match (lower.on(rank).as_number(), upper.on(rank).as_number()) {
-            (Some(lower), Some(upper)) => Scalar::number(lower.midpoint(upper)),
-            _ => Scalar::unknown((lower.on(rank), upper.on(rank)), upper.on(rank).likeness()),
+        let middle = Value::from_inputs(ranks, [lower, upper], |rank| {
+            match (lower.on(rank).as_number(), upper.on(rank).as_number()) {
+                (Some(lower), Some(upper)) => Scalar::number(lower.midpoint(upper)),
+                _ => Scalar::unknown((lower.on(rank), upper.on(rank)), upper.on(rank).likeness()),
+            }
         });
         if team.thread == 0 { [lower.clone(), middle] } else { [middle.map(ranks, |it| it.plus(1)), upper.clone()] }
     }
@@ -213,7 +236,10 @@ impl Machine<'_> {
             "end_single" => team.shared_work = team.shared_work.saturating_sub(1),
             "omp_taskwait" | "end_taskgroup" => {
                 let now = team.now;
-                team.tasks.iter_mut().filter(|(made, _)| made.strand == now.strand).for_each(|(_, joined)| *joined = now.time.min(*joined));
+                team.tasks
+                    .iter_mut()
+                    .filter(|(made, _)| made.strand == now.strand)
+                    .for_each(|(_, joined)| *joined = now.time.min(*joined));
             }
             _ if name.contains("thread_num") => return Value::number(team.thread as i64),
             _ => {}

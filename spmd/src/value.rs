@@ -7,7 +7,9 @@ use std::rc::Rc;
 pub(crate) type Ranks = u64;
 
 pub(crate) fn each(ranks: Ranks) -> impl Iterator<Item = usize> + Clone {
-    std::iter::successors(Some(ranks), |rest| Some(rest & rest.wrapping_sub(1))).take_while(|rest| *rest != 0).map(|rest| rest.trailing_zeros() as usize)
+    std::iter::successors(Some(ranks), |rest| Some(rest & rest.wrapping_sub(1)))
+        .take_while(|rest| *rest != 0)
+        .map(|rest| rest.trailing_zeros() as usize)
 }
 
 /// Never zero.
@@ -76,7 +78,8 @@ impl Scalar {
             sum.array = (start, end);
         }
         if index.as_number().is_none() {
-            (sum.term, sum.lineage) = (hash((sum.term, index.term, index.object, scale)), hash((sum.lineage, index.lineage)));
+            (sum.term, sum.lineage) =
+                (hash((sum.term, index.term, index.object, scale)), hash((sum.lineage, index.lineage)));
             sum.stride = common_divisor(sum.stride.into(), scale) as u32;
         }
         sum.plus(index.number.wrapping_mul(scale as i64))
@@ -91,7 +94,10 @@ impl Scalar {
             (0, 1..) if self == Self::default() => other,
             (1.., 0) if other == Self::default() => self,
             (object @ 1.., theirs) if object == theirs => {
-                let apart = common_divisor(self.number.abs_diff(other.number), common_divisor(self.stride.into(), other.stride.into()));
+                let apart = common_divisor(
+                    self.number.abs_diff(other.number),
+                    common_divisor(self.stride.into(), other.stride.into()),
+                );
                 let array = if self.array == other.array { self.array } else { (0, 0) };
                 Self { object, number: self.number.min(other.number), stride: apart.max(1) as u32, array, ..either }
             }
@@ -148,8 +154,16 @@ impl Value {
     }
 
     /// `scalar` must depend on the rank only through `inputs`.
-    pub(crate) fn from_inputs<'a>(ranks: Ranks, inputs: impl IntoIterator<Item = &'a Self>, mut scalar: impl FnMut(usize) -> Scalar) -> Self {
-        if inputs.into_iter().all(|input| input.same().is_some()) { scalar(0).into() } else { Self::by_rank(ranks, scalar) }
+    pub(crate) fn from_inputs<'a>(
+        ranks: Ranks,
+        inputs: impl IntoIterator<Item = &'a Self>,
+        mut scalar: impl FnMut(usize) -> Scalar,
+    ) -> Self {
+        if inputs.into_iter().all(|input| input.same().is_some()) {
+            scalar(0).into()
+        } else {
+            Self::by_rank(ranks, scalar)
+        }
     }
 
     pub(crate) fn map(&self, ranks: Ranks, mut change: impl FnMut(Scalar) -> Scalar) -> Self {
@@ -157,7 +171,8 @@ impl Value {
     }
 
     pub(crate) fn is_alike_on(&self, ranks: Ranks) -> bool {
-        self.same().is_some() || each(ranks).all(|rank| self.on(rank).likeness() == self.on(ranks.trailing_zeros() as usize).likeness())
+        self.same().is_some()
+            || each(ranks).all(|rank| self.on(rank).likeness() == self.on(ranks.trailing_zeros() as usize).likeness())
     }
 
     /// Each of its values, with the ranks that have it.
@@ -165,7 +180,11 @@ impl Value {
         let mut left = ranks;
         std::iter::from_fn(move || {
             let scalar = self.on(each(left).next()?);
-            let group = if self.same().is_some() { left } else { each(left).filter(|it| self.on(*it) == scalar).map(|it| 1 << it).sum() };
+            let group = if self.same().is_some() {
+                left
+            } else {
+                each(left).filter(|it| self.on(*it) == scalar).map(|it| 1 << it).sum()
+            };
             left &= !group;
             Some((scalar, group))
         })

@@ -50,7 +50,11 @@ pub enum Definition {
     Elsewhere,
     Alias(SymbolId),
     /// Each value has its offset and size. If `is_whole`, the rest is zero.
-    Variable { size: u64, values: Vec<(u64, u8, Operand)>, is_whole: bool },
+    Variable {
+        size: u64,
+        values: Vec<(u64, u8, Operand)>,
+        is_whole: bool,
+    },
     Function(Function),
 }
 
@@ -144,7 +148,11 @@ pub enum Exit {
     /// Exceptions are not followed.
     Stop,
     Jump(BlockId),
-    Switch { value: Operand, cases: Vec<(i64, BlockId)>, otherwise: BlockId },
+    Switch {
+        value: Operand,
+        cases: Vec<(i64, BlockId)>,
+        otherwise: BlockId,
+    },
 }
 
 impl Exit {
@@ -152,7 +160,9 @@ impl Exit {
         match self {
             Self::Return(_) | Self::Stop => Vec::new(),
             Self::Jump(target) => vec![*target],
-            Self::Switch { cases, otherwise, .. } => cases.iter().map(|(_, target)| *target).chain([*otherwise]).collect(),
+            Self::Switch { cases, otherwise, .. } => {
+                cases.iter().map(|(_, target)| *target).chain([*otherwise]).collect()
+            }
         }
     }
 }
@@ -160,12 +170,18 @@ impl Exit {
 impl Summary {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut encoder = flate2::write::DeflateEncoder::new(vec![VERSION], flate2::Compression::fast());
-        encoder.write_all(&postcard::to_stdvec(self).expect("it is plain data")).and_then(|()| encoder.finish()).expect("it is in memory")
+        encoder
+            .write_all(&postcard::to_stdvec(self).expect("it is plain data"))
+            .and_then(|()| encoder.finish())
+            .expect("it is in memory")
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let mut plain = Vec::new();
-        flate2::read::DeflateDecoder::new(bytes.strip_prefix(&[VERSION])?).take(MOST_BYTES).read_to_end(&mut plain).ok()?;
+        flate2::read::DeflateDecoder::new(bytes.strip_prefix(&[VERSION])?)
+            .take(MOST_BYTES)
+            .read_to_end(&mut plain)
+            .ok()?;
         postcard::from_bytes(&plain).ok()
     }
 }

@@ -10,7 +10,9 @@ pub enum Evidence {
     Dynamic,
     Both,
     /// Whether a run reached all its calls, if there was a run.
-    Static { reached: Option<bool> },
+    Static {
+        reached: Option<bool>,
+    },
 }
 
 #[derive(Debug)]

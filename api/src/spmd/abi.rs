@@ -22,9 +22,15 @@ pub enum Combiner {
     /// A duplicate, or one that differs only in its bounds.
     Same,
     Contiguous,
-    Vector { in_bytes: bool },
-    Indexed { in_bytes: bool },
-    Blocks { in_bytes: bool },
+    Vector {
+        in_bytes: bool,
+    },
+    Indexed {
+        in_bytes: bool,
+    },
+    Blocks {
+        in_bytes: bool,
+    },
     Struct,
     Subarray,
     Other,
@@ -127,7 +133,10 @@ impl Predefined<'_> {
             (1, "char signed_char unsigned_char byte packed int8_t uint8_t c_bool cxx_bool"),
             (2, "short unsigned_short int16_t uint16_t"),
             (4, "int unsigned float int32_t uint32_t wchar"),
-            (8, "long unsigned_long long_long_int unsigned_long_long double int64_t uint64_t aint offset count c_float_complex"),
+            (
+                8,
+                "long unsigned_long long_long_int unsigned_long_long double int64_t uint64_t aint offset count c_float_complex",
+            ),
             (16, "long_double c_double_complex"),
         ];
         match self {

@@ -49,10 +49,14 @@ pub enum Kind {
     Start,
     FreeRequest,
     /// With the members that a `Colour` or a `Group` picks, or all of them if `is_whole`.
-    NewCommunicator { is_whole: bool },
+    NewCommunicator {
+        is_whole: bool,
+    },
     FreeCommunicator,
     GroupOf,
-    Subgroup { includes: bool },
+    Subgroup {
+        includes: bool,
+    },
     /// `Count` blocks of `Block` elements, or one block of `Count`.
     NewType,
     FreeType,
@@ -62,9 +66,15 @@ pub enum Kind {
     NewWindow,
     FreeWindow,
     /// One-sided. With an `Op` that does nothing, it only reads.
-    Remote { reads: bool, writes: bool, is_atomic: bool },
+    Remote {
+        reads: bool,
+        writes: bool,
+        is_atomic: bool,
+    },
     /// Completes the window's or context's operations, to `To` or to all.
-    Flush { is_local: bool },
+    Flush {
+        is_local: bool,
+    },
     /// A flush, and then a barrier.
     Fence,
     /// Puts before it are delivered before those after it.
@@ -78,7 +88,9 @@ pub enum Kind {
     /// Waits for, or looks at, a flag that another process sets.
     Watch,
     /// Involves no other process and owns no memory.
-    Local { varies: bool },
+    Local {
+        varies: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,7 +191,10 @@ pub fn describe(name: &str) -> Option<SpmdCall> {
 
 pub fn is_of_a_known_family(name: &str) -> bool {
     let is_nccl = name.strip_prefix("nccl").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    is_nccl || ["MPI_", "PMPI_", "MPIX_", "shmem_", "shmemx_", "nvshmem_", "nvshmemx_"].iter().any(|it| name.starts_with(it))
+    is_nccl
+        || ["MPI_", "PMPI_", "MPIX_", "shmem_", "shmemx_", "nvshmem_", "nvshmemx_"]
+            .iter()
+            .any(|it| name.starts_with(it))
 }
 
 fn find<Row: Copy>(rows: &[(&str, Row, &'static str)], name: &str) -> Option<(Row, &'static str)> {

@@ -23,8 +23,16 @@ const TRANSFERS: &[(&str, Kind, &str)] = &[
     ("allgather", Collective(AllGather), "Send SendCount SendType Recv RecvCount RecvType Comm"),
     ("allgatherv", Collective(AllGather), "Send SendCount SendType Recv RecvCounts RecvOffsets RecvType Comm"),
     ("alltoall", Collective(AllToAll), "Send SendCount SendType Recv RecvCount RecvType Comm"),
-    ("alltoallv", Collective(AllToAll), "Send SendCounts SendOffsets SendType Recv RecvCounts RecvOffsets RecvType Comm"),
-    ("alltoallw", Collective(AllToAll), "Send SendCounts SendOffsets SendTypes Recv RecvCounts RecvOffsets RecvTypes Comm"),
+    (
+        "alltoallv",
+        Collective(AllToAll),
+        "Send SendCounts SendOffsets SendType Recv RecvCounts RecvOffsets RecvType Comm",
+    ),
+    (
+        "alltoallw",
+        Collective(AllToAll),
+        "Send SendCounts SendOffsets SendTypes Recv RecvCounts RecvOffsets RecvTypes Comm",
+    ),
     ("reduce", Collective(Reduce), "Send Recv Count Type Op Root Comm"),
     ("allreduce", Collective(AllReduce), "Send Recv Count Type Op Comm"),
     ("reduce_scatter", Collective(ReduceScatter), "Send Recv SendCounts Type Op Comm"),
@@ -39,8 +47,16 @@ const TRANSFERS: &[(&str, Kind, &str)] = &[
 const ONE_SIDED: &[(&str, Kind, &str)] = &[
     ("put", PUT, "Send SendCount SendType To Offset TargetCount TargetType Window"),
     ("get", GET, "Recv RecvCount RecvType To Offset TargetCount TargetType Window"),
-    ("accumulate", Remote { reads: false, writes: true, is_atomic: true }, "Send SendCount SendType To Offset TargetCount TargetType Op Window"),
-    ("get_accumulate", UPDATE, "Send SendCount SendType Recv RecvCount RecvType To Offset TargetCount TargetType Op Window"),
+    (
+        "accumulate",
+        Remote { reads: false, writes: true, is_atomic: true },
+        "Send SendCount SendType To Offset TargetCount TargetType Op Window",
+    ),
+    (
+        "get_accumulate",
+        UPDATE,
+        "Send SendCount SendType Recv RecvCount RecvType To Offset TargetCount TargetType Op Window",
+    ),
     ("fetch_and_op", UPDATE, "Send Recv Type To Offset Op Window"),
     ("compare_and_swap", UPDATE, "Send Compare Recv Type To Offset Window"),
 ];
@@ -104,12 +120,12 @@ const OTHERS: &[(&str, Kind, &str)] = &[
 const VARYING: &str = "wtime cart_shift cart_get group_rank get_count get_elements get_processor_name probe iprobe test_cancelled \
     dist_graph_neighbors graph_neighbors request_get_status win_shared_query";
 const LOCAL: &str = "type_ op_ info_ group_ errhandler_ error_ add_error attr_ keyval_ cart dims_ get_ wtick pack unpack status_ \
-    initialized finalized is_thread query_thread comm_get comm_set comm_compare comm_test comm_remote comm_create_ comm_free_keyval \
+    initialized finalized is_thread query_ comm_get comm_set comm_compare comm_test comm_remote comm_create_ comm_free_keyval \
     comm_delete comm_call comm_c2f comm_f2c win_get win_set win_create_ win_free_keyval win_delete win_call win_sync win_attach \
     win_detach buffer_ free_mem aint_ address topo_ pcontrol reduce_local cancel graph";
 
 pub(super) fn describe(name: &str) -> Option<SpmdCall> {
-    let name = name.strip_prefix("MPI_").or(name.strip_prefix("PMPI_"))?.to_lowercase();
+    let name = ["MPI_", "PMPI_", "MPIX_"].iter().find_map(|prefix| name.strip_prefix(prefix))?.to_lowercase();
     let (name, is_large) = name.strip_suffix("_c").map_or((&*name, false), |name| (name, true));
     let form = |rows, name: Option<&str>, timing, rest: &str| {
         let (kind, roles) = find(rows, name?)?;
@@ -119,7 +135,10 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
         Some(SpmdCall { is_large, ..SpmdCall::new(Model::Mpi, kind, timing, &format!("{roles} {info} {rest}")) })
     };
     let local = |prefixes: &str, varies| {
-        prefixes.split_whitespace().any(|it| name.starts_with(it)).then(|| SpmdCall::new(Model::Mpi, Local { varies }, Timing::Blocking, ""))
+        prefixes
+            .split_whitespace()
+            .any(|it| name.starts_with(it))
+            .then(|| SpmdCall::new(Model::Mpi, Local { varies }, Timing::Blocking, ""))
     };
     form(TRANSFERS, Some(name), Timing::Blocking, "")
         .or_else(|| form(TRANSFERS, name.strip_prefix('i'), Timing::Request, "Request"))

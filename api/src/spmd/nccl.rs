@@ -22,13 +22,22 @@ const CALLS: &[(&str, Kind, &str)] = &[
     ("Send", Message, "Send Count Type To Comm Stream"),
     ("Recv", Message, "Recv Count Type From Comm Stream"),
     ("MemAlloc", Allocate, "BaseOut Bytes"),
-    ("GetUniqueId GetVersion GetErrorString GetLastError GroupStart GroupEnd CommDestroy CommFinalize CommAbort CommInitAll \
-      CommCuDevice CommGetAsyncError CommRegister CommDeregister MemFree", Local { varies: false }, ""),
+    (
+        "GetUniqueId GetVersion GetErrorString GetLastError GroupStart GroupEnd CommDestroy CommFinalize CommAbort CommInitAll \
+      CommCuDevice CommGetAsyncError CommRegister CommDeregister MemFree",
+        Local { varies: false },
+        "",
+    ),
 ];
 
 pub(super) fn describe(name: &str) -> Option<SpmdCall> {
     let (kind, roles) = find(CALLS, name.strip_prefix("nccl")?)?;
-    Some(SpmdCall::new(Model::Nccl, kind, if roles.ends_with("Stream") { Timing::Stream } else { Timing::Blocking }, roles))
+    Some(SpmdCall::new(
+        Model::Nccl,
+        kind,
+        if roles.ends_with("Stream") { Timing::Stream } else { Timing::Blocking },
+        roles,
+    ))
 }
 
 /// Of an `ncclDataType_t`.

@@ -37,8 +37,16 @@ const TYPED: &[(&str, Kind, &str)] = &[
     ("fcollect", Collective(AllGather), "Comm Recv Send Count"),
     ("collect alltoalls", Collective(Other), "Comm"),
     ("alltoall", Collective(AllToAll), "Comm Recv Send Count"),
-    ("and_reduce or_reduce xor_reduce max_reduce min_reduce sum_reduce prod_reduce", Collective(AllReduce), "Comm Recv Send Count"),
-    ("and_to_all or_to_all xor_to_all max_to_all min_to_all sum_to_all prod_to_all", Collective(AllReduce), "Recv Send Count First LogStride Members"),
+    (
+        "and_reduce or_reduce xor_reduce max_reduce min_reduce sum_reduce prod_reduce",
+        Collective(AllReduce),
+        "Comm Recv Send Count",
+    ),
+    (
+        "and_to_all or_to_all xor_to_all max_to_all min_to_all sum_to_all prod_to_all",
+        Collective(AllReduce),
+        "Recv Send Count First LogStride Members",
+    ),
 ];
 
 /// Named for a number of bits, these take an active set in the place of a team.
@@ -72,8 +80,12 @@ const UNTYPED: &[(&str, Kind, &str)] = &[
     ("clear_lock", Unlock, "Remote"),
     ("signal_wait_until signal_fetch", Watch, "Remote"),
     ("signal_op", SET, "Remote _ _ To"),
-    ("create team_create_ctx team_destroy team_translate_pe pe_accessible addr_accessible info_get_name info_get_version query_thread \
-      init_status pcontrol", Local { varies: false }, ""),
+    (
+        "create team_create_ctx team_destroy team_translate_pe pe_accessible addr_accessible info_get_name info_get_version query_thread \
+      init_status pcontrol",
+        Local { varies: false },
+        "",
+    ),
 ];
 
 pub(super) fn describe(name: &str) -> Option<SpmdCall> {
@@ -104,8 +116,18 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
     });
     let (kind, roles) = untyped.or(typed.map(|(row, _)| row))?;
     let fetched = if is_implicit && matches!(kind, Remote { is_atomic: true, .. }) { "Recv" } else { "" };
-    let roles = format!("{} {fetched} {roles} {}", if has_context { "Context" } else { "" }, if is_on_a_stream { "Stream" } else { "" });
-    let timing = if is_on_a_stream { Timing::Stream } else if is_implicit { Timing::Implicit } else { Timing::Blocking };
+    let roles = format!(
+        "{} {fetched} {roles} {}",
+        if has_context { "Context" } else { "" },
+        if is_on_a_stream { "Stream" } else { "" }
+    );
+    let timing = if is_on_a_stream {
+        Timing::Stream
+    } else if is_implicit {
+        Timing::Implicit
+    } else {
+        Timing::Blocking
+    };
     let element = typed.map(|(_, element)| element).or(name.starts_with("signal_").then_some(("uint64", 8)));
     Some(SpmdCall { element, ..SpmdCall::new(model, kind, timing, &roles) })
 }

@@ -45,9 +45,14 @@ fn summary(report: &Report) -> String {
     };
     let checked = report.checked;
     if let Some(ranks) = &report.analysed_ranks {
-        let counts: Vec<_> = ranks.iter().map(|count| format!(" {}", counted((*count).into(), "rank", "ranks"))).collect();
+        let counts: Vec<_> =
+            ranks.iter().map(|count| format!(" {}", counted((*count).into(), "rank", "ranks"))).collect();
         let on = if counts.is_empty() { "" } else { " for" };
-        return format!("scabbard: {verdict}; analysed {}{on}{}\n", counted(checked.modules, "file", "files"), counts.join(" and"));
+        return format!(
+            "scabbard: {verdict}; analysed {}{on}{}\n",
+            counted(checked.modules, "file", "files"),
+            counts.join(" and")
+        );
     }
     let prebuilt = match checked.prebuilt_kernels {
         0 => String::new(),

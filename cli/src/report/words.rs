@@ -170,13 +170,16 @@ pub(super) fn evidence_note(evidence: Evidence) -> Option<&'static str> {
         Evidence::Dynamic | Evidence::Static { reached: None } => None,
         Evidence::Both => Some("the source shows this too"),
         Evidence::Static { reached: Some(false) } => Some("only the source shows this: the run never reached it"),
-        Evidence::Static { reached: Some(true) } => Some("only the source shows this: the run reached it without the fault"),
+        Evidence::Static { reached: Some(true) } => {
+            Some("only the source shows this: the run reached it without the fault")
+        }
     }
 }
 
 /// Symbols in such text stand between backquotes.
 pub(super) fn with_symbols(text: &str) -> String {
-    let parts = text.split('`').enumerate().map(|(index, part)| if index % 2 == 1 { demangled(part) } else { part.into() });
+    let parts =
+        text.split('`').enumerate().map(|(index, part)| if index % 2 == 1 { demangled(part) } else { part.into() });
     parts.collect::<Vec<_>>().join("`")
 }
 

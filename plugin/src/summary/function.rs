@@ -4,7 +4,9 @@ use scabbard_ir::Comparison::*;
 use scabbard_ir::Opcode::*;
 use scabbard_ir::Value;
 use scabbard_summary::Numbers::{Real, Signed, Unsigned};
-use scabbard_summary::{Block, BlockId, Exit, Function, Index, Operand, Operation, Operator, PositionId, Register, Step};
+use scabbard_summary::{
+    Block, BlockId, Exit, Function, Index, Operand, Operation, Operator, PositionId, Register, Step,
+};
 
 use super::Writer;
 
@@ -33,7 +35,9 @@ pub(super) fn translate(writer: &mut Writer, function: Value) -> Function {
     let blocks = function.blocks().into_iter().map(|block| {
         block.instructions().into_iter().for_each(|instruction| it.translate(instruction));
         let (last, targets) = (block.terminator(), block.successors());
-        let following = targets.iter().flat_map(|target| std::iter::successors(Some(target.first()), |it| it.next()).take_while(|it| it.opcode() == Some(LLVMPHI)));
+        let following = targets.iter().flat_map(|target| {
+            std::iter::successors(Some(target.first()), |it| it.next()).take_while(|it| it.opcode() == Some(LLVMPHI))
+        });
         for phi in following {
             let value = phi.value_from(block).map_or(Operand::Unknown, |value| it.operand(value));
             it.add(Operation::Store { to: it.slots[&phi], value, size: 8 });
@@ -57,10 +61,17 @@ impl Translation<'_> {
 
     fn exit(&self, last: Value, targets: &[BlockId]) -> Exit {
         match (last.opcode(), targets) {
-            (Some(LLVMRet), _) => Exit::Return(last.operands().first().map_or(Operand::Unknown, |it| self.operand(*it))),
-            (Some(LLVMBr), &[then, otherwise]) => Exit::Switch { value: self.operand(last.operand(0)), cases: vec![(0, otherwise)], otherwise: then },
+            (Some(LLVMRet), _) => {
+                Exit::Return(last.operands().first().map_or(Operand::Unknown, |it| self.operand(*it)))
+            }
+            (Some(LLVMBr), &[then, otherwise]) => {
+                Exit::Switch { value: self.operand(last.operand(0)), cases: vec![(0, otherwise)], otherwise: then }
+            }
             (Some(LLVMSwitch), [otherwise, rest @ ..]) => {
-                let cases = rest.iter().enumerate().filter_map(|(index, target)| Some((last.case_value(index).as_signed()?, *target)));
+                let cases = rest
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(index, target)| Some((last.case_value(index).as_signed()?, *target)));
                 Exit::Switch { value: self.operand(last.operand(0)), cases: cases.collect(), otherwise: *otherwise }
             }
             (_, [first, ..]) => Exit::Jump(*first),
@@ -81,19 +92,41 @@ impl Translation<'_> {
     }
 
     fn load(&mut self, from: Operand, result: Value) -> Operation {
-        if result.ty().is_aggregate() { keep(self.copy_of(from, result)) } else { Operation::Load { from, size: self.writer.size_of(result) } }
+        if result.ty().is_aggregate() {
+            keep(self.copy_of(from, result))
+        } else {
+            Operation::Load { from, size: self.writer.size_of(result) }
+        }
     }
 
-    fn store(&self, to: Operand, value: Value) -> Operation {
+    /// A constant aggregate, such as a pointer to a member function, has no address until it is given one here.
+    fn address_of(&mut self, aggregate: Value) -> Operand {
+        let mut values = Vec::new();
+        if self.registers.contains_key(&aggregate) || !self.writer.flatten(aggregate, 0, &mut values) {
+            return self.operand(aggregate);
+        }
+        let base = self.copy_of(Operand::Unknown, aggregate);
+        self.add(Operation::Fill { to: base, value: Operand::Number(0), size: self.size(aggregate) });
+        for (offset, size, value) in values {
+            let to = self.at(base, offset);
+            self.add(Operation::Store { to, value, size });
+        }
+        base
+    }
+
+    fn store(&mut self, to: Operand, value: Value) -> Operation {
         if value.ty().is_aggregate() {
-            Operation::Copy { to, from: self.operand(value), size: self.size(value) }
+            Operation::Copy { to, from: self.address_of(value), size: self.size(value) }
         } else {
             Operation::Store { to, value: self.operand(value), size: self.writer.size_of(value) }
         }
     }
 
-    fn member(&mut self, base: Operand, instruction: Value) -> Operand {
-        self.add(Operation::Offset { base, indices: vec![Index { index: Operand::Number(1), scale: instruction.member_offset(), length: 0 }] })
+    fn at(&mut self, base: Operand, offset: u64) -> Operand {
+        self.add(Operation::Offset {
+            base,
+            indices: vec![Index { index: Operand::Number(1), scale: offset, length: 0 }],
+        })
     }
 
     fn translate(&mut self, instruction: Value) {
@@ -113,7 +146,11 @@ impl Translation<'_> {
             LLVMLoad if it.ordering().is_some() || it.is_volatile_access() => {
                 // Another thread or process may have changed it, so a loop that polls it can end.
                 let loaded = self.load(self.operand(first()), it);
-                Operation::Compute { operator: if it.ty().is_pointer() { Operator::Keep } else { Operator::Other }, bits: 64, operands: vec![self.add(loaded)] }
+                Operation::Compute {
+                    operator: if it.ty().is_pointer() { Operator::Keep } else { Operator::Other },
+                    bits: 64,
+                    operands: vec![self.add(loaded)],
+                }
             }
             LLVMLoad => self.load(self.operand(first()), it),
             LLVMStore => self.store(self.operand(it.operand(1)), first()),
@@ -126,17 +163,25 @@ impl Translation<'_> {
             }
             LLVMPHI => Operation::Load { from: self.slots[&it], size: 8 },
             LLVMGetElementPtr => {
-                let index = |(index, scale, length): (Option<Value>, _, _)| Index { index: index.map_or(Operand::Number(1), |it| self.operand(it)), scale, length };
-                Operation::Offset { base: self.operand(first()), indices: it.indices().into_iter().map(index).collect() }
+                let index = |(index, scale, length): (Option<Value>, _, _)| Index {
+                    index: index.map_or(Operand::Number(1), |it| self.operand(it)),
+                    scale,
+                    length,
+                };
+                Operation::Offset {
+                    base: self.operand(first()),
+                    indices: it.indices().into_iter().map(index).collect(),
+                }
             }
             LLVMExtractValue => {
-                let from = self.member(self.operand(first()), it);
+                let from = self.at(self.operand(first()), it.member_offset());
                 self.load(from, it)
             }
             LLVMInsertValue => {
                 let copy = self.copy_of(self.operand(first()), it);
-                let to = self.member(copy, it);
-                self.add(self.store(to, it.operand(1)));
+                let to = self.at(copy, it.member_offset());
+                let store = self.store(to, it.operand(1));
+                self.add(store);
                 keep(copy)
             }
             LLVMCall | LLVMInvoke => return self.call(it),
@@ -156,7 +201,9 @@ impl Translation<'_> {
             (Some("memcpy" | "memmove"), &[to, from, size, ..]) => Operation::Copy { to, from, size },
             (Some("memset"), &[to, value, size, ..]) => Operation::Fill { to, value, size },
             (Some("expect" | "threadlocal" | "launder" | "strip" | "ptr"), &[value, ..]) => keep(value),
-            (Some("lifetime" | "dbg" | "assume" | "invariant" | "stackrestore" | "experimental" | "prefetch"), _) => return None,
+            (Some("lifetime" | "dbg" | "assume" | "invariant" | "stackrestore" | "experimental" | "prefetch"), _) => {
+                return None;
+            }
             _ => Operation::Call { callee: self.operand(call.called()), arguments },
         })
     }
@@ -201,7 +248,9 @@ fn operator(instruction: Value) -> Operator {
         Some(LLVMSelect) => Select,
         Some(LLVMSExt) => Extend(Signed, bits_of(instruction.operand(0))),
         Some(LLVMZExt) => Extend(Unsigned, bits_of(instruction.operand(0))),
-        Some(LLVMTrunc | LLVMPtrToInt | LLVMIntToPtr | LLVMAddrSpaceCast | LLVMFreeze | LLVMFPExt | LLVMFPTrunc) => Keep,
+        Some(LLVMTrunc | LLVMPtrToInt | LLVMIntToPtr | LLVMAddrSpaceCast | LLVMFreeze | LLVMFPExt | LLVMFPTrunc) => {
+            Keep
+        }
         Some(LLVMSIToFP | LLVMUIToFP) => ToReal,
         Some(LLVMFPToSI | LLVMFPToUI) => ToInteger,
         _ => Other,

@@ -25,9 +25,20 @@ struct Writer {
 
 pub(crate) fn of(module: Module) -> Vec<u8> {
     let globals = [module.functions(), module.variables(), module.aliases()].concat();
-    let summary = Summary { is_device: Side::of(module) != Side::Host, positions: vec![Position::default()], ..Summary::default() };
+    let summary = Summary {
+        is_device: Side::of(module) != Side::Host,
+        positions: vec![Position::default()],
+        ..Summary::default()
+    };
     let symbols = globals.iter().copied().zip(0..).collect();
-    let mut writer = Writer { module, frames: Frames::new(module), summary, symbols, texts: HashMap::new(), positions: HashMap::new() };
+    let mut writer = Writer {
+        module,
+        frames: Frames::new(module),
+        summary,
+        symbols,
+        texts: HashMap::new(),
+        positions: HashMap::new(),
+    };
     writer.text(String::new());
     for global in globals {
         let is_local = matches!(global.linkage(), Linkage::LLVMInternalLinkage | Linkage::LLVMPrivateLinkage);
@@ -83,7 +94,10 @@ impl Writer {
     }
 
     fn text(&mut self, text: String) -> u32 {
-        *self.texts.entry(text).or_insert_with_key(|text| (self.summary.texts.push(text.clone()), self.summary.texts.len() as u32 - 1).1)
+        *self
+            .texts
+            .entry(text)
+            .or_insert_with_key(|text| (self.summary.texts.push(text.clone()), self.summary.texts.len() as u32 - 1).1)
     }
 
     fn position(&mut self, location: Option<Location>) -> PositionId {
@@ -91,7 +105,12 @@ impl Writer {
         if !self.positions.contains_key(&location) {
             let position = self.frames.innermost_user_position(Some(location)).map(|it| {
                 let frame = self.frames.describe(it);
-                Position { file: self.text(frame.file), function: self.text(frame.function), line: frame.line, column: frame.column }
+                Position {
+                    file: self.text(frame.file),
+                    function: self.text(frame.function),
+                    line: frame.line,
+                    column: frame.column,
+                }
             });
             self.summary.positions.extend(position);
             self.positions.insert(location, position.map_or(0, |_| self.summary.positions.len() as u32 - 1));

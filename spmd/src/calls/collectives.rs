@@ -16,18 +16,41 @@ impl Machine<'_> {
     }
 
     /// Adds the call to the rank's history.
-    pub(super) fn record_collective(&mut self, it: Invocation, rank: usize, group: Option<&Group>, signature: Signature) {
+    pub(super) fn record_collective(
+        &mut self,
+        it: Invocation,
+        rank: usize,
+        group: Option<&Group>,
+        signature: Signature,
+    ) {
         let Some(group) = group else {
-            return self.findings.note("the collectives on a communicator whose members are not known".into(), self.site);
+            return self
+                .findings
+                .note("the collectives on a communicator whose members are not known".into(), self.site);
         };
-        if self.kernel.as_ref().is_some_and(|kernel| !kernel.is_first_thread()) || self.team.as_ref().is_some_and(|team| team.repeats_a_call(self.site)) {
+        if self.kernel.as_ref().is_some_and(|kernel| !kernel.is_first_thread())
+            || self.team.as_ref().is_some_and(|team| team.repeats_a_call(self.site))
+        {
             return;
         }
         let operator = it.get(Role::Op, rank);
-        let (name, site, parting) = (it.name.trim_start_matches('P').trim_end_matches("_c").into(), self.site, self.state.parting());
+        let (name, site, parting) =
+            (it.name.trim_start_matches('P').trim_end_matches("_c").into(), self.site, self.state.parting());
         let (root, operator) = (it.get(Role::Root, rank).unwrap_or_default(), operator.unwrap_or_default());
         self.handles.collectives.insert(group.ranks());
-        self.state.histories.push(rank, Collective { name, site, communicator: group.id, members: group.ranks(), root, operator, signature, parting });
+        self.state.histories.push(
+            rank,
+            Collective {
+                name,
+                site,
+                communicator: group.id,
+                members: group.ranks(),
+                root,
+                operator,
+                signature,
+                parting,
+            },
+        );
     }
 
     pub(super) fn meet(&mut self, groups: &[Option<Group>], is_a_barrier: bool) {
@@ -52,7 +75,13 @@ impl Machine<'_> {
             let members = group.filter(|it| it.is_exact).map_or(1, |it| it.members.len() as u64);
             let [as_root, as_other] = [true, false].map(|is_root| pattern.blocks(is_root, members));
             let blocks = match root {
-                Some(root) => if root == rank { as_root } else { as_other },
+                Some(root) => {
+                    if root == rank {
+                        as_root
+                    } else {
+                        as_other
+                    }
+                }
                 None => [0, 1].map(|side| as_root[side].min(as_other[side])),
             };
             let [sent, received] = [SENT, RECEIVED].map(|side| self.signature(it, rank, side));
@@ -64,19 +93,33 @@ impl Machine<'_> {
                 _ => sent.or(received.filter(|_| blocks[1] > 0)),
             };
             self.record_collective(it, rank, group, signature);
-            let uses = [(SENT, blocks[0]), (RECEIVED, blocks[1])].into_iter().filter_map(|(side, blocks)| self.buffer(it, rank, side, blocks)).collect();
+            let uses = [(SENT, blocks[0]), (RECEIVED, blocks[1])]
+                .into_iter()
+                .filter_map(|(side, blocks)| self.buffer(it, rank, side, blocks))
+                .collect();
             self.own(it, rank, uses, request, Vec::new());
             // With every member here, what the root knows is known to all.
-            let is_copied = pattern == Pattern::Broadcast && it.call.model == Model::Mpi && group.is_some_and(|it| it.ranks() & !running == 0);
-            let source = root.filter(|_| is_copied).and_then(|root| Some((root, self.buffer(it, root, SENT, 1)?.place)));
-            let is_exact = self.amount(it, rank, SENT).is_some_and(|(ty, count)| ty.first_block.is_none() && count.as_number().is_some());
+            let is_copied = pattern == Pattern::Broadcast
+                && it.call.model == Model::Mpi
+                && group.is_some_and(|it| it.ranks() & !running == 0);
+            let source =
+                root.filter(|_| is_copied).and_then(|root| Some((root, self.buffer(it, root, SENT, 1)?.place)));
+            let is_exact = self
+                .amount(it, rank, SENT)
+                .is_some_and(|(ty, count)| ty.first_block.is_none() && count.as_number().is_some());
             let blocks = if is_agreed || root.is_none() { as_root[1].max(as_other[1]) } else { blocks[1] };
-            deliveries.push((rank, source.filter(|_| is_exact), if group.is_some_and(|it| it.is_exact) || blocks == 0 || members == as_root[1] { blocks } else { 1 }));
+            deliveries.push((
+                rank,
+                source.filter(|_| is_exact),
+                if group.is_some_and(|it| it.is_exact) || blocks == 0 || members == as_root[1] { blocks } else { 1 },
+            ));
         }
         for (rank, source, blocks) in deliveries {
             match source {
                 Some((root, _)) if root == rank => {}
-                Some((root, from)) => self.copy(1 << rank, it.get(Role::Recv, rank).unwrap_or_default(), from, Some(root)),
+                Some((root, from)) => {
+                    self.copy(1 << rank, it.get(Role::Recv, rank).unwrap_or_default(), from, Some(root))
+                }
                 None => self.deliver(it, rank, blocks, &data),
             }
         }

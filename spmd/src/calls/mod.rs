@@ -61,7 +61,9 @@ impl Machine<'_> {
             Kind::NewCommunicator { is_whole } => self.make_communicator(it, is_whole),
             Kind::GroupOf | Kind::Subgroup { .. } => self.make_group(it),
             Kind::NewType => self.make_type(it),
-            Kind::FreeCommunicator => self.give_handle(it, Role::Out, &self.handles.value_of(self.handles.abi.no_communicator()).into()),
+            Kind::FreeCommunicator => {
+                self.give_handle(it, Role::Out, &self.handles.value_of(self.handles.abi.no_communicator()).into())
+            }
             Kind::FreeType | Kind::Local { .. } => {}
             Kind::Allocate => _ = self.give_memory(it),
             Kind::AllocateSymmetric => return self.allocate_symmetric(it),
@@ -78,14 +80,19 @@ impl Machine<'_> {
         if it.call.model == Model::Mpi {
             self.handles.thread_level = asked.same().and_then(Scalar::as_number).map(MpiAbi::thread_level);
         } else if it.call.model == Model::Shmem {
-            let variables = self.program.globals().filter(|(_, it)| matches!(it.definition, Definition::Variable { is_whole: true, .. }));
+            let variables = self
+                .program
+                .globals()
+                .filter(|(_, it)| matches!(it.definition, Definition::Variable { is_whole: true, .. }));
             variables.for_each(|(id, _)| self.exposure.expose(id));
             self.pass_a_barrier();
         }
     }
 
     fn finalise(&mut self, it: Invocation) {
-        self.running().for_each(|rank| _ = self.complete(rank, |owner| matches!(owner, Owner::Flush(..) | Owner::RemoteFlush(..))));
+        self.running().for_each(|rank| {
+            _ = self.complete(rank, |owner| matches!(owner, Owner::Flush(..) | Owner::RemoteFlush(..)))
+        });
         self.pass_a_barrier();
         // A program may end NVSHMEM and go on with MPI.
         if it.call.model == Model::Mpi || self.program.on_the_host("MPI_Finalize").is_none() {
@@ -109,15 +116,18 @@ impl Machine<'_> {
             return self.handles.windows.get(&it.get(Role::Window, rank)?.object)?.group.clone();
         } else if let (Some(_), false) = (it.get(Role::LogStride, rank), it.call.has(Role::Comm)) {
             let [first, shift, count] = [Role::First, Role::LogStride, Role::Members].map(|role| it.number(role, rank));
-            let members = (0..count?.min(64)).map(|index| self.handles.world.member(Scalar::number(first? + index.checked_shl(shift? as u32)?)));
+            let members = (0..count?.min(64))
+                .map(|index| self.handles.world.member(Scalar::number(first? + index.checked_shl(shift? as u32)?)));
             return Some(Group { members: members.collect::<Option<_>>()?, ..self.handles.world.clone() });
         }
-        it.get(Role::Comm, rank).map_or(Some(self.handles.world.clone()), |handle| self.handles.group(it.call.model, handle, rank))
+        it.get(Role::Comm, rank)
+            .map_or(Some(self.handles.world.clone()), |handle| self.handles.group(it.call.model, handle, rank))
     }
 
     /// The type, and how many of it. A call with no count takes one.
     fn amount(&self, it: Invocation, rank: usize, [_, count, ty]: Side) -> Option<(Datatype, Scalar)> {
-        let has_many = it.call.has(if count == Role::SendCount { Role::SendCounts } else { Role::RecvCounts }) || (it.call.has(Role::SendCounts) && it.call.has(Role::Op));
+        let has_many = it.call.has(if count == Role::SendCount { Role::SendCounts } else { Role::RecvCounts })
+            || (it.call.has(Role::SendCounts) && it.call.has(Role::Op));
         (!has_many).then_some(())?;
         Some((self.handles.datatype(&it.call, it.get(ty, rank))?, it.get(count, rank).unwrap_or(Scalar::number(1))))
     }
@@ -127,16 +137,26 @@ impl Machine<'_> {
     }
 
     fn bytes_at(&self, pointer: Scalar, (ty, count): (Datatype, Scalar), rank: usize, writes: bool) -> Option<Use> {
-        let bytes = ty.first_block.map_or(times(count, ty.size * ty.count), |block| Scalar::number((block * ty.size) as i64));
+        let bytes =
+            ty.first_block.map_or(times(count, ty.size * ty.count), |block| Scalar::number((block * ty.size) as i64));
         let place = Place::new(pointer, size_of(bytes));
-        let is_whole = pointer.term == 0 && pointer.number == 0 && self.size_of_object(pointer.object, rank) == Some(bytes);
-        (place.start.object != 0 && place.size != 0 && count.as_number().is_none_or(|it| it > 0)).then_some(Use { place, writes, is_whole, site: self.site })
+        let is_whole =
+            pointer.term == 0 && pointer.number == 0 && self.size_of_object(pointer.object, rank) == Some(bytes);
+        (place.start.object != 0 && place.size != 0 && count.as_number().is_none_or(|it| it > 0)).then_some(Use {
+            place,
+            writes,
+            is_whole,
+            site: self.site,
+        })
     }
 
     /// Only as much of the buffer as is known to be used.
     fn buffer(&self, it: Invocation, rank: usize, side: Side, blocks: u64) -> Option<Use> {
         let ((mut ty, count), pointer) = (self.amount(it, rank, side)?, it.get(side[0], rank)?);
-        if it.get(if side == SENT { Role::SendStride } else { Role::RecvStride }, rank).is_some_and(|it| it.as_number() != Some(1)) {
+        if it
+            .get(if side == SENT { Role::SendStride } else { Role::RecvStride }, rank)
+            .is_some_and(|it| it.as_number() != Some(1))
+        {
             ty.first_block = Some(1);
         }
         self.bytes_at(pointer, (ty, times(count, blocks)), rank, side == RECEIVED)
@@ -152,8 +172,12 @@ impl Machine<'_> {
     /// Puts `data` in a buffer that receives, however much of it is known to be used.
     fn deliver(&mut self, it: Invocation, rank: usize, blocks: u64, data: &Value) {
         let dense = self.amount(it, rank, RECEIVED).filter(|(ty, _)| ty.first_block.is_none());
-        let size = dense.map_or(crate::memory::UNKNOWN_SIZE, |(ty, count)| size_of(times(count, blocks * ty.size * ty.count)));
-        it.value(Role::Recv).filter(|_| blocks > 0).into_iter().for_each(|to| self.store_for(1 << rank, to, size, data));
+        let size =
+            dense.map_or(crate::memory::UNKNOWN_SIZE, |(ty, count)| size_of(times(count, blocks * ty.size * ty.count)));
+        it.value(Role::Recv)
+            .filter(|_| blocks > 0)
+            .into_iter()
+            .for_each(|to| self.store_for(1 << rank, to, size, data));
     }
 
     /// Makes the call's uses of its buffers, and keeps them for as long as its timing says.
@@ -200,9 +224,15 @@ impl Machine<'_> {
         it.call.has(Role::To).then(|| self.hand_off(Handoff::Release, false));
         it.call.has(Role::From).then(|| self.hand_off(Handoff::Acquire, false));
         for rank in self.running() {
-            let is_real = |role| it.call.has(role) && (it.call.model != Model::Mpi || it.number(role, rank) != Some(self.handles.abi.no_process()));
+            let is_real = |role| {
+                it.call.has(role)
+                    && (it.call.model != Model::Mpi || it.number(role, rank) != Some(self.handles.abi.no_process()))
+            };
             let (sends, receives) = (is_real(Role::To), is_real(Role::From));
-            let uses = [(SENT, sends), (RECEIVED, receives)].into_iter().filter_map(|(side, is_used)| self.buffer(it, rank, side, is_used.into())).collect();
+            let uses = [(SENT, sends), (RECEIVED, receives)]
+                .into_iter()
+                .filter_map(|(side, is_used)| self.buffer(it, rank, side, is_used.into()))
+                .collect();
             self.own(it, rank, uses, request, Vec::new());
             self.deliver(it, rank, receives.into(), &data);
         }

@@ -30,12 +30,14 @@ pub(super) fn lower(compiler: &Compiler, source: &Path, lowered: PathBuf) -> Res
     // MLIR's own reader stops at a byte-order mark. The copy's lines are the same, and its name is put back below.
     std::fs::write(&rewritten, text)?;
     run("mlir-opt", PRINT, &rewritten, &generic).context("MLIR needs LLVM 22's tools, as in `mlir-22-tools`")?;
-    let name = std::path::absolute(source)?.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut all, byte| {
-        _ = write!(all, "\\{byte:02X}");
-        all
-    });
+    let name =
+        std::path::absolute(source)?.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut all, byte| {
+            _ = write!(all, "\\{byte:02X}");
+            all
+        });
     let text = crate::read_text(&generic)?;
-    let copy = text.rsplit_once("loc(\"").and_then(|(_, rest)| rest.split('"').next()).filter(|it| it.ends_with("rewritten"));
+    let copy =
+        text.rsplit_once("loc(\"").and_then(|(_, rest)| rest.split('"').next()).filter(|it| it.ends_with("rewritten"));
     std::fs::write(&rewritten, rewrite(&copy.map_or(text.clone(), |copy| text.replace(copy, &name)))?)?;
     run("mlir-opt", LOWER, &rewritten, &in_llvm)?;
     run("mlir-translate", "--mlir-to-llvmir", &in_llvm, &lowered)?;
@@ -150,7 +152,8 @@ impl Call<'_> {
             let number = value.split(' ').next().and_then(|it| it.parse().ok());
             words.push(self.number(number.unwrap_or(value.contains("MPI_SUCCESS").into())));
         }
-        let (callee, signature) = (format!("@scabbard_mpi_{name}"), format!("({}) -> i64", vec!["i64"; words.len()].join(", ")));
+        let (callee, signature) =
+            (format!("@scabbard_mpi_{name}"), format!("({}) -> i64", vec!["i64"; words.len()].join(", ")));
         let answer = self.add(1, &format!("func.call {callee}({}) : {signature}", words.join(", ")));
         let result = |ty: &&str| match *ty {
             "!mpi.retval" => self.number(0),
@@ -160,7 +163,10 @@ impl Call<'_> {
         let (results, types) = (operation.results.iter().map(result).collect::<Vec<_>>(), operation.results.join(", "));
         if !results.is_empty() {
             let (assignment, results) = (operation.assignment, results.join(", "));
-            self.lines.push(format!("{assignment}builtin.unrealized_conversion_cast {results} : {types} to {types}{}", self.location));
+            self.lines.push(format!(
+                "{assignment}builtin.unrealized_conversion_cast {results} : {types} to {types}{}",
+                self.location
+            ));
         }
         Ok(format!("func.func private {callee}{signature}"))
     }
