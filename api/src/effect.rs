@@ -1,5 +1,6 @@
 //! The vocabulary of the descriptions.
 
+use crate::spmd::SpmdCall;
 use crate::{BoxLayout, GraphCall, Memory, Operand, Queueing, Vendor};
 
 /// An argument's position, in machine words: a `dim3` fills two.
@@ -11,6 +12,8 @@ pub enum Effect {
     /// Orders nothing, and writes through none of its pointers that matter.
     Inert,
     Gpu(GpuCall),
+    /// A call of MPI or the like. It may have no description.
+    Spmd(Option<SpmdCall>),
     /// The call only reads or writes the program's memory.
     Touch(&'static [Touch]),
     /// Releases through the object at this address, before the call.

@@ -1,4 +1,4 @@
-//! What each CUDA, HIP and libc call does, as data. The plugin wraps the calls listed here, and the runtime turns
+//! What each CUDA, HIP, MPI, SHMEM, NCCL and libc call does, as data. The plugin wraps the calls listed here, and the runtime turns
 //! them into neutral events. A new call is a new row.
 #![forbid(unsafe_code)]
 
@@ -11,8 +11,8 @@ mod libc_calls;
 mod libraries;
 pub mod spmd;
 
-use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{LazyLock, Mutex};
 
 pub use blocking::{Blocking, Memory, copy_blocking, fill_blocking};
 pub use boxes::{BoxLayout, Shape, Strides};
@@ -72,7 +72,18 @@ pub const REPLAY_IMPORTS: usize = 14;
 pub fn describe(name: &str) -> Option<&'static Effect> {
     static CALLS: LazyLock<HashMap<String, Effect>> =
         LazyLock::new(|| gpu_calls::all().chain(libraries::all()).chain(libc_calls::all()).collect());
-    CALLS.get(name)
+    // These are too many to list, so each is described when it is first asked for.
+    static MADE: Mutex<BTreeMap<String, &Effect>> = Mutex::new(BTreeMap::new());
+    if !spmd::is_of_a_known_family(name) {
+        return CALLS.get(name);
+    }
+    let mut made = MADE.lock().expect("describing does not panic");
+    let known = made.get(name).copied();
+    Some(
+        known.unwrap_or_else(|| {
+            made.entry(name.into()).or_insert(Box::leak(Box::new(Effect::Spmd(spmd::describe(name)))))
+        }),
+    )
 }
 
 /// The calls that the runtime defines too, so as to see them in code that was not instrumented.
@@ -82,7 +93,10 @@ pub fn interposed() -> impl Iterator<Item = String> {
         !matches!(operation, Operation::Nothing { .. } | Operation::FillBox { .. } | Operation::AllocateBox { .. })
     };
     let is_wanted = move |effect: &Effect| matches!(effect, Effect::Gpu(call) if orders(call.operation));
-    gpu_calls::all().filter(move |(name, effect)| is_wanted(effect) && !name.starts_with("__")).map(|(name, _)| name)
+    gpu_calls::all()
+        .filter(move |(name, effect)| is_wanted(effect) && !name.starts_with("__"))
+        .map(|(name, _)| name)
+        .chain(spmd::interposed())
 }
 
 /// Whether this looks like a GPU call that may order work or touch memory, and has no description.

@@ -1,21 +1,18 @@
 //! What each subcommand does. Each returns the exit status.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use rayon::prelude::*;
 use scabbard_api::Vendor;
-use scabbard_verifier::{Options, Report};
+use scabbard_trace::Launch;
+use scabbard_verifier::Report;
 
 use crate::arguments::{BuildOptions, Command, Device, Format, LibraryOptions, ReportOptions, Step};
 use crate::compile::{self, Compiler, Invocation, Toolkit};
 use crate::program::{self, Output};
 use crate::report::{self, Stream};
-use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS, doctor, home, install, metadata, wrap};
+use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS, doctor, home, install, verify, wrap};
 
 pub(crate) fn execute(command: Command) -> Result<u8> {
     match command {
@@ -33,7 +30,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 if !status.success() {
                     eprintln!("scabbard: the program ended with {status}");
                 }
-                verify(&[trace], &report)
+                verify::run(&trace, &report)
             })
         }
         Command::Instr { options, command } => compile::instrument(&options, &command),
@@ -43,7 +40,12 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             Ok(program::exit_code(program::trace(&command, &trace, &filters, Output::Unchanged)?))
         }
         Command::Verif { report, traces } => {
-            conclude(&report, Stream::Stdout, &traces, || verify_with_metadata(&traces, &report))
+            let launch = Launch::of_this_process();
+            if launch.rank > 0 {
+                verify::help(&traces, &report, launch);
+                return Ok(CLEAN);
+            }
+            conclude(&report, Stream::Stdout, &traces, || verify::with_metadata(&traces, &report, launch.size))
         }
         Command::Spmd { ranks, report, libraries, words } => conclude(&report, Stream::Stdout, &words, || {
             let summaries = compile::summarise(&words, libraries)?;
@@ -59,7 +61,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 let status = program::trace(&command, &trace, &filters, output)?;
                 has_failed = !status.success();
                 has_failed.then(|| eprintln!("scabbard: the program ended with {status}"));
-                verify(&[trace], &report)
+                verify::run(&trace, &report)
             })?;
             Ok(if verdict == CLEAN && has_failed { COULD_NOT_CHECK } else { verdict })
         }
@@ -106,19 +108,6 @@ fn streams_beside_a_program(report: &ReportOptions) -> (Stream, Output) {
         ReportOptions { format: Format::Json, output: None, .. } => (Stream::Stdout, Output::ToStderr),
         _ => (Stream::Stderr, Output::Unchanged),
     }
-}
-
-fn verify_with_metadata(files: &[PathBuf], options: &ReportOptions) -> Result<Report> {
-    let mut start = [0; scabbard_trace::MAGIC.len()];
-    let is_a_trace = files[0].is_file()
-        && File::open(&files[0]).and_then(|mut it| it.read_exact(&mut start)).is_ok()
-        && start == *scabbard_trace::MAGIC;
-    let (given, traces) = files.split_at((files.len() > 1 && !is_a_trace).into());
-    let named =
-        std::env::var_os(scabbard_trace::METADATA_FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let report = verify(traces, options)?;
-    given.first().or(named.as_ref()).map(|meta| metadata::check(meta, &report.modules)).transpose()?;
-    Ok(report)
 }
 
 fn conclude(
@@ -170,16 +159,4 @@ fn build_to_run(
         eprintln!("scabbard: running on {}", if has_gpu { "the GPU" } else { "the CPU device, since there is no GPU" });
     }
     Ok(program)
-}
-
-fn verify(traces: &[PathBuf], options: &ReportOptions) -> Result<Report> {
-    let options = Options { ignore_pageable_copies: options.ignore_pageable_copies };
-    let later = traces.iter().flat_map(|first| scabbard_trace::traces_of_run(first).into_iter().skip(1));
-    let mut seen = HashSet::new();
-    let is_new = |trace: &PathBuf| seen.insert(trace.canonicalize().unwrap_or_else(|_| trace.clone()));
-    let traces: Vec<_> = traces.iter().cloned().chain(later).filter(is_new).collect();
-    let reports = traces.par_iter().map(|trace| {
-        scabbard_verifier::verify_file(trace, options).with_context(|| format!("cannot read {}", trace.display()))
-    });
-    reports.try_reduce(Report::default, |mut all, next| (all.merge(next), Ok(all)).1)
 }

@@ -11,6 +11,7 @@ mod install;
 mod metadata;
 mod program;
 mod report;
+mod verify;
 mod wrap;
 
 use std::process::ExitCode;

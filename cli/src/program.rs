@@ -4,10 +4,15 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use scabbard_abi::filter;
-use scabbard_trace::{TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE};
+use scabbard_trace::{FORWARDED, Launch, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE};
+use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use crate::arguments::FilterOptions;
 use crate::home;
@@ -20,21 +25,30 @@ pub(crate) enum Output {
 
 pub(crate) fn trace(command: &[OsString], trace: &Path, filters: &FilterOptions, output: Output) -> Result<ExitStatus> {
     // Finding this out after a long run would waste it.
-    scabbard_trace::remove_traces(trace)
-        .and_then(|()| std::fs::File::create_new(trace))
-        .and_then(|_| std::fs::remove_file(trace))
-        .with_context(|| format!("cannot write the trace {}", trace.display()))?;
+    let launch = Launch::of_this_process();
+    let own = launch.trace_path(trace);
+    scabbard_trace::remove_traces(trace, launch)
+        .and_then(|()| std::fs::File::create_new(&own))
+        .and_then(|_| std::fs::remove_file(&own))
+        .with_context(|| format!("cannot write the trace {}", own.display()))?;
 
     let mut process = Command::new(&command[0]);
-    process.args(&command[1..]).env(TRACE_FILE_VARIABLE, std::path::absolute(trace)?).env(TRACE_GROUP_VARIABLE, "1");
+    let mut settings =
+        vec![(TRACE_FILE_VARIABLE, std::path::absolute(trace)?.into_os_string()), (TRACE_GROUP_VARIABLE, "1".into())];
     let lists = [
         (filter::ONLY_FILES, &filters.only_file),
         (filter::SKIP_FILES, &filters.skip_file),
         (filter::ONLY_KERNELS, &filters.only_kernel),
         (filter::SKIP_KERNELS, &filters.skip_kernel),
     ];
-    process.envs(lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name, list.join("\n"))));
-    process.envs(filters.start_stopped.then_some((filter::START_STOPPED, "1")));
+    settings.extend(
+        lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name, list.join("\n").into())),
+    );
+    settings.extend(filters.start_stopped.then(|| (filter::START_STOPPED, "1".into())));
+    process
+        .args(&command[1..])
+        .envs(settings.iter().map(|(name, value)| (format!("{FORWARDED}{name}"), value)))
+        .envs(settings.clone());
     // A program that was not linked with the runtime may still open a library that was, and the runtime must come before libc.
     if let Ok(folder) = home::folder() {
         home::preload(&mut process, &folder, home::RUNTIME);
@@ -43,9 +57,28 @@ pub(crate) fn trace(command: &[OsString], trace: &Path, filters: &FilterOptions,
         process.stdout(std::io::stderr());
     }
     let program = command[0].display();
-    let status = process.status().with_context(|| format!("cannot run {program}"))?;
-    ensure!(trace.exists(), "{program} wrote no trace, so it was never instrumented: build it with `scabbard instr`");
+    let status = wait_for(&mut process).with_context(|| format!("cannot run {program}"))?;
+    let has_written = own.exists() || !scabbard_trace::traces_of_run(trace).is_empty();
+    ensure!(has_written, "{program} wrote no trace, so it was never instrumented: build it with `scabbard instr`");
     Ok(status)
+}
+
+/// Whoever stops a program that hangs still wants its report, so the signal is for the program alone.
+fn wait_for(command: &mut Command) -> std::io::Result<ExitStatus> {
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new([SIGCHLD, SIGINT, SIGTERM])?;
+    let mut child = command.spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            for signal in [SIGINT, SIGTERM] {
+                signal_hook::flag::register_conditional_default(signal, AtomicBool::new(true).into())?;
+            }
+            return Ok(status);
+        }
+        // What the kernel sends is the terminal's, and the program has had that too.
+        for sent in signals.wait().filter(|it| it.si_signo != SIGCHLD && it.si_code <= 0) {
+            _ = kill_process(Pid::from_child(&child), if sent.si_signo == SIGINT { Signal::INT } else { Signal::TERM });
+        }
+    }
 }
 
 /// As a shell would give it.

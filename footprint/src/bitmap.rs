@@ -1,10 +1,12 @@
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::ADDRESS_LIMIT;
 
 /// One bit for each element of `1 << shift` bytes. Elements and words are aligned to absolute positions, so two bitmaps
 /// of one shift compare word by word.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bitmap {
     shift: u32,
     first_word: u64,

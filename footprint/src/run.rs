@@ -1,9 +1,11 @@
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::ADDRESS_LIMIT;
 
 /// `count` elements of `width` bytes, `stride` apart. A run with no gaps is always a single element.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Run {
     start: u64,
     width: u64,

@@ -1,10 +1,12 @@
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::encoder::Encoder;
-use crate::{Builder, Piece};
+use crate::{Builder, Piece, Run};
 
 /// An exact set of byte positions. `==` compares the pieces; compare [`ByteSet::ranges`] for the bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ByteSet {
     /// Ascending, with disjoint spans.
     pub(crate) pieces: Vec<Piece>,
@@ -82,6 +84,23 @@ impl ByteSet {
             rest.push(bytes);
         }
         rest.finish()
+    }
+
+    /// `distance` may wrap around, to move them down. `None` if any would leave the addresses.
+    pub fn moved_by(&self, distance: u64) -> Option<Self> {
+        let mut moved = Builder::default();
+        for piece in &self.pieces {
+            let span = piece.span();
+            let start = span.start.wrapping_add(distance);
+            Run::new(start, span.end - span.start, 0, 1)?;
+            match piece {
+                Piece::Run(run) => moved.add_run(Run::new(start, run.width(), run.stride(), run.count())?),
+                Piece::Bitmap(_) => piece
+                    .ranges()
+                    .for_each(|it| moved.add(it.start.wrapping_add(distance)..it.end.wrapping_add(distance))),
+            }
+        }
+        Some(moved.finish())
     }
 
     pub fn union(&self, other: &Self) -> Self {

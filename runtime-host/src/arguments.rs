@@ -44,6 +44,23 @@ impl Arguments {
         (0..).map(move |index| self.field(arg, 8 * index))
     }
 
+    /// An integer of 4 or 8 bytes behind an argument. `None` if that is null.
+    pub(crate) fn number(self, arg: Arg, offset: u64, bytes: u64) -> Option<i64> {
+        let address = Some(self.get(arg)).filter(|it| *it != 0)? + offset;
+        // SAFETY: the description says that the call reads or has written one there.
+        Some(unsafe {
+            if bytes == 4 {
+                (address as *const i32).read_unaligned().into()
+            } else {
+                (address as *const i64).read_unaligned()
+            }
+        })
+    }
+
+    pub(crate) fn all(self) -> impl Iterator<Item = u64> {
+        (0..self.count).map(move |index| self.get(Arg(index)))
+    }
+
     pub(crate) fn last(self) -> u64 {
         self.get(Arg(self.count - 1))
     }

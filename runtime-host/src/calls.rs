@@ -7,7 +7,7 @@ use crate::arguments::Arguments;
 use crate::host::{Key, heap, kokkos, pools};
 use crate::position::Position;
 use crate::thread::{IN_GPU_CALL, State, with_state};
-use crate::{filter, gpu, host, process};
+use crate::{filter, gpu, host, job, process};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
@@ -68,6 +68,7 @@ pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
             kokkos::become_the_tool();
             None
         }
+        Effect::Spmd(description) => Some(job::before(call, description)),
         Effect::Gpu(description) => {
             if let Some(status) = gpu::graphs::intercept(call, description) {
                 arguments.answer(status);

@@ -45,7 +45,7 @@ impl Filter {
                 text: text.trim_start_matches("./").trim_end_matches('/').into(),
                 has_matched: false.into(),
             };
-            std::env::var(variable).unwrap_or_default().lines().map(pattern).collect()
+            scabbard_trace::setting(variable).unwrap_or_default().to_string_lossy().lines().map(pattern).collect()
         });
         Self { subject, forms, only, skip }
     }
@@ -78,7 +78,7 @@ impl Filter {
 
 pub(crate) fn start() {
     [&FILES, &KERNELS].into_iter().for_each(|filter| filter.report());
-    if std::env::var_os(START_STOPPED).is_some_and(|value| !value.is_empty()) {
+    if scabbard_trace::setting(START_STOPPED).is_some_and(|value| !value.is_empty()) {
         IS_STOPPED.store(true, Relaxed);
         Position::default().report_unchecked("the accesses before recording was started, as asked".into(), false);
     }

@@ -31,7 +31,8 @@ unsafe extern "C" fn __scabbard_register_module_2(tagged: *const c_char, already
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __scabbard_register_summary(bytes: *const u8, length: usize) {
     // SAFETY: a constant of the plugin's. Instrumented libraries are never unloaded.
-    let _ = unsafe { std::slice::from_raw_parts(bytes, length) };
+    let bytes = unsafe { std::slice::from_raw_parts(bytes, length) };
+    with_state(|_| crate::job::add_summary(bytes));
 }
 
 #[unsafe(no_mangle)]

@@ -9,6 +9,7 @@ mod filter;
 mod gpu;
 mod hooks;
 mod host;
+mod job;
 mod log;
 mod position;
 mod prebuilt;

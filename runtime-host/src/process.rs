@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Once, OnceLock};
 
-use scabbard_trace::{Event, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, Writer};
+use scabbard_trace::{Event, Launch, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, Writer, setting};
 
 use crate::position::Position;
 use crate::{filter, gpu, log, thread};
@@ -63,7 +63,7 @@ pub(crate) fn complain(message: std::fmt::Arguments) {
 pub(crate) fn start() {
     static START: Once = Once::new();
     START.call_once(|| {
-        let named = std::env::var_os(TRACE_FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let named = setting(TRACE_FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let program = || std::env::args_os().next().unwrap_or_default();
         let path = named.unwrap_or_else(|| scabbard_trace::default_trace_path(program().as_ref()));
         // With no file, events are dropped. The runtime still has to give kernels their hidden arguments.
@@ -79,10 +79,11 @@ pub(crate) fn start() {
 }
 
 fn open(path: &std::path::Path) -> std::io::Result<()> {
-    if std::env::var_os(TRACE_GROUP_VARIABLE).is_none() {
-        scabbard_trace::remove_traces(path)?;
+    let launch = Launch::of_this_process();
+    if setting(TRACE_GROUP_VARIABLE).is_none() {
+        scabbard_trace::remove_traces(path, launch)?;
     }
-    let absolute = std::path::absolute(path)?;
+    let absolute = std::path::absolute(launch.trace_path(path))?;
     let file = scabbard_trace::create_trace(FIRST_TRACE.get_or_init(|| absolute))?;
     log::open(file)
 }

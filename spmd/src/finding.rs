@@ -1,12 +1,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use scabbard_trace::Frame;
+use serde::{Deserialize, Serialize};
 
 use crate::history::Parting;
 use crate::program::{Program, Site};
 use crate::value::{Ranks, each};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Race,
     CollectiveMismatch,
@@ -14,7 +15,7 @@ pub enum Kind {
     ThreadSafety,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
     pub title: String,

@@ -1,10 +1,7 @@
 //! The tag and field order of every record. Changing either needs a new format version.
 
 use crate::wire::{Sink, Source, Wire};
-use crate::{
-    Access, AccessKind, Actor, Allocation, Event, Frame, MemoryKind, ModuleIdentity, Part, Queue, QueueRole, ReadError,
-    Scope, Stretch, Work, WorkKind,
-};
+use crate::*;
 
 macro_rules! records {
     ($($record:ident { $($field:ident),* })*) => {$(
@@ -55,6 +52,12 @@ records! {
     Work { id, thread, queue, kind, name, site, issued }
     Stretch { actor, ended, footprints }
     Access { kind, atomic }
+    Call { id, actor, name, site, issued, footprints }
+    Collective { group, members, stage, root, operator, element, bytes }
+    Exposure { allocation, base, start, size, unit }
+    RemotePlace { rank, space, displacement }
+    RemoteAccess { place, bytes, lead, writes, atomic, context, time, follows, is_left_out }
+    Element { ty, size }
 }
 
 choices! {
@@ -73,8 +76,26 @@ choices! {
         11 => Retire(actor),
         12 => Unchecked { what, site, fatal },
         13 => AllocatePart(part),
-        14 => Identity(module)
+        14 => Identity(module),
+        15 => Call(call),
+        16 => Complete { id, by },
+        17 => Job(event)
     }
+    JobEvent {
+        0 => Rank { rank, size },
+        1 => Summary(bytes),
+        2 => Collective { call, name, site },
+        3 => Post { actor, channel, turn },
+        4 => Await { actor, channel, turn },
+        5 => Expose { space, ranks, exposure },
+        6 => Conceal { space },
+        7 => Remote { id, actor, name, site, access },
+        8 => Deliver { ids, actor, how },
+        9 => Observe { actor, place, time }
+    }
+    Turn { 0 => Numbered(number), 1 => InOrder(serial), 2 => At(time) }
+    Stage { 0 => Joining, 1 => Blocking, 2 => NonBlocking, 3 => Ending }
+    Delivery { 0 => Now, 1 => Fenced, 2 => With { channel, number } }
     Actor { 0 => Thread(id), 1 => Queue(id), 2 => Work(id), 3 => Signal(id) }
     MemoryKind { 0 => Device, 1 => Managed, 2 => Pinned }
     QueueRole { 0 => Default, 1 => PerThread, 2 => Created, 3 => Graph }

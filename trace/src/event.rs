@@ -1,8 +1,9 @@
 //! What a trace says. Nothing here depends on a vendor.
 
 use scabbard_footprint::ByteSet;
+use serde::{Deserialize, Serialize};
 
-use crate::{AllocationId, ModuleIdentity, NameId, QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId};
+use crate::{AllocationId, JobEvent, ModuleIdentity, NameId, QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
@@ -47,6 +48,14 @@ pub enum Event {
         site: Option<SiteId>,
         fatal: bool,
     },
+    /// A call takes hold of its buffers.
+    Call(Call),
+    /// It lets go of them, and `by` knows that. With no one, communication has ended without it.
+    Complete {
+        id: WorkId,
+        by: Option<Actor>,
+    },
+    Job(JobEvent),
     /// The last event of a whole trace.
     End,
 }
@@ -54,10 +63,12 @@ pub enum Event {
 impl Event {
     /// Roughly the bytes of memory that it takes.
     pub fn weight(&self) -> usize {
-        let Self::Stretch(stretch) = self else { return size_of::<Self>() };
-        let sets = stretch.footprints.iter().flat_map(|it| [&it.bytes, &it.unwritten]);
+        let (Self::Stretch(Stretch { footprints, .. }) | Self::Call(Call { footprints, .. })) = self else {
+            return size_of::<Self>();
+        };
+        let sets = footprints.iter().flat_map(|it| [&it.bytes, &it.unwritten]);
         size_of::<Self>()
-            + size_of_val(&stretch.footprints[..])
+            + size_of_val(&footprints[..])
             + sets.map(|it| size_of_val(it.pieces()) + 8 * it.bitmap_words()).sum::<usize>()
     }
 }
@@ -70,7 +81,7 @@ pub enum Actor {
     Signal(SignalId),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Frame {
     pub file: String,
     pub function: String,
@@ -102,7 +113,7 @@ pub struct Part {
     pub site: SiteId,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MemoryKind {
     Device,
     Managed,
@@ -119,7 +130,7 @@ pub struct Queue {
     pub site: Option<SiteId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum QueueRole {
     Default,
     PerThread,
@@ -141,7 +152,7 @@ pub struct Work {
     pub issued: Stamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WorkKind {
     Kernel,
     /// A copy, a fill or the like, made by the API itself.
@@ -151,6 +162,17 @@ pub enum WorkKind {
     PrebuiltKernel,
     /// Work of any kind that the user asked to leave out.
     LeftOut,
+}
+
+/// It comes after all that its actor has done, and is not ordered with any other call until it completes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub id: WorkId,
+    pub actor: Actor,
+    pub name: NameId,
+    pub site: SiteId,
+    pub issued: Stamp,
+    pub footprints: Vec<Footprint>,
 }
 
 /// What a thread or a piece of work touched between two of its ordering events.
@@ -178,7 +200,7 @@ pub struct Footprint {
     pub unwritten: ByteSet,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Access {
     pub kind: AccessKind,
     pub atomic: Option<Scope>,
@@ -198,7 +220,7 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum AccessKind {
     Read,
     Write,
@@ -209,7 +231,7 @@ pub enum AccessKind {
 }
 
 /// The threads with respect to which an access is atomic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Scope {
     Block,
     Device,

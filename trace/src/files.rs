@@ -1,10 +1,11 @@
 //! Where traces go. A run's first process writes `FILE`, and any others `FILE.2`, `FILE.3` and so on.
+//! A job's ranks after the first have `FILE.rank1` and so on in the place of `FILE`.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use crate::MAGIC;
+use crate::{Launch, MAGIC};
 
 pub const TRACE_FILE_VARIABLE: &str = "SCABBARD_TRACE_FILE";
 /// Set by `scabbard trace` once it has removed older traces: any that a process finds belong to the same run.
@@ -22,13 +23,42 @@ fn numbered(first: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::once(first.to_owned()).chain(later)
 }
 
-pub fn traces_of_run(first: &Path) -> Vec<PathBuf> {
-    numbered(first).take_while(|path| path.exists()).collect()
+impl Launch {
+    pub fn trace_path(self, first: &Path) -> PathBuf {
+        if self.rank == 0 { first.to_owned() } else { first.with_added_extension(format!("rank{}", self.rank)) }
+    }
 }
 
-/// Removes an earlier run's traces. Nothing is removed if any of them is some other file, or is still being written.
-pub fn remove_traces(first: &Path) -> io::Result<()> {
-    let paths = traces_of_run(first);
+fn existing(first: &Path) -> impl Iterator<Item = PathBuf> {
+    numbered(first).take_while(|path| path.exists())
+}
+
+/// Those after the first that have a trace.
+fn ranks_beside(first: &Path) -> Vec<u32> {
+    let prefix = [first.file_name().unwrap_or_default().as_encoded_bytes(), b".rank"].concat();
+    let entries = fs::read_dir(first.with_file_name(".")).into_iter().flatten().flatten();
+    let rank = |entry: fs::DirEntry| {
+        str::from_utf8(entry.file_name().as_encoded_bytes().strip_prefix(&prefix[..])?).ok()?.parse().ok()
+    };
+    let mut ranks: Vec<_> = entries.filter_map(rank).filter(|rank| *rank > 0).collect();
+    ranks.sort_unstable();
+    ranks
+}
+
+fn traces_of_ranks(first: &Path, ranks: impl Iterator<Item = u32>) -> Vec<PathBuf> {
+    ranks.flat_map(|rank| existing(&Launch { rank, size: 0 }.trace_path(first)).collect::<Vec<_>>()).collect()
+}
+
+pub fn traces_of_run(first: &Path) -> Vec<PathBuf> {
+    traces_of_ranks(first, [0].into_iter().chain(ranks_beside(first)))
+}
+
+/// Removes an earlier run's traces: this rank's, and for the first rank, those that no other will replace. Nothing is
+/// removed if any of them is some other file, or is still being written.
+pub fn remove_traces(first: &Path, launch: Launch) -> io::Result<()> {
+    let others = if launch.rank == 0 { ranks_beside(first) } else { Vec::new() };
+    let paths =
+        traces_of_ranks(first, [launch.rank].into_iter().chain(others.into_iter().filter(|rank| *rank >= launch.size)));
     for path in &paths {
         let refuse = |why| Err(io::Error::other(format!("{} {why}, so it is left alone", path.display())));
         if !path.is_file() {

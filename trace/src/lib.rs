@@ -7,6 +7,8 @@ mod error;
 mod event;
 mod files;
 mod ids;
+mod job;
+mod launch;
 mod metadata;
 mod sets;
 mod stream;
@@ -19,5 +21,7 @@ pub use files::{
     TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, create_trace, default_trace_path, remove_traces, traces_of_run,
 };
 pub use ids::*;
+pub use job::*;
+pub use launch::{FORWARDED, Launch, setting};
 pub use metadata::*;
 pub use stream::{Reader, Writer};

@@ -1,5 +1,7 @@
 //! The metadata file: a list of the modules that a build instrumented. A trace needs none.
 
+use serde::{Deserialize, Serialize};
+
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
@@ -9,7 +11,7 @@ pub const METADATA_HEADER: &str = "scabbard metadata 1";
 /// Starts the text by which a module names itself inside a program.
 pub const MODULE_TAG: &str = "scabbard.module:";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModuleIdentity {
     /// Of its code and source positions.
     pub hash: u64,

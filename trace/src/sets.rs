@@ -45,6 +45,16 @@ impl Wire for Footprint {
 }
 
 /// Each piece is placed by its distance from the end of the one before.
+impl Wire for ByteSet {
+    fn put(&self, sink: &mut Sink) {
+        put_set(self, sink);
+    }
+
+    fn get(source: &mut Source) -> Result<Self, ReadError> {
+        get_set(source, None)
+    }
+}
+
 fn put_set(set: &ByteSet, sink: &mut Sink) {
     (set.pieces().len() as u64).put(sink);
     let mut end = 0;

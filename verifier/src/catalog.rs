@@ -97,6 +97,14 @@ impl Catalog {
         self.work.len()
     }
 
+    pub(crate) fn name(&self, id: NameId) -> Result<Arc<str>, Inconsistent> {
+        defined(&self.names, id)
+    }
+
+    pub(crate) fn places(&self) -> impl Iterator<Item = &Place> {
+        self.places.values().map(|place| &**place)
+    }
+
     pub(crate) fn place(&self, id: SiteId) -> Result<Arc<Place>, Inconsistent> {
         defined(&self.places, id)
     }

@@ -1,11 +1,13 @@
 //! Vector clocks.
 
+use serde::{Deserialize, Serialize};
+
 /// A thread's or a queue's place in every clock. Slots are recycled, and their epochs go on counting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Slot(pub(crate) usize);
 
 /// How far a slot's owner has come: a thread's releases, or a queue's work. Work that releases has several parts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Epoch {
     step: u64,
     part: u64,
@@ -35,12 +37,16 @@ impl Epoch {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Clock(Vec<Epoch>);
 
 impl Clock {
     pub(crate) fn get(&self, slot: Slot) -> Epoch {
         self.0.get(slot.0).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn epochs(&self) -> impl Iterator<Item = Epoch> {
+        self.0.iter().copied()
     }
 
     pub(crate) fn set(&mut self, slot: Slot, epoch: Epoch) {

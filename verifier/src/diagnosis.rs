@@ -1,10 +1,11 @@
 //! Findings about calls, and those that rest on the source.
 
-use scabbard_spmd::{Analysis, Kind};
+use scabbard_spmd::{Analysis, Finding, Kind};
+use serde::{Deserialize, Serialize};
 
 use crate::{Place, Report, Unchecked};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Evidence {
     #[default]
     Dynamic,
@@ -15,14 +16,31 @@ pub enum Evidence {
     },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Diagnosis {
-    pub what: scabbard_spmd::Finding,
+    pub what: Finding,
     pub evidence: Evidence,
     pub count: u64,
 }
 
+impl From<Finding> for Diagnosis {
+    fn from(what: Finding) -> Self {
+        Self { what, evidence: Evidence::Dynamic, count: 1 }
+    }
+}
+
 impl Diagnosis {
+    pub(crate) fn missing_wait(name: &str, place: &Place) -> Self {
+        Self::from(Finding {
+            kind: Kind::MissingWait,
+            title: format!("the request from `{name}` was never completed"),
+            places: vec![(place.frame().clone(), "begun here".into())],
+            branch: None,
+            fix: "wait for it, or free it, before communication ends".into(),
+            ranks: Vec::new(),
+        })
+    }
+
     /// As under `run` and `verif`, where only what the run has shown fails.
     pub fn is_a_note(&self) -> bool {
         matches!(self.evidence, Evidence::Static { reached: Some(_) })

@@ -1,11 +1,16 @@
 //! What a finding says.
 
+use serde::{Deserialize, Serialize};
+
+use crate::Evidence;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use scabbard_trace::{Access, AllocationId, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkKind};
 
 /// All conflicts between one pair of source lines, or all unmatched reads of one line.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
     /// Pairs of stretches in conflict; for an unmatched read, stretches.
@@ -16,10 +21,38 @@ pub struct Finding {
     pub memory: Option<Arc<Memory>>,
     /// The first byte concerned: an offset into `memory`, or an address in ordinary host memory.
     pub offset: u64,
+    /// Those that had a part in it, if the run was a job.
+    pub ranks: BTreeSet<u32>,
+    /// The rank whose memory it is, if it is a race on exposed memory.
+    pub target: Option<u32>,
+    pub evidence: Evidence,
+}
+
+impl Finding {
+    /// `offset` is into the whole allocation.
+    pub(crate) fn new(
+        kind: FindingKind,
+        count: u64,
+        participants: Vec<Participant>,
+        memory: Option<&Arc<Memory>>,
+        offset: u64,
+    ) -> Self {
+        let offset = offset.saturating_sub(memory.map_or(0, |memory| memory.start));
+        Self {
+            kind,
+            count,
+            participants,
+            memory: memory.cloned(),
+            offset,
+            ranks: BTreeSet::new(),
+            target: None,
+            evidence: Evidence::Dynamic,
+        }
+    }
 }
 
 /// In order of severity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum FindingKind {
     UnmatchedRead,
     /// Unordered, though this run is known to have had the accesses in the order of their issue.
@@ -27,29 +60,43 @@ pub enum FindingKind {
     DataRace,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Participant {
     pub place: Arc<Place>,
     pub access: Access,
     pub who: Who,
+    /// In a race on exposed memory.
+    pub rank: Option<u32>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Who {
     Thread(ThreadId),
-    Work { kind: WorkKind, name: Arc<str>, stream: Arc<Stream>, thread: ThreadId, issued_at: Arc<Place>, issued: Stamp },
+    Work {
+        kind: WorkKind,
+        name: Arc<str>,
+        stream: Arc<Stream>,
+        thread: ThreadId,
+        issued_at: Arc<Place>,
+        issued: Stamp,
+    },
+    /// Of MPI or the like.
+    Call {
+        name: Arc<str>,
+        issued: Stamp,
+    },
 }
 
 impl Who {
     pub fn stream(&self) -> Option<&Stream> {
         match self {
-            Self::Thread(_) => None,
+            Self::Thread(_) | Self::Call { .. } => None,
             Self::Work { stream, .. } => Some(stream),
         }
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Stream {
     pub id: QueueId,
     pub device: u32,
@@ -58,7 +105,7 @@ pub struct Stream {
     pub created_at: Option<Arc<Place>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Memory {
     /// The allocation that it is, or is part of, and where in that it starts.
     pub(crate) whole: AllocationId,
@@ -69,7 +116,7 @@ pub struct Memory {
     pub allocated_at: Option<Arc<Place>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Place {
     /// Innermost first, and never empty.
     frames: Vec<Frame>,

@@ -40,13 +40,10 @@ impl Findings {
 
     /// Adds `instance.count` to the finding. A more severe instance becomes the one described.
     pub(crate) fn add(&mut self, lines: Lines, instance: Finding) {
-        match self.by_lines.get_mut(&lines) {
-            Some(known) if instance.kind > known.kind => {
-                *known = Finding { count: known.count + instance.count, ..instance };
-            }
-            Some(known) => known.count += instance.count,
-            None => drop(self.by_lines.insert(lines, instance)),
-        }
+        let Some(known) = self.by_lines.get_mut(&lines) else { return drop(self.by_lines.insert(lines, instance)) };
+        let lesser = if instance.kind > known.kind { std::mem::replace(known, instance) } else { instance };
+        known.count += lesser.count;
+        known.ranks.extend(lesser.ranks);
     }
 
     pub(crate) fn merge(&mut self, finding: Finding) {

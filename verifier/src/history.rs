@@ -42,7 +42,8 @@ impl History {
             let known = lane.touches.partition_point(|old| old.origin.moment.precedes(&origin.moment.clock));
             if known < lane.touches.len() && lane.covered.meets(&span) {
                 // Footprints may arrive late, so an old touch may come after the new one.
-                let unordered = |old: &&mut Touch| !origin.moment.precedes(&old.origin.moment.clock);
+                let unordered =
+                    |old: &&mut Touch| origin.is_a_call() || !origin.moment.precedes(&old.origin.moment.clock);
                 lane.touches.range_mut(known..).filter(unordered).for_each(|old| visit(new, old));
             }
         }
@@ -100,10 +101,10 @@ impl History {
 
 /// Disjoint ranges, as start and end.
 #[derive(Default)]
-struct Spans(BTreeMap<u64, u64>);
+pub(crate) struct Spans(BTreeMap<u64, u64>);
 
 impl Spans {
-    fn add(&mut self, mut span: Range<u64>) {
+    pub(crate) fn add(&mut self, mut span: Range<u64>) {
         while let Some((&start, &end)) = self.0.range(..=span.end).next_back()
             && end >= span.start
         {
@@ -116,7 +117,7 @@ impl Spans {
         self.0.insert(span.start, span.end);
     }
 
-    fn meets(&self, span: &Range<u64>) -> bool {
+    pub(crate) fn meets(&self, span: &Range<u64>) -> bool {
         self.0.range(..span.end).next_back().is_some_and(|(_, end)| *end > span.start)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Verdicts come from order alone. Races between two host threads, and races inside one kernel, are not reported.
 
+mod calls;
 mod catalog;
 mod clock;
 mod diagnosis;
@@ -9,6 +10,7 @@ mod file;
 mod finding;
 mod findings;
 mod history;
+mod job;
 mod order;
 mod repeats;
 mod replay;
@@ -18,6 +20,7 @@ mod touch;
 pub use diagnosis::{Diagnosis, Evidence};
 pub use file::{OpenError, verify_file};
 pub use finding::{Finding, FindingKind, Memory, Participant, Place, Stream, Who};
+pub use job::Digest;
 pub use replay::{Options, verify};
 pub use report::{Checked, Report, Unchecked};
 

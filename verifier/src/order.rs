@@ -87,7 +87,7 @@ impl Order {
     }
 
     /// What `actor` knows now. What it does afterwards is not part of that.
-    fn release(&mut self, actor: Actor) -> Result<Clock, Inconsistent> {
+    pub(crate) fn release(&mut self, actor: Actor) -> Result<Clock, Inconsistent> {
         if let Actor::Signal(id) = actor {
             return Ok(self.signals.get(&id).cloned().unwrap_or_default());
         }
@@ -120,6 +120,10 @@ impl Order {
         let mut frontier = clocks.next()?.clone();
         clocks.for_each(|clock| frontier.meet(clock));
         Some(frontier)
+    }
+
+    pub(crate) fn slot_count(&self) -> usize {
+        self.slot_count
     }
 
     pub(crate) fn retired_slots(&self) -> usize {

@@ -1,18 +1,21 @@
 //! The pass over a trace's events.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_footprint::ByteSet;
-use scabbard_trace::{AccessKind, Actor, AllocationId, Event, ReadError, Stretch, WorkKind};
+use scabbard_trace::{AccessKind, Actor, AllocationId, Call, Event, ReadError, Stamp, Stretch, WorkId, WorkKind};
 
+use crate::calls::Pending;
 use crate::catalog::Catalog;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::findings::{Findings, Lines};
 use crate::history::History;
+use crate::job::Digester;
 use crate::order::Order;
 use crate::touch::{Origin, Touch};
-use crate::{Inconsistent, Report, Unchecked};
+use crate::{Diagnosis, Inconsistent, Place, Report, Unchecked, Who};
 
 /// In touches. Below this, folding saves nothing worth its time.
 const LONG_HISTORY: usize = 256;
@@ -21,22 +24,27 @@ const LONG_HISTORY: usize = 256;
 pub struct Options {
     /// Leaves out races on the pageable side of asynchronous copies, which most machines make synchronous.
     pub ignore_pageable_copies: bool,
+    /// Keeps the order between ranks from the start, and not only once this one exposes memory.
+    pub keeps_all_order: bool,
 }
 
 pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>, options: Options) -> Report {
-    let mut replay = Replay { options, ..Replay::default() };
+    let mut replay = Replay { options, job: Digester::new(options.keeps_all_order), ..Replay::default() };
     let outcome = events.into_iter().try_for_each(|event| {
         replay.apply(event.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
     });
     replay.forget(None);
     let mut report = Report { findings: replay.findings.into_sorted(), ..replay.report };
+    replay.job.finish(&replay.catalog, &replay.order).into_iter().for_each(|digest| report.belong_to(digest));
     match (outcome, replay.catalog.unfinished_work()) {
         (Err(why), _) => report.mark_incomplete(why),
         _ if report.checked.modules == 0 => report.mark_incomplete("none of the program's code was instrumented"),
         _ if report.checked.kernels == 0 && report.checked.prebuilt_kernels > 0 => {
             report.mark_incomplete("kernels were launched, but none of them was instrumented");
         }
-        _ if report.checked.kernels + report.checked.transfers == 0 && report.checked.left_out > 0 => {
+        _ if report.checked.kernels + report.checked.transfers + report.checked.calls == 0
+            && report.checked.left_out > 0 =>
+        {
             report.mark_incomplete("every launch and transfer was left out");
         }
         (Ok(()), 0) => {}
@@ -52,6 +60,10 @@ struct Replay {
     catalog: Catalog,
     order: Order,
     history: History,
+    pending: Pending,
+    /// The calls that have not completed.
+    calls: FxHashMap<WorkId, (Arc<str>, Arc<Place>)>,
+    job: Digester,
     findings: Findings,
     /// Bytes that a copy left unwritten only because it ran ahead of a write that it races with.
     excused: FxHashMap<AllocationId, ByteSet>,
@@ -90,9 +102,22 @@ impl Replay {
             }
             Event::Order { from, to } => self.order.order(from, to)?,
             Event::Stretch(stretch) => {
-                self.check(stretch)?;
+                let touches = self.check(self.catalog.who(stretch.actor)?, stretch)?;
+                for touch in touches {
+                    self.job.note(&touch, &touch.origin.moment.clock);
+                    self.history.remember(touch);
+                }
                 self.sweep_now_and_then();
             }
+            Event::Call(call) => {
+                checked.calls += 1;
+                self.begin(call)?;
+            }
+            Event::Complete { id, by } => {
+                self.complete(id, by)?;
+                self.sweep_now_and_then();
+            }
+            Event::Job(event) => self.job.apply(event, &self.catalog, &mut self.order)?,
             Event::Retire(actor) => {
                 self.catalog.retire(actor);
                 self.order.retire(actor)?;
@@ -107,8 +132,38 @@ impl Replay {
         Ok(())
     }
 
-    fn check(&mut self, stretch: Stretch) -> Result<(), Inconsistent> {
-        let mut touches = self.touches(stretch)?;
+    fn begin(&mut self, Call { id, actor, name, site, issued, footprints }: Call) -> Result<(), Inconsistent> {
+        let name = self.catalog.name(name)?;
+        self.calls.insert(id, (name.clone(), self.catalog.place(site)?));
+        let touches = self.check(Who::Call { name, issued }, Stretch { actor, ended: Stamp(u64::MAX), footprints })?;
+        self.pending.add(id, touches);
+        // What the actor does next does not come before the call.
+        self.order.release(actor).map(drop)
+    }
+
+    fn complete(&mut self, id: WorkId, by: Option<Actor>) -> Result<(), Inconsistent> {
+        let (name, place) = self.calls.remove(&id).ok_or(Inconsistent("a call that never began completes"))?;
+        let mut touches = self.pending.take(id);
+        let Some(actor) = by else {
+            self.report.add_diagnosis(Diagnosis::missing_wait(&name, &place));
+            return Ok(());
+        };
+        let (now, Some(begun)) = (self.order.moment(actor)?, touches.first().map(|it| it.origin.clone())) else {
+            return Ok(());
+        };
+        let mut moment = Moment { slot: now.slot, clock: begun.moment.clock.clone() };
+        moment.clock.set(now.slot, now.epoch());
+        let origin = Rc::new(Origin::new(begun.serial, begun.who.clone(), moment, begun.ended));
+        for mut touch in touches.drain(..) {
+            touch.origin = origin.clone();
+            self.job.note(&touch, &begun.moment.clock);
+            self.history.remember(touch);
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, who: Who, stretch: Stretch) -> Result<Vec<Touch>, Inconsistent> {
+        let mut touches = self.touches(who, stretch)?;
         let count = touches.len();
         touches.retain(|touch| !(self.options.ignore_pageable_copies && touch.is_a_pageable_transfer()));
         if touches.len() < count && !std::mem::replace(&mut self.has_ignored_any, true) {
@@ -117,7 +172,7 @@ impl Replay {
         }
         let mut counted = FxHashSet::default();
         for new in &mut touches {
-            self.history.for_each_rival(new, |new, old| {
+            let mut compare = |new: &mut Touch, old: &mut Touch| {
                 let race = new.races_with(old);
                 // Whichever of two atomic updates comes first, it reads what nothing wrote.
                 if race.is_some() || ![&*new, old].iter().all(|touch| touch.access.kind == AccessKind::Update) {
@@ -135,13 +190,15 @@ impl Replay {
                     let (lines, instance) = new.race(old, offset, if first_of_its_pair { count() } else { 0 });
                     self.findings.add(lines, instance);
                 }
-            });
+                race.is_some()
+            };
+            self.history.for_each_rival(new, |new, old| _ = compare(new, old));
+            self.pending.for_each_rival(new, compare);
         }
-        touches.into_iter().for_each(|touch| self.history.remember(touch));
-        Ok(())
+        Ok(touches)
     }
 
-    fn touches(&mut self, mut stretch: Stretch) -> Result<Vec<Touch>, Inconsistent> {
+    fn touches(&mut self, who: Who, mut stretch: Stretch) -> Result<Vec<Touch>, Inconsistent> {
         self.stretches += 1;
         let memory = stretch.footprints.iter_mut().map(|footprint| {
             let memory = self.catalog.memory(footprint.allocation)?;
@@ -150,16 +207,9 @@ impl Replay {
         });
         let memory = memory.collect::<Result<Vec<_>, _>>()?;
         let copies = stretch.footprints.iter_mut().filter(|it| !it.access.reads() && !it.unwritten.is_empty());
-        let origin = Rc::new(Origin {
-            serial: self.stretches,
-            who: self.catalog.who(stretch.actor)?,
-            moment: self.order.moment(stretch.actor)?.clone(),
-            ended: stretch.ended,
-            read_in_a_race: false.into(),
-            carried: copies.map(|copy| (copy.allocation, std::mem::take(&mut copy.unwritten))).collect(),
-            counted: Default::default(),
-            repeats: Default::default(),
-        });
+        let carried = copies.map(|copy| (copy.allocation, std::mem::take(&mut copy.unwritten))).collect();
+        let moment = self.order.moment(stretch.actor)?.clone();
+        let origin = Rc::new(Origin { carried, ..Origin::new(self.stretches, who, moment, stretch.ended) });
         let touches = stretch.footprints.into_iter().zip(memory).map(|(footprint, memory)| {
             let place = self.catalog.place(footprint.site)?.reached_by(&origin.who);
             Ok(Touch {
@@ -185,7 +235,9 @@ impl Replay {
             if self.history.len() > LONG_HISTORY {
                 self.history.fold_repeats(&self.order.unrecorded());
             }
-            self.order.recycle_slots(self.history.slots());
+            if !self.job.pins_slots() && self.calls.is_empty() {
+                self.order.recycle_slots(self.history.slots());
+            }
             self.load_after_last_sweep = load(self);
         }
     }

@@ -27,6 +27,18 @@ pub(crate) struct Origin {
     pub(crate) repeats: RefCell<Repeats>,
 }
 
+impl Origin {
+    pub(crate) fn new(serial: u64, who: Who, moment: Moment, ended: Stamp) -> Self {
+        let (read_in_a_race, carried, counted, repeats) = Default::default();
+        Self { serial, who, moment, ended, read_in_a_race, carried, counted, repeats }
+    }
+
+    /// Nothing that is recorded already can come after a call that has only just begun.
+    pub(crate) fn is_a_call(&self) -> bool {
+        matches!(self.who, Who::Call { .. })
+    }
+}
+
 pub(crate) struct Touch {
     pub(crate) origin: Rc<Origin>,
     pub(crate) place: Arc<Place>,
@@ -83,7 +95,7 @@ impl Touch {
     fn issue_order(&self) -> (Stamp, bool) {
         match self.origin.who {
             Who::Thread(_) => (self.first_touch, false),
-            Who::Work { issued, .. } => (issued, true),
+            Who::Work { issued, .. } | Who::Call { issued, .. } => (issued, true),
         }
     }
 
@@ -94,28 +106,17 @@ impl Touch {
         let participants = vec![first.participant(), second.participant()];
         // The two may have seen different parts of a pool.
         let memory = [first, second].into_iter().flat_map(|it| &it.memory).max_by_key(|it| it.name.is_some());
-        (Lines::pair(first.line, second.line), finding(kind, count, participants, memory, offset))
+        (Lines::pair(first.line, second.line), Finding::new(kind, count, participants, memory, offset))
     }
 
     pub(crate) fn unmatched_read(&self, offset: u64) -> (Lines, Finding) {
         (
             Lines::one(self.line),
-            finding(FindingKind::UnmatchedRead, 1, vec![self.participant()], self.memory.as_ref(), offset),
+            Finding::new(FindingKind::UnmatchedRead, 1, vec![self.participant()], self.memory.as_ref(), offset),
         )
     }
 
-    fn participant(&self) -> Participant {
-        Participant { place: self.place.clone(), access: self.access, who: self.origin.who.clone() }
+    pub(crate) fn participant(&self) -> Participant {
+        Participant { place: self.place.clone(), access: self.access, who: self.origin.who.clone(), rank: None }
     }
-}
-
-fn finding(
-    kind: FindingKind,
-    count: u64,
-    participants: Vec<Participant>,
-    memory: Option<&Arc<Memory>>,
-    offset: u64,
-) -> Finding {
-    let offset = offset.saturating_sub(memory.map_or(0, |memory| memory.start));
-    Finding { kind, count, participants, memory: memory.cloned(), offset }
 }

@@ -92,6 +92,11 @@ impl MpiAbi {
         self.pick([234, 1, 301])
     }
 
+    /// The assertion with which a lock is not really taken.
+    pub fn no_check(self) -> i64 {
+        self.pick([1024, 1, 1024])
+    }
+
     /// A status's size, and where its source is. The tag follows that.
     pub fn status_layout(self) -> (u64, u64) {
         self.pick([(20, 8), (24, 0), (32, 0)])

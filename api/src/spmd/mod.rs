@@ -6,6 +6,7 @@ mod nccl;
 mod shmem;
 
 pub use abi::{Combiner, MpiAbi, Predefined};
+pub(crate) use mpi::interposed;
 pub use nccl::element_size as nccl_element_size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +49,7 @@ pub enum Kind {
     Complete,
     Start,
     FreeRequest,
+    Cancel,
     /// With the members that a `Colour` or a `Group` picks, or all of them if `is_whole`.
     NewCommunicator {
         is_whole: bool,
@@ -65,6 +67,8 @@ pub enum Kind {
     AllocateSymmetric,
     NewWindow,
     FreeWindow,
+    /// Adds memory to a dynamic window.
+    Attach,
     /// One-sided. With an `Op` that does nothing, it only reads.
     Remote {
         reads: bool,

@@ -78,6 +78,7 @@ const OTHERS: &[(&str, Kind, &str)] = &[
     ("start", Start, "Request"),
     ("startall", Start, "Count Request"),
     ("request_free", FreeRequest, "Request"),
+    ("cancel", Cancel, "Request"),
     ("comm_dup", WHOLE, "Comm Out"),
     ("comm_dup_with_info", WHOLE, "Comm _ Out"),
     ("cart_create graph_create", WHOLE, "Comm _ _ _ _ Out"),
@@ -100,6 +101,7 @@ const OTHERS: &[(&str, Kind, &str)] = &[
     ("win_create", NewWindow, "Base Bytes Unit _ Comm Out"),
     ("win_allocate win_allocate_shared", NewWindow, "Bytes Unit _ Comm BaseOut Out"),
     ("win_create_dynamic", NewWindow, "_ Comm Out"),
+    ("win_attach", Attach, "Window Base Bytes"),
     ("win_free", FreeWindow, "Out"),
     ("win_fence", Fence, "Assertion Window"),
     ("win_flush", Flush { is_local: false }, "To Window"),
@@ -121,8 +123,8 @@ const VARYING: &str = "wtime cart_shift cart_get group_rank get_count get_elemen
     dist_graph_neighbors graph_neighbors request_get_status win_shared_query";
 const LOCAL: &str = "type_ op_ info_ group_ errhandler_ error_ add_error attr_ keyval_ cart dims_ get_ wtick pack unpack status_ \
     initialized finalized is_thread query_ comm_get comm_set comm_compare comm_test comm_remote comm_create_ comm_free_keyval \
-    comm_delete comm_call comm_c2f comm_f2c win_get win_set win_create_ win_free_keyval win_delete win_call win_sync win_attach \
-    win_detach buffer_ free_mem aint_ address topo_ pcontrol reduce_local cancel graph";
+    comm_delete comm_call comm_c2f comm_f2c win_get win_set win_create_ win_free_keyval win_delete win_call win_sync \
+    win_detach buffer_ free_mem aint_ address topo_ pcontrol reduce_local graph";
 
 pub(super) fn describe(name: &str) -> Option<SpmdCall> {
     let name = ["MPI_", "PMPI_", "MPIX_"].iter().find_map(|prefix| name.strip_prefix(prefix))?.to_lowercase();
@@ -148,4 +150,31 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
         .or_else(|| form(OTHERS, Some(name), Timing::Blocking, ""))
         .or_else(|| local(VARYING, true))
         .or_else(|| local(LOCAL, false))
+}
+
+/// The calls that every MPI 3 has, and that hold buffers or give order. The rest keep a program linked with its MPI.
+pub(crate) fn interposed() -> impl Iterator<Item = String> {
+    let forms = |rows: &'static [(&str, Kind, &str)], before, after| {
+        let is_wanted =
+            |kind| !matches!(kind, Init | Abort | Rank | Size | GroupOf | Subgroup { .. } | NewType | Allocate);
+        rows.iter()
+            .filter(move |(_, kind, _)| is_wanted(*kind))
+            .flat_map(|(names, ..)| names.split(' '))
+            .map(move |name| format!("{before}{name}{after}"))
+    };
+    let is_too_new =
+        |name: &String| name.starts_with("isendrecv") || name.starts_with("rfetch") || name.starts_with("rcompare");
+    let all = [
+        (TRANSFERS, "", ""),
+        (TRANSFERS, "i", ""),
+        (&TRANSFERS[..2], "", "_init"),
+        (ONE_SIDED, "", ""),
+        (ONE_SIDED, "r", ""),
+        (OTHERS, "", ""),
+    ];
+    let names = all
+        .into_iter()
+        .flat_map(move |(rows, before, after)| forms(rows, before, after))
+        .filter(move |it| !is_too_new(it));
+    names.map(|name| format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]))
 }

@@ -69,8 +69,10 @@ const UNTYPED: &[(&str, Kind, &str)] = &[
     ("team_split_strided", NewCommunicator { is_whole: false }, "Comm First Stride Members _ _ Out"),
     ("malloc malloc_with_hints", AllocateSymmetric, "Bytes"),
     ("calloc", AllocateSymmetric, "Count Bytes"),
-    ("align realloc", AllocateSymmetric, "_ Bytes"),
-    ("barrier_all free", Fence, ""),
+    ("align", AllocateSymmetric, "_ Bytes"),
+    ("realloc", AllocateSymmetric, "Base Bytes"),
+    ("barrier_all", Fence, ""),
+    ("free", Fence, "Base"),
     ("sync_all", Collective(Barrier), ""),
     ("team_sync", Collective(Barrier), "Comm"),
     ("quiet destroy", Flush { is_local: false }, ""),
@@ -81,7 +83,7 @@ const UNTYPED: &[(&str, Kind, &str)] = &[
     ("signal_wait_until signal_fetch", Watch, "Remote"),
     ("signal_op", SET, "Remote _ _ To"),
     (
-        "create team_create_ctx team_destroy team_translate_pe pe_accessible addr_accessible info_get_name info_get_version query_thread \
+        "create team_destroy team_translate_pe pe_accessible addr_accessible info_get_name info_get_version query_thread \
       init_status pcontrol",
         Local { varies: false },
         "",

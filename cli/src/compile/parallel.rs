@@ -55,7 +55,9 @@ impl Wrapped {
 
 /// They go after the user's own flags, which therefore win. A program is linked only with what it calls.
 pub(crate) fn flags() -> Result<Vec<OsString>> {
-    let own = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", "-Wl,--push-state,--as-needed"].map(String::from);
+    // Open MPI's libraries leave symbols to others that they do not name.
+    let own = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", "-Wl,--allow-shlib-undefined,--push-state,--as-needed"]
+        .map(String::from);
     let all = own.into_iter().chain(MPI.flags()?).chain(SHMEM.flags()?).chain(["-Wl,--pop-state".into()]);
     let named = ["NCCL_HOME", "NVSHMEM_HOME"].into_iter().filter_map(var_os).map(PathBuf::from);
     let cached = ["nccl", "nvshmem"].into_iter().filter_map(|name| Some(crate::cache::folder().ok()?.join(name)));

@@ -19,6 +19,7 @@ pub(super) fn render(report: &Report) -> String {
             "kernels": checked.kernels,
             "prebuilt_kernels": checked.prebuilt_kernels,
             "transfers": checked.transfers,
+            "ranks": checked.ranks,
             "left_out": checked.left_out,
         },
         "unchecked": unchecked.collect::<Value>(),
@@ -39,11 +40,12 @@ fn finding(finding: &Finding) -> Value {
     };
     json!({
         "kind": words::kind(finding),
-        "evidence": "dynamic",
+        "evidence": words::evidence(finding.evidence),
         "count": finding.count,
         "message": words::title(finding),
         "locations": finding.participants.iter().map(location).collect::<Value>(),
         "memory": memory,
+        "ranks": finding.ranks,
         "caveat": words::caveat(finding),
         "fix": words::fix(finding),
     })
@@ -72,7 +74,7 @@ fn diagnosis(diagnosis: &Diagnosis) -> Value {
 fn location(participant: &Participant) -> Value {
     let mut location = frame(participant.place.frame());
     location["access"] = words::access(participant.access).into();
-    location["by"] = words::who(&participant.who).into();
+    location["by"] = words::who(participant).into();
     if let Who::Work { issued_at, .. } = &participant.who {
         location["issued_at"] = frame(issued_at.frame());
     }

@@ -62,8 +62,12 @@ fn summary(report: &Report) -> String {
         0 => String::new(),
         count => format!("; left out: {}", counted(count, "launch or transfer", "launches and transfers")),
     };
+    let job = match checked.ranks {
+        0 => String::new(),
+        ranks => format!("{}, ", counted(ranks, "rank", "ranks")),
+    };
     format!(
-        "scabbard: {verdict}; checked {} and {} on {}, with {}, in {}{prebuilt}{left_out}\n",
+        "scabbard: {verdict}; checked {job}{} and {} on {}, with {}, in {}{prebuilt}{left_out}\n",
         counted(checked.kernels, "kernel launch", "kernel launches"),
         counted(checked.transfers, "transfer", "transfers"),
         counted(checked.streams, "stream", "streams"),
@@ -84,7 +88,7 @@ fn labels(finding: &Finding) -> Vec<Label<'_>> {
         labels.push(Label {
             frame: participant.place.frame(),
             kind: if number == count { AnnotationKind::Primary } else { AnnotationKind::Context },
-            text: inert(&format!("{tag}{} by {}", words::access(participant.access), words::who(&participant.who))),
+            text: inert(&format!("{tag}{} by {}", words::access(participant.access), words::who(participant))),
         });
         if let Who::Work { kind: WorkKind::Kernel | WorkKind::Callback, issued_at, .. } = &participant.who {
             labels.push(Label {
@@ -105,6 +109,11 @@ fn render_finding(finding: &Finding, renderer: &Renderer) -> String {
         FindingKind::DataRace | FindingKind::UnmatchedRead => None,
     });
     notes.extend(words::caveat(finding).map(String::from));
+    notes.extend(words::evidence_note(finding.evidence).map(String::from));
+    notes.extend(
+        (!finding.ranks.is_empty())
+            .then(|| format!("seen on {}", words::ranks(&Vec::from_iter(finding.ranks.clone())))),
+    );
     if finding.count > 1 {
         notes.push(format!("this happened {} times; one is shown", finding.count));
     }
@@ -126,7 +135,13 @@ fn render_diagnosis(diagnosis: &Diagnosis, renderer: &Renderer) -> String {
         (false, false) => Level::WARNING,
     };
     let title = level.primary_title(inert(&words::with_symbols(&what.title))).id(words::diagnosis_kind(what.kind));
-    let notes = words::evidence_note(diagnosis.evidence).map(|note| Level::NOTE.message(note));
+    let ranks = (what.ranks.len() > 2 || what.kind != scabbard_spmd::Kind::CollectiveMismatch)
+        .then(|| format!("on {}", words::ranks(&what.ranks)));
+    let notes = words::evidence_note(diagnosis.evidence)
+        .map(String::from)
+        .into_iter()
+        .chain(ranks.filter(|_| !what.ranks.is_empty()));
+    let notes = notes.map(|note| Level::NOTE.message(note));
     let group = title.elements(excerpts(labels.collect())).elements(notes);
     renderer.render(&[group.element(Level::HELP.message(inert(&what.fix)))])
 }

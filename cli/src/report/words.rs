@@ -18,17 +18,21 @@ pub(super) fn kind(finding: &Finding) -> &'static str {
 pub(super) fn title(finding: &Finding) -> String {
     let access = |participant: &Participant| {
         let actor = match &participant.who {
+            Who::Thread(_) if participant.rank.is_some() => "its owner's".into(),
             Who::Thread(_) => "the host's".into(),
             Who::Work { kind: WorkKind::Kernel | WorkKind::PrebuiltKernel | WorkKind::LeftOut, name, .. } => {
                 format!("kernel `{}`'s", demangled(name))
             }
-            Who::Work { kind: WorkKind::Transfer, name, .. } => format!("`{name}`'s"),
+            Who::Work { kind: WorkKind::Transfer, name, .. } | Who::Call { name, .. } => format!("`{name}`'s"),
             Who::Work { kind: WorkKind::Callback, .. } => "a callback's".into(),
         };
         format!("{actor} {}", access(participant.access))
     };
     match &finding.participants[..] {
-        [first, second] => format!("nothing orders {} and {}", access(first), access(second)),
+        [first, second] => {
+            let whose = finding.target.map(|rank| format!(" of rank {rank}'s memory")).unwrap_or_default();
+            format!("nothing orders {} and {}{whose}", access(first), access(second))
+        }
         all => format!("{} is of memory that nothing has written", access(&all[0])),
     }
 }
@@ -50,8 +54,9 @@ pub(super) fn access(access: Access) -> String {
     format!("{scope}{kind}")
 }
 
-pub(super) fn who(who: &Who) -> String {
-    match who {
+pub(super) fn who(participant: &Participant) -> String {
+    let who = match &participant.who {
+        Who::Call { name, .. } => format!("`{name}`"),
         Who::Thread(id) => thread(*id),
         Who::Work { kind, name, stream: on, .. } => match kind {
             WorkKind::Kernel | WorkKind::PrebuiltKernel | WorkKind::LeftOut => {
@@ -60,7 +65,15 @@ pub(super) fn who(who: &Who) -> String {
             WorkKind::Transfer => format!("`{name}` on {}", stream(on)),
             WorkKind::Callback => format!("a callback on {}", stream(on)),
         },
-    }
+    };
+    who + &participant.rank.map(|rank| format!(" of rank {rank}")).unwrap_or_default()
+}
+
+/// Runs of them are joined, as in "ranks 0-3, 7".
+pub(super) fn ranks(ranks: &[u32]) -> String {
+    let run = |run: &[u32]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
+    let runs: Vec<_> = ranks.chunk_by(|rank, next| rank + 1 == *next).map(run).collect();
+    format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, runs.join(", "))
 }
 
 fn thread(id: ThreadId) -> String {
@@ -105,8 +118,26 @@ pub(super) fn fix(finding: &Finding) -> String {
     let [first, second] = &finding.participants[..] else {
         return "write these bytes first, or check the size of the copy or grid that was meant to".into();
     };
+    if finding.target.is_some() {
+        return format!(
+            "complete the access at {} with a fence, flush, unlock or quiet, and have the ranks synchronise between it and {}",
+            position(&first.place),
+            position(&second.place)
+        );
+    }
     match (&first.who, &second.who) {
-        (Who::Work { stream: on, .. }, Who::Thread(_)) => {
+        (Who::Call { name, .. }, later) => {
+            let before = if let Who::Work { issued_at, .. } = later { issued_at } else { &second.place };
+            format!(
+                "complete the `{name}` at {}, with its wait, flush or quiet, before {}",
+                position(&first.place),
+                position(before)
+            )
+        }
+        (Who::Thread(earlier), Who::Call { .. }) => {
+            format!("wait for {} before {}", thread(*earlier), position(&second.place))
+        }
+        (Who::Work { stream: on, .. }, Who::Thread(_) | Who::Call { .. }) => {
             let (api, before) = (&on.api, position(&second.place));
             match on.role {
                 QueueRole::Default if on.device != 0 => {

@@ -1,5 +1,6 @@
 //! Calls to cuBLAS, cuFFT, cuRAND and their HIP twins, as work on the stream that their handle is bound to.
 
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -9,7 +10,8 @@ use scabbard_trace::WorkKind;
 
 use super::transfers::Transfer;
 use super::waits::{Target, Wait};
-use super::{After, Context, device, on_success, symbols};
+use super::{After, Context, DeviceId, device, on_success, symbols, vendor};
+use crate::calls::Call;
 use crate::lock;
 use crate::record::allocations;
 use crate::thread::State;
@@ -127,4 +129,31 @@ pub(super) fn routine(state: &mut State, it: Context, queueing: Queueing, operan
         wait.into_iter().for_each(|wait| wait.end(state, succeeded));
         on_the_host.iter().filter(|_| succeeded).for_each(|transfer| transfer.record(&mut state.recorder));
     })
+}
+
+/// For NCCL's and NVSHMEM's calls. Each range comes with whether it is written.
+pub(crate) fn communicate(
+    state: &mut State,
+    call: Call,
+    stream: u64,
+    ranges: Vec<(bool, Range<u64>)>,
+) -> Option<After> {
+    let Some(vendor) = [Vendor::Cuda, Vendor::Hip].into_iter().find(|vendor| vendor::imports(*vendor).is_some()) else {
+        call.position.report_unchecked(format!("`{}`, since no instrumented code uses its streams", call.name), true);
+        return None;
+    };
+    let it = Context { call, device: DeviceId { vendor, number: state.device }, per_thread: false };
+    let transfer = |(writes, range): (bool, Range<u64>)| {
+        let (side, shape) = (Some(Strides::flat(range.start, 0)), Shape::flat(range.end - range.start, 1));
+        Transfer {
+            position: call.position,
+            to: side.filter(|_| writes),
+            from: side.filter(|_| !writes),
+            shape,
+            read: MarkKind::LoadToMove,
+        }
+    };
+    let destination = it.destination(state, stream);
+    let issued = it.enqueue(state, destination, WorkKind::Transfer, symbols::name(call.name));
+    Some(device::follow_transfers(issued, ranges.into_iter().map(transfer).collect(), false))
 }

@@ -21,9 +21,10 @@ use scabbard_api::{Arg, Awaited, Configuration, GpuCall, Memory, NON_BLOCKING_FL
 use scabbard_trace::{QueueId, QueueRole, WorkKind};
 
 pub(crate) use self::cpu::is_in_use as is_on_the_cpu_device;
+pub(crate) use self::libraries::communicate;
 pub(crate) use self::streams::thread_ends;
 use self::streams::{Handle, Streams};
-pub(crate) use self::symbols::{KernelName, add_kernel};
+pub(crate) use self::symbols::{KernelName, add_kernel, name};
 pub(crate) use self::vendor::{Imports, register_imports};
 use self::waits::{Target, Wait};
 pub(crate) use self::work::{finish_work_in_flight, next_work, oldest_unfinished, retire};

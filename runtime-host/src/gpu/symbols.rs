@@ -70,7 +70,7 @@ fn symbols() -> MutexGuard<'static, Symbols> {
     lock(&SYMBOLS)
 }
 
-pub(super) fn name(text: &'static str) -> NameId {
+pub(crate) fn name(text: &'static str) -> NameId {
     *symbols().names.entry(text).or_insert_with(|| log::name(text))
 }
 

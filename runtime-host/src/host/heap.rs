@@ -25,7 +25,7 @@ static ANY_FREED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn before_free(call: Call, pointer: Arg, size: Option<Arg>) {
     let start = call.arguments.get(pointer);
-    if start == 0 || process::is_quiet() {
+    if start == 0 || (process::is_quiet() && record::watched::is_empty()) {
         return;
     }
     let Some(size) = size.map(|size| call.arguments.get(size)).or_else(|| usable_size(call, start)) else { return };

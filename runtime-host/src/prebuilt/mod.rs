@@ -1,4 +1,4 @@
-//! Sees the GPU calls of code that was not instrumented.
+//! Sees the GPU and MPI calls of code that was not instrumented.
 //!
 //! HIP's libraries call `libamdhip64.so`, whose names this library defines first. NVIDIA's carry a runtime of their
 //! own, and find the driver's functions through `dlsym` and `cuGetProcAddress`, which are made to return thunks.
@@ -57,7 +57,11 @@ pub(crate) unsafe fn make_call(template: Call, effect: &'static Effect, function
     let arguments = unsafe { Arguments::new(words.as_mut_ptr(), MAX_ARGUMENTS) };
     let after = calls::before(Call { arguments, ..template }, effect);
     if words[MAX_ARGUMENTS] == 0 {
-        let provider = if crate::gpu::is_on_the_cpu_device() { "the CPU device" } else { "the program's GPU library" };
+        let provider = match effect {
+            Effect::Spmd(_) => "tracing needs a shared MPI library, and the program's",
+            _ if crate::gpu::is_on_the_cpu_device() => "the CPU device",
+            _ => "the program's GPU library",
+        };
         crate::process::give_up(template.position, &format!("{provider} does not support `{}`", template.name));
     }
     // SAFETY: the caller's promise.

@@ -9,6 +9,7 @@ mod recorder;
 mod regions;
 mod shadow;
 mod tracks;
+pub(crate) mod watched;
 mod window;
 
 use std::sync::atomic::AtomicBool;
@@ -27,10 +28,13 @@ pub(crate) fn work_uses_host_memory() -> bool {
     WORK_USES_HOST_MEMORY.load(Relaxed)
 }
 
-pub(crate) fn emit_stretch(actor: Actor, ended: Stamp, footprints: Vec<Footprint>) {
-    if matches!(actor, Actor::Work(_)) && footprints.iter().any(|footprint| footprint.allocation == AllocationId::HOST)
-    {
+pub(crate) fn note_use_by_work(footprints: &[Footprint]) {
+    if footprints.iter().any(|footprint| footprint.allocation == AllocationId::HOST) {
         WORK_USES_HOST_MEMORY.store(true, Relaxed);
     }
+}
+
+pub(crate) fn emit_stretch(actor: Actor, ended: Stamp, footprints: Vec<Footprint>) {
+    matches!(actor, Actor::Work(_)).then(|| note_use_by_work(&footprints));
     crate::log::emit(Event::Stretch(Stretch { actor, ended, footprints }));
 }

@@ -72,7 +72,7 @@ impl Recorder {
         self.regions.work = None;
     }
 
-    fn leaves_out(&mut self, position: Position) -> bool {
+    pub(crate) fn leaves_out(&mut self, position: Position) -> bool {
         let positions = [position, self.work.map(|work| work.issued_at).unwrap_or_default()];
         let by_file = filter::has_file_patterns()
             && *self.files_left_out.entry(positions).or_insert_with(|| filter::leaves_out_file(positions));

@@ -73,8 +73,12 @@ impl Regions {
                 Region { addresses, content: Content::Allocation(allocation) }
             }
             Err(gap) => {
-                let content = if crate::process::is_quiet() { Content::Ignored } else { Content::Host };
-                ignored.iter().fold(Region { addresses: gap, content }, |region, other| region.without(other, address))
+                let region =
+                    match if crate::process::is_quiet() { super::watched::around(address, gap) } else { Ok(gap) } {
+                        Ok(addresses) => Region { addresses, content: Content::Host },
+                        Err(addresses) => Region { addresses, content: Content::Ignored },
+                    };
+                ignored.iter().fold(region, |region, other| region.without(other, address))
             }
         };
         hiding.iter().fold(region, |region, freed| region.without(&freed.addresses, address))

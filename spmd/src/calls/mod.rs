@@ -64,7 +64,7 @@ impl Machine<'_> {
             Kind::FreeCommunicator => {
                 self.give_handle(it, Role::Out, &self.handles.value_of(self.handles.abi.no_communicator()).into())
             }
-            Kind::FreeType | Kind::Local { .. } => {}
+            Kind::FreeType | Kind::Cancel | Kind::Attach | Kind::Local { .. } => {}
             Kind::Allocate => _ = self.give_memory(it),
             Kind::AllocateSymmetric => return self.allocate_symmetric(it),
             Kind::NewWindow => self.make_window(it),

@@ -1,0 +1,68 @@
+//! Shares a job's traces among the processes of one `mpirun` or `srun`, with no MPI: each leaves its report in a file
+//! beside the traces, which it keeps locked until it is written. The first process does any share that is not delivered.
+
+use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use scabbard_trace::Launch;
+use scabbard_verifier::{Options, Report};
+
+use super::replay;
+
+/// How long the other processes have to start.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+fn share(traces: &[PathBuf], Launch { rank, size }: Launch) -> &[PathBuf] {
+    let bound = |rank: u32| (traces.len() * rank as usize).div_ceil(size as usize);
+    &traces[bound(rank)..bound(rank + 1)]
+}
+
+/// Named for all that the reports depend on, so that one left by a killed job is as good as a new one.
+fn folder(traces: &[PathBuf], options: Options, size: u32) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    for file in traces.iter().chain([&std::env::current_exe()?]) {
+        let metadata = file.metadata()?;
+        (file.file_name(), metadata.len(), metadata.modified()?).hash(&mut hasher);
+    }
+    (options.ignore_pageable_copies, size).hash(&mut hasher);
+    Ok(traces[0].with_file_name(format!(".scabbard-shares-{:016x}", hasher.finish())))
+}
+
+pub(super) fn contribute(traces: &[PathBuf], options: Options, launch: Launch) -> Result<()> {
+    if share(traces, launch).is_empty() {
+        return Ok(());
+    }
+    let folder = folder(traces, options, launch.size)?;
+    std::fs::create_dir_all(&folder)?;
+    let file = tempfile::NamedTempFile::new_in(&folder)?;
+    file.as_file().lock()?;
+    let mut file = file.persist(folder.join(launch.rank.to_string()))?;
+    file.write_all(&postcard::to_stdvec(&replay(share(traces, launch), options)?)?)?;
+    Ok(file.sync_all()?)
+}
+
+fn delivered(path: &Path, deadline: Instant) -> Option<Report> {
+    while !path.exists() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
+    file.lock_shared().and_then(|()| file.read_to_end(&mut bytes)).ok()?;
+    postcard::from_bytes(&bytes).ok()
+}
+
+pub(super) fn gather(traces: &[PathBuf], options: Options, size: u32) -> Result<Report> {
+    let Ok(folder) = folder(traces, options, size) else { return replay(traces, options) };
+    let (deadline, mut all) = (Instant::now() + PATIENCE, Report::default());
+    let mut shares =
+        (0..size).map(|rank| (rank, share(traces, Launch { rank, size }))).filter(|(_, it)| !it.is_empty());
+    let outcome = shares.try_for_each(|(rank, share)| {
+        let theirs = (rank > 0).then(|| delivered(&folder.join(rank.to_string()), deadline)).flatten();
+        theirs.map_or_else(|| replay(share, options), Ok).map(|report| all.merge(report))
+    });
+    _ = std::fs::remove_dir_all(folder);
+    outcome.map(|()| all)
+}

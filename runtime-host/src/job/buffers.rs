@@ -1,0 +1,100 @@
+//! A call's hold on its buffers.
+
+use rustc_hash::FxHashSet;
+use scabbard_abi::{Mark, MarkKind};
+use scabbard_api::spmd::{Model, Role};
+use scabbard_footprint::{Builder, ByteSet};
+use scabbard_trace::{Actor, Call, Event, WorkId};
+
+use super::datatypes::Layout;
+use super::library::Mpi;
+use super::{Invocation, job};
+use crate::position::Position;
+use crate::record::watched;
+use crate::thread::State;
+use crate::{counters, gpu, log, record};
+
+pub(super) const SENT: [Role; 2] = [Role::SendCount, Role::SendType];
+pub(super) const RECEIVED: [Role; 2] = [Role::RecvCount, Role::RecvType];
+
+#[derive(Clone)]
+pub(super) struct Buffer {
+    pub(super) writes: bool,
+    pub(super) bytes: ByteSet,
+}
+
+#[derive(Default)]
+pub(super) struct Held {
+    next: u64,
+    calls: FxHashSet<WorkId>,
+}
+
+pub(super) fn fresh_id() -> WorkId {
+    let held = &mut job().buffers;
+    held.next += 1;
+    WorkId(held.next)
+}
+
+impl Invocation {
+    pub(super) fn is_in_place(self, role: Role) -> bool {
+        self.what.model == Model::Mpi && self.get(role) == Some(Mpi::get().abi.in_place() as u64)
+    }
+
+    pub(super) fn buffer_of(self, role: Role, parts: impl IntoIterator<Item = Layout>) -> Option<Buffer> {
+        let (address, mut bytes) = (self.get(role)?, Builder::default());
+        parts.into_iter().for_each(|part| part.add_to(&mut bytes, address));
+        Some(Buffer { writes: role == Role::Recv, bytes: bytes.finish() })
+    }
+
+    pub(super) fn buffer(self, role: Role, blocks: u64) -> Option<Buffer> {
+        let (amount, stride) = if role == Role::Recv { (RECEIVED, Role::RecvStride) } else { (SENT, Role::SendStride) };
+        self.get(role).filter(|_| !self.is_in_place(role))?;
+        self.buffer_of(role, self.amount(amount, stride, blocks))
+    }
+}
+
+/// If it `lasts`, the call is to be [`release`]d later. Otherwise it is over already.
+pub(super) fn hold(
+    state: &mut State,
+    name: &'static str,
+    position: Position,
+    buffers: &[Buffer],
+    lasts: bool,
+) -> Option<WorkId> {
+    let id = fresh_id();
+    if lasts {
+        let mut job = job();
+        job.buffers.calls.insert(id);
+        buffers.iter().filter_map(|it| it.bytes.span()).for_each(watched::hold);
+    }
+    let (actor, issued, mut has_begun) = (state.actor(), counters::tick(), false);
+    for Buffer { writes, bytes } in buffers {
+        // A message may carry padding and the like, so sending is never an unmatched read.
+        let mark = Mark::plain(if *writes { MarkKind::Store } else { MarkKind::LoadToMove });
+        bytes.pieces().iter().for_each(|piece| state.recorder.record_piece(position, mark, piece));
+    }
+    // The allocations that the footprints name are sure to live only until the recorder has finished.
+    let begin = |footprints: Vec<_>| {
+        record::note_use_by_work(&footprints);
+        log::emit(Event::Call(Call { id, actor, name: gpu::name(name), site: position.site(), issued, footprints }));
+    };
+    state.recorder.finish(|footprints| {
+        has_begun = true;
+        begin(footprints);
+    });
+    match (has_begun, lasts) {
+        (false, true) => begin(Vec::new()),
+        (true, false) => log::emit(Event::Complete { id, by: Some(actor) }),
+        _ => {}
+    }
+    lasts.then_some(id)
+}
+
+/// A call may be completed in two ways, of which the first counts.
+pub(super) fn release(id: WorkId, by: Option<Actor>) {
+    let held = &mut job().buffers;
+    if held.calls.remove(&id) {
+        log::emit(Event::Complete { id, by });
+        held.calls.is_empty().then(watched::release_all);
+    }
+}

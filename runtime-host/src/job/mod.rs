@@ -1,0 +1,226 @@
+//! Turns the calls of MPI, OpenSHMEM, NVSHMEM and NCCL into neutral events, following their descriptions in `api/`.
+//!
+//! A thread does nothing while it is in a call, so what the call releases, and what it holds only until it returns, is
+//! written before it is made. A job that hangs there has then left its mark.
+
+mod buffers;
+mod collectives;
+mod datatypes;
+mod epochs;
+mod groups;
+mod library;
+mod messages;
+mod requests;
+mod windows;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+
+use scabbard_api::Arg;
+use scabbard_api::spmd::{Kind, Model, Role, SpmdCall};
+use scabbard_trace::{Event, JobEvent, Stage};
+
+use self::library::Mpi;
+use crate::calls::{self, Call};
+use crate::record::allocations;
+use crate::thread::{IN_GPU_CALL, State, with_state};
+use crate::{lock, log};
+
+/// Takes the call's result.
+type After = Option<Box<dyn FnOnce(&mut State, i64)>>;
+
+#[derive(Default)]
+struct Job {
+    /// The rank and the size.
+    identity: Option<(u32, u32)>,
+    summaries: Vec<&'static [u8]>,
+    buffers: buffers::Held,
+    groups: groups::Groups,
+    types: datatypes::Layouts,
+    requests: requests::Requests,
+    windows: windows::Windows,
+}
+
+fn job() -> MutexGuard<'static, Job> {
+    static JOB: LazyLock<Mutex<Job>> = LazyLock::new(Mutex::default);
+    lock(&JOB)
+}
+
+fn emit(event: JobEvent) {
+    log::emit(Event::Job(event));
+}
+
+/// The same on every rank.
+fn number_for(parts: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    parts.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// The only clock that the ranks share.
+fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+}
+
+fn then(effect: impl FnOnce(&mut State, i64) + 'static) -> After {
+    Some(Box::new(effect))
+}
+
+pub(crate) fn add_summary(bytes: &'static [u8]) {
+    let mut job = job();
+    match job.identity {
+        None => job.summaries.push(bytes),
+        Some((0, _)) => emit(JobEvent::Summary(bytes.into())),
+        Some(_) => {}
+    }
+}
+
+/// A call, with its description.
+#[derive(Clone, Copy)]
+struct Invocation {
+    call: Call,
+    what: SpmdCall,
+}
+
+impl Invocation {
+    fn arg(self, role: Role) -> Option<Arg> {
+        self.what.position(role).map(Arg)
+    }
+
+    fn get(self, role: Role) -> Option<u64> {
+        Some(self.call.arguments.get(self.arg(role)?))
+    }
+
+    fn int(self, role: Role) -> Option<i64> {
+        self.get(role).map(|word| (word as i32).into())
+    }
+
+    fn count(self, role: Role) -> Option<u64> {
+        let is_wide = self.what.is_large && !(self.what.has(Role::LogStride) && self.call.name.ends_with("to_all"));
+        if is_wide { self.get(role) } else { self.int(role).map(|count| count.max(0) as u64) }
+    }
+
+    fn handle_bytes(self) -> u64 {
+        match self.what.model {
+            Model::Mpi => Mpi::get().abi.handle_bytes(),
+            Model::Nvshmem => 4,
+            Model::Shmem | Model::Nccl => 8,
+        }
+    }
+
+    fn as_handle(self, word: u64) -> u64 {
+        if self.handle_bytes() == 4 { (word as u32).into() } else { word }
+    }
+
+    fn handle(self, role: Role) -> Option<u64> {
+        self.get(role).map(|word| self.as_handle(word))
+    }
+
+    /// Of the array that an argument points to.
+    fn item(self, role: Role, index: u64, bytes: u64) -> Option<i64> {
+        self.call.arguments.number(self.arg(role)?, index * bytes, bytes)
+    }
+
+    fn handle_at(self, role: Role, index: u64) -> Option<u64> {
+        self.item(role, index, self.handle_bytes()).map(|word| self.as_handle(word as u64))
+    }
+
+    fn name(self) -> &'static str {
+        self.call.name.trim_start_matches('P').trim_end_matches("_c")
+    }
+
+    fn note(self, what: &str) {
+        self.call.position.report_unchecked(format!("{what} `{}`", self.call.name), false);
+    }
+
+    /// For a call whose buffers are not known.
+    fn note_buffers(self, what: &str) {
+        assume_written(self.call);
+        self.note(what);
+    }
+}
+
+/// Returns whether any argument is GPU memory.
+fn assume_written(call: Call) -> bool {
+    call.arguments.all().filter(|word| allocations::assume_written_from(*word)).count() > 0
+}
+
+pub(crate) fn before(call: Call, what: Option<SpmdCall>) -> calls::After {
+    IN_GPU_CALL.set(true);
+    let is_local = what.is_none_or(|it| matches!(it.kind, Kind::Local { .. } | Kind::Rank | Kind::Size));
+    let after = with_state(|state| {
+        if what.is_none() {
+            assume_written(call);
+            call.position.report_unchecked(format!("`{}`, which has no description", call.name), false);
+        } else if !is_local {
+            state.end_stretch();
+            // A finding from the source alone says whether the run came here.
+            call.position.site();
+        } else if call.name.to_lowercase().contains("pack") || call.name.ends_with("_local") {
+            assume_written(call)
+                .then(|| call.position.report_unchecked(format!("what `{}` does to GPU memory", call.name), false));
+        }
+        begin(state, Invocation { call, what: what.filter(|_| !is_local)? })
+    });
+    Box::new(move |result| {
+        with_state(|state| {
+            // What a reduction's own function did to the buffers is the call's doing.
+            (!is_local).then(|| state.recorder.finish(|_| {}));
+            after.flatten().into_iter().for_each(|after| after(state, result));
+        });
+        IN_GPU_CALL.set(false);
+    })
+}
+
+/// False if the library has not been started.
+fn identify(it: Invocation) -> bool {
+    let mut job = job();
+    if job.identity.is_none()
+        && let Some((rank, size)) = library::identity(it.what.model)
+    {
+        job.identity = Some((rank, size));
+        emit(JobEvent::Rank { rank, size });
+        let summaries = std::mem::take(&mut job.summaries);
+        summaries.into_iter().filter(|_| rank == 0).for_each(|bytes| emit(JobEvent::Summary(bytes.into())));
+    }
+    job.identity.is_some()
+}
+
+fn begin(state: &mut State, it: Invocation) -> After {
+    let model = it.what.model;
+    if it.what.kind == Kind::Init {
+        return then(move |state, _| {
+            if identify(it) && model == Model::Shmem {
+                windows::expose_variables();
+                collectives::barrier(state, it, it.group(), Stage::Blocking)
+                    .into_iter()
+                    .for_each(|after| after(state, 0));
+            }
+        });
+    } else if matches!(model, Model::Mpi | Model::Shmem) && !identify(it) {
+        let what = format!("`{}` and all such calls, since no world of ranks has been started", it.call.name);
+        it.call.position.report_unchecked(what, model == Model::Shmem || it.what.has(Role::Comm));
+        return None;
+    }
+    match it.what.kind {
+        Kind::Finalize => {
+            epochs::flush(state, None, None, false);
+            (model == Model::Mpi).then(requests::abandon_all);
+            collectives::barrier(state, it, it.group(), Stage::Ending)
+        }
+        Kind::Message => requests::issue(state, it, messages::plan(it)),
+        Kind::Collective(pattern) => requests::issue(state, it, collectives::plan(it, pattern)),
+        Kind::Complete => requests::complete(it),
+        Kind::Start => requests::start(state, it),
+        Kind::FreeRequest => requests::free(state, it),
+        Kind::Cancel => requests::cancel(it),
+        Kind::NewCommunicator { .. } => groups::make(state, it),
+        Kind::FreeCommunicator => groups::free(it),
+        Kind::FreeType => datatypes::free(it),
+        Kind::NewWindow => windows::make(state, it),
+        Kind::Attach => windows::attach(it),
+        Kind::AllocateSymmetric => windows::allocate_symmetric(state, it),
+        Kind::Remote { reads, writes, is_atomic } => windows::reach_out(state, it, reads, writes, is_atomic),
+        _ => epochs::synchronise(state, it),
+    }
+}

@@ -1,0 +1,147 @@
+//! What a process's trace says of the parallel job that it is a rank of.
+//!
+//! Groups, channels and spaces have the same number in every trace of a job.
+
+use scabbard_footprint::ByteSet;
+use serde::{Deserialize, Serialize};
+
+use crate::{Actor, AllocationId, NameId, SiteId, WorkId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum JobEvent {
+    Rank {
+        rank: u32,
+        size: u32,
+    },
+    /// One translation unit, for the static analysis. Only rank 0 has them.
+    Summary(Vec<u8>),
+    Collective {
+        call: Collective,
+        name: NameId,
+        site: SiteId,
+    },
+    /// What `actor` knows now, whoever awaits this will.
+    Post {
+        actor: Actor,
+        channel: u64,
+        turn: Turn,
+    },
+    Await {
+        actor: Actor,
+        channel: u64,
+        turn: Turn,
+    },
+    /// Other ranks can reach these bytes from now on. `ranks` of them have exposed the space together.
+    Expose {
+        space: u64,
+        ranks: u32,
+        exposure: Exposure,
+    },
+    Conceal {
+        space: u64,
+    },
+    Remote {
+        id: WorkId,
+        actor: Actor,
+        name: NameId,
+        site: SiteId,
+        access: RemoteAccess,
+    },
+    /// How remote accesses end, at their targets.
+    Deliver {
+        ids: Vec<WorkId>,
+        actor: Actor,
+        how: Delivery,
+    },
+    /// `actor` has read a flag, and so knows of the remote writes to it that began before `time`.
+    Observe {
+        actor: Actor,
+        place: RemotePlace,
+        time: u64,
+    },
+}
+
+/// Which posts on a channel an await is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Turn {
+    /// All that have this number.
+    Numbered(u64),
+    /// The first post is for the first await, and so on, with each side sorted by this.
+    InOrder(u64),
+    /// All that have an earlier time, in nanoseconds. Only a lock or a flag leaves order to timing.
+    At(u64),
+}
+
+/// What must be the same for all members of a group, or is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Collective {
+    pub group: u64,
+    pub members: u32,
+    pub stage: Stage,
+    pub root: Option<u32>,
+    pub operator: Option<u64>,
+    pub element: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    /// Not a call on the group, but the rank's becoming a member.
+    Joining,
+    Blocking,
+    NonBlocking,
+    /// The rank will make no more.
+    Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exposure {
+    pub allocation: AllocationId,
+    /// As offsets into the allocation: displacement zero, and the bytes.
+    pub base: u64,
+    pub start: u64,
+    pub size: u64,
+    /// What a displacement counts.
+    pub unit: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemotePlace {
+    pub rank: u32,
+    pub space: u64,
+    pub displacement: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteAccess {
+    pub place: RemotePlace,
+    /// Counted from `lead` bytes before the place.
+    pub bytes: ByteSet,
+    pub lead: u64,
+    pub writes: bool,
+    pub atomic: Option<Element>,
+    /// A fence orders only the accesses of one context.
+    pub context: u64,
+    pub time: u64,
+    /// An access that is delivered before this one.
+    pub follows: Option<WorkId>,
+    /// It races with nothing, but may still be a flag.
+    pub is_left_out: bool,
+}
+
+/// Two atomic accesses need the same type, at the same boundaries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Element {
+    pub ty: u64,
+    pub size: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// They are complete.
+    Now,
+    /// They will be, before the context's later writes and atomics to the same rank.
+    Fenced,
+    /// They will be, when this numbered turn has been awaited.
+    With { channel: u64, number: u64 },
+}
