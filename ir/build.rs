@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 fn main() {
-    let sources = ["src/shim.cpp", "src/inspect.cpp", "src/loops.cpp", "src/resumable.cpp"];
+    let sources = ["src/shim.cpp", "src/copies.cpp", "src/inspect.cpp", "src/loops.cpp", "src/resumable.cpp"];
     sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
     println!("cargo::rerun-if-env-changed=SCABBARD_LLVM");
     let llvm = PathBuf::from(std::env::var_os("SCABBARD_LLVM").unwrap_or("/usr/lib/llvm-22".into()));

@@ -12,6 +12,7 @@ macro_rules! llvm {
 }
 
 mod builder;
+mod copies;
 mod function;
 mod global;
 mod inspect;

@@ -13,6 +13,7 @@ mod foreign;
 mod frames;
 mod handoffs;
 mod hoist;
+mod idle;
 mod intrinsics;
 mod kernels;
 mod libraries;
@@ -85,6 +86,7 @@ extern "C" fn between_rounds(function: Value) -> bool {
 /// Before loops are vectorised or unrolled.
 extern "C" fn after_inlining(module: Module) -> bool {
     if !only_summarises() && !lower_for_a_gpu(module) {
+        idle::add_copies(module);
         sweeps::hoist(module);
     }
     true

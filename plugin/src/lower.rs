@@ -14,6 +14,8 @@ use crate::side::Side;
 use crate::{stage, sweeps};
 
 const FAST_PATH: &str = "scabbard.fast_path";
+/// In one function.
+const MOST_FAST_PATHS: usize = 64;
 const SLOT: &str = "__scabbard_thread_slot";
 /// The runtime's entry points that ask for the calling context.
 const NEED_CONTEXT: [&str; 4] =
@@ -37,7 +39,7 @@ pub(crate) fn lower(module: Module, side: Side) {
         marks::prune(function, side);
         if !function.has_attribute(AttributeSite::Whole, "naked") {
             let is_optimised = !function.has_attribute(AttributeSite::Whole, "optnone") && function.blocks().len() > 1;
-            let hot = if is_optimised { function.blocks_in_loops() } else { HashSet::new() };
+            let hot = if is_optimised { hot_blocks(function) } else { HashSet::new() };
             Lowering { function, frames: &mut frames, slot: None, inherited_caller: None, hot }.run(side);
         }
     }
@@ -45,6 +47,19 @@ pub(crate) fn lower(module: Module, side: Side) {
         fast_path.users().into_iter().for_each(Value::inline);
         fast_path.erase_function();
     }
+}
+
+/// A short body gains most from the fast path, and a long one would take most of the compile.
+fn hot_blocks(function: Value) -> HashSet<Block> {
+    let (in_loops, mut total) = (function.blocks_in_loops(), 0);
+    let counted = |block: Block| (block.instructions().into_iter().filter(|it| marks::is_mark(*it)).count(), block);
+    let mut blocks: Vec<_> = function.blocks().into_iter().filter(|it| in_loops.contains(it)).map(counted).collect();
+    blocks.sort_by_key(|(marks, _)| *marks);
+    blocks
+        .into_iter()
+        .take_while(|(marks, _)| (total += marks, total <= MOST_FAST_PATHS).1)
+        .map(|(_, block)| block)
+        .collect()
 }
 
 struct Lowering<'a> {

@@ -75,6 +75,8 @@ impl Access {
         let call = builder.call_named(NAME, module.void(), &arguments);
         call.add_attribute(AttributeSite::Whole, "nomerge");
         call.called().make_an_observer();
+        // What is inlined should not depend on the marks. Inlining also shows many of them to be needless.
+        call.called().set_text_attribute("call-inline-cost", "0");
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) fn hoist(module: Module) {
 }
 
 /// A call that might order anything, or not return, would end a stretch in the middle of a sweep.
-fn is_quiet(instruction: Value) -> bool {
+pub(crate) fn is_quiet(instruction: Value) -> bool {
     let is_simple = |callee: Value| {
         let has = |name| callee.has_attribute(AttributeSite::Whole, name);
         let is_math =

@@ -62,6 +62,12 @@ fn slowly(slot: &'static ThreadSlot, site: &Site, caller: *const Frame, sweep: S
     with_state(|state| record_and_aim(state, slot, site, caller, sweep, only_if_written)).unwrap_or(true)
 }
 
+/// Whether every access would be ignored.
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_is_idle() -> u32 {
+    (crate::process::is_quiet() && record::watched::is_empty() && record::allocations::are_none()).into()
+}
+
 /// An access of a fixed size.
 #[unsafe(no_mangle)]
 extern "C" fn __scabbard_access(slot: &'static ThreadSlot, site: &Site, caller: *const Frame, address: u64) {

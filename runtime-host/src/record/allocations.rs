@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, RwLock};
 
 use scabbard_abi::gpu::{WATCHED_RANGES, Watched};
@@ -55,7 +55,12 @@ pub(crate) enum Source<'a> {
 }
 
 static TABLE: RwLock<BTreeMap<u64, Arc<Allocation>>> = RwLock::new(BTreeMap::new());
+static ARE_NONE: AtomicBool = AtomicBool::new(true);
 static VERSION: AtomicU64 = AtomicU64::new(0);
+
+pub(crate) fn are_none() -> bool {
+    ARE_NONE.load(Relaxed)
+}
 
 /// Changes whenever the table does.
 pub(super) fn version() -> u64 {
@@ -63,7 +68,10 @@ pub(super) fn version() -> u64 {
 }
 
 fn change<Output>(edit: impl FnOnce(&mut BTreeMap<u64, Arc<Allocation>>) -> Output) -> Output {
-    let output = edit(&mut TABLE.write().expect("a panic aborts"));
+    let mut table = TABLE.write().expect("a panic aborts");
+    let output = edit(&mut table);
+    ARE_NONE.store(table.is_empty(), Relaxed);
+    drop(table);
     VERSION.fetch_add(1, Release);
     output
 }

@@ -71,11 +71,11 @@ pub(super) struct Local {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Remote {
     pub(super) id: WorkId,
+    pub(super) slot: Slot,
     pub(super) participant: Participant,
     pub(super) access: RemoteAccess,
     pub(super) end: Option<Point>,
-    /// With the step.
-    pub(super) fenced: Option<(Point, usize)>,
+    pub(super) fenced: Option<Point>,
     pub(super) ends_with: Option<(u64, u64)>,
 }
 
@@ -108,13 +108,13 @@ impl Digester {
         self.digest.steps.len() - 1
     }
 
-    fn learn(&mut self, order: &mut Order, actor: Actor, from: Source) -> Result<(Point, usize), Inconsistent> {
+    fn learn(&mut self, order: &mut Order, actor: Actor, from: Source) -> Result<Point, Inconsistent> {
         order.release(actor)?;
         let moment = order.moment(actor)?;
         let at = (moment.slot, moment.epoch());
         let step = self.push(moment.clock.clone(), Action::Learn { at, from });
         self.learnt.entry(at.0.0).or_default().push((at.1, step));
-        Ok((at, step))
+        Ok(at)
     }
 
     fn skip(&mut self, channel: u64, turn: Turn, side: usize) {
@@ -152,12 +152,20 @@ impl Digester {
                 let kind = Access { atomic: access.atomic.map(|_| scabbard_trace::Scope::System), ..kind };
                 let participant =
                     Participant { place: catalog.place(site)?, access: kind, who, rank: Some(self.digest.rank) };
-                let remote = Remote { id, participant, access, end: None, fenced: None, ends_with: None };
+                let remote = Remote {
+                    id,
+                    slot: order.moment(actor)?.slot,
+                    participant,
+                    access,
+                    end: None,
+                    fenced: None,
+                    ends_with: None,
+                };
                 let step = self.push(order.release(actor)?, Action::Remote(Box::new(remote)));
                 self.undelivered.insert(id, step);
             }
             JobEvent::Deliver { ids, actor, how } => {
-                let (at, step) = self.learn(order, actor, Source::Own)?;
+                let at = self.learn(order, actor, Source::Own)?;
                 for id in ids {
                     let index = if how == Delivery::Fenced {
                         self.undelivered.get(&id).copied()
@@ -169,7 +177,7 @@ impl Digester {
                     };
                     match how {
                         Delivery::Now => remote.end = Some(at),
-                        Delivery::Fenced => remote.fenced = remote.fenced.or(Some((at, step))),
+                        Delivery::Fenced => remote.fenced = remote.fenced.or(Some(at)),
                         Delivery::With { channel, number } => remote.ends_with = Some((channel, number)),
                     }
                 }

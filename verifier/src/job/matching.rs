@@ -14,6 +14,8 @@ use crate::clock::Epoch;
 pub(super) type StepId = (usize, usize);
 /// A slot among all the job's, and its epoch.
 pub(super) type JobPoint = (usize, Epoch);
+/// When and where a flag was read.
+type Sighting = (u64, JobPoint);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
@@ -131,7 +133,7 @@ impl Matching {
             Action::Learn { at: (slot, epoch), .. } => Some((self.first_slots[rank] + slot.0, epoch)),
             _ => None,
         };
-        let mut first_seen = FxHashMap::<StepId, (u64, JobPoint)>::default();
+        let mut first_seen = FxHashMap::<StepId, Sighting>::default();
         for Channel { posts, awaits } in flags.map(|channel| &self.channels[channel]) {
             for (time, write) in posts {
                 let Some((time, step)) = awaits.get(awaits.partition_point(|(seen, _)| seen <= time)) else { continue };
@@ -139,21 +141,22 @@ impl Matching {
                 first_seen.entry(*write).and_modify(|old| *old = new.min(*old)).or_insert(new);
             }
         }
-        // Whoever sees a write has also been sent what a fence put before it. Going backwards, each stream of accesses
-        // keeps the steps of its writes that were seen, with the earliest sighting of that one or any later.
+        // Whoever sees a write has also been sent what a fence put before it. Going backwards, each thread's stream of
+        // accesses keeps the steps of those that were seen, with the earliest sighting of that one or any later.
         let (mut streams, mut leaders) =
-            (FxHashMap::<_, Vec<(usize, (u64, JobPoint))>>::default(), FxHashMap::default());
+            (FxHashMap::<_, FxHashMap<_, Vec<(usize, Sighting)>>>::default(), FxHashMap::default());
         for (id, remote) in remotes(ranks).collect::<Vec<_>>().into_iter().rev() {
-            let later = streams.entry((id.0, remote.access.place.rank, remote.access.context)).or_default();
+            let threads = streams.entry((id.0, remote.access.place.rank, remote.access.context)).or_default();
+            let is_after = |step: usize| {
+                remote.fenced.is_some_and(|(slot, epoch)| epoch <= ranks[id.0].steps[step].clock.get(slot))
+            };
             let fenced =
-                remote.fenced.and_then(|(_, fence)| later[..later.partition_point(|(step, _)| *step > fence)].last());
-            let ways = [
-                first_seen.get(&id).copied(),
-                fenced.map(|(_, sighting)| *sighting),
-                leaders.remove(&(id.0, remote.id)),
-            ];
+                threads.values().filter_map(|later| later[..later.partition_point(|(step, _)| is_after(*step))].last());
+            let fenced = fenced.map(|(_, sighting)| *sighting).min();
+            let ways = [first_seen.get(&id).copied(), fenced, leaders.remove(&(id.0, remote.id))];
             if let Some(sighting) = ways.into_iter().flatten().min() {
                 leaders.extend(remote.access.follows.map(|first| ((id.0, first), sighting)));
+                let later = threads.entry(remote.slot).or_default();
                 later.push((id.1, later.last().map_or(sighting, |(_, known)| sighting.min(*known))));
                 self.seen.insert(id, sighting.1);
             }

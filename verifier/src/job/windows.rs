@@ -81,7 +81,7 @@ impl<'a> Windows<'a> {
                 let atomic = it.access.atomic.map(|element| (element, start % u64::from(element.size.max(1))));
                 let manner = Manner { writes: it.access.writes, stream: Some((rank, it.access.context)), atomic };
                 let (seen, own) = (self.matching.seen.get(&id).copied(), it.end.map(in_job));
-                let (target, fenced) = (it.access.place.rank as usize, it.fenced.map(|(at, _)| in_job(at)));
+                let (target, fenced) = (it.access.place.rank as usize, it.fenced.map(in_job));
                 (&it.participant, target, allocation, Cow::Owned(bytes), manner, [seen.or(own), seen.and(own)], fenced)
             }
             _ => return,
