@@ -168,7 +168,7 @@ pub(crate) enum OtherCompilers {
     LinkOnly,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct BuildOptions {
     /// Where kernels will run
     #[arg(long, default_value = "gpu")]
@@ -210,7 +210,7 @@ pub(crate) struct ReportOptions {
     pub(crate) ignore_pageable_copies: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct LibraryOptions {
     /// Report code under this folder at the line that called it
     #[arg(long, value_name = "FOLDER", value_parser = existing_folder)]

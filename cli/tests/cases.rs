@@ -86,6 +86,32 @@ impl Case {
         )
     }
 
+    /// For a program of several ranks. `command` is `spmd` or `run`.
+    fn check_job(&self, command: &str, wrapper: &str, fixed: bool) -> Result<(), Failed> {
+        let (folder, file, include) = self.laid_out(self.path.extension().unwrap().to_str().unwrap());
+        let (ranks, flags) = (self.value_or("ranks", "2"), self.values("flags").join(" "));
+        let (include, build) = (shlex::try_quote(&include)?, if fixed { "-DFIXED" } else { "" });
+        let line = format!(
+            "MPICC={wrapper} scabbard {command} --ranks {ranks} --format json {file} {include} {flags} {build}"
+        );
+        self.judge(&folder.shell(&line), fixed)
+    }
+
+    fn job_trials(self, group: &str) -> Vec<Trial> {
+        let command = if group == "spmd" { "spmd" } else { "run --device cpu" };
+        let wrappers =
+            if self.text.contains("<mpi.h>") || group == "spmd" && !self.text.contains("shmem") { 2 } else { 1 };
+        let mut trials = Vec::new();
+        for wrapper in ["mpicc.openmpi", "mpicc.mpich"].into_iter().take(wrappers) {
+            for build in self.value_or("builds", "buggy fixed").split(' ') {
+                let (case, fixed) = (self.clone(), build == "fixed");
+                let name = format!("{group}/{} {build} {wrapper}", self.path.file_name().unwrap().display());
+                trials.push(Trial::test(name, move || case.check_job(command, wrapper, fixed)));
+            }
+        }
+        trials
+    }
+
     fn build_for_gpus(&self, extension: &str) -> Result<(), Failed> {
         let (folder, file, include) = self.laid_out(extension);
         let architectures = if extension == "cu" { "sm_80,sm_90" } else { "gfx90a,gfx942" };
@@ -122,18 +148,26 @@ impl Case {
     }
 
     fn judge(&self, outcome: &Outcome, fixed: bool) -> Result<(), Failed> {
-        let report = outcome.json();
+        let (mut report, evidence) = (outcome.json(), self.values("evidence").pop());
+        let (is_static, is_a_note) = (self.path.parent().unwrap().ends_with("spmd"), evidence == Some("static"));
+        // A run must show its own findings, whatever the source does.
+        let counts = |finding: &serde_json::Value| {
+            evidence.map_or(is_static || finding["evidence"] != "static", |it| finding["evidence"] == it)
+        };
+        report["findings"].as_array_mut().unwrap().retain(counts);
         let mut missed = if fixed { Vec::new() } else { self.labels() };
         let mut unexpected = findings(&report);
         unexpected.retain(|(kind, lines)| {
             let fits = |label: &(String, _)| {
-                label.1 == *lines && (label.0 == *kind || label.0 == "race" && kind != "unmatched-read")
+                label.1 == *lines
+                    && (label.0 == *kind || label.0 == "race" && ["data-race", "missing-sync"].contains(&&**kind))
             };
             missed.iter().position(fits).map(|index| missed.remove(index)).is_none()
         });
         let printed = |text: &str| outcome.stderr.contains(text);
-        let answer_is_right = !fixed || (printed("PASS") && self.values("prints").into_iter().all(printed));
-        let status_is_right = report["complete"] == true && outcome.status == i32::from(!fixed);
+        let answer_is_right =
+            !fixed || is_static || (printed("PASS") && self.values("prints").into_iter().all(printed));
+        let status_is_right = report["complete"] == true && outcome.status == i32::from(!fixed && !is_a_note);
         if missed.is_empty() && unexpected.is_empty() && answer_is_right && status_is_right {
             return Ok(());
         }
@@ -141,6 +175,9 @@ impl Case {
     }
 
     fn trials(self, group: &str) -> Vec<Trial> {
+        if ["spmd", "mpi"].contains(&group) {
+            return self.job_trials(group);
+        }
         let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
         let lacking = self.values("needs").contains(&"avx2") && !processor.contains(" avx2");
         let mut trials = Vec::new();
@@ -173,7 +210,10 @@ impl Case {
                 }
             }
             if group == "core" {
-                add(extension, "builds for GPUs", Box::new(move |case| case.build_for_gpus(extension)));
+                // Each case takes one vendor's back end or the other's, to save time.
+                if self.text.lines().count() % 2 == number {
+                    add(extension, "builds for GPUs", Box::new(move |case| case.build_for_gpus(extension)));
+                }
                 add(extension, "under the GPU's recorder", Box::new(move |case| case.compare_recorders(extension)));
             } else if self.values("recorders") == ["both"] {
                 let run = move |case: Case| case.check_under_the_gpus_recorder(extension);

@@ -55,7 +55,8 @@ fn a_file_that_is_not_a_trace() {
     folder.write("empty", "");
     folder.scabbard("verif notes.txt").exits(2).says("notes.txt: it is not a Scabbard trace");
     folder.scabbard("verif empty").exits(2).says("it is not a Scabbard trace");
-    folder.scabbard("verif .").exits(2).says("not a regular file");
+    folder.scabbard("verif .").exits(2).says("the folder . holds no trace");
+    folder.scabbard("verif /dev/null").exits(2).says("not a regular file");
     folder.scabbard("verif absent").exits(2).says("absent: No such file");
 }
 

@@ -41,7 +41,9 @@ impl Machine<'_> {
     pub(crate) fn copy(&mut self, ranks: Ranks, to: Scalar, from: Place, source: Option<usize>) {
         let running = self.state.ranks;
         let pick = |value: Value| source.map_or(value.clone(), |rank| value.on(rank).into());
-        let (whole, cells) = (self.state.memory.load(from, running), self.state.memory.cells(from, running));
+        let memory = &self.state.memory;
+        let known = memory.since_cleared(from).map(|cells| (Value::number(0), cells));
+        let (whole, cells) = known.unwrap_or_else(|| (memory.load(from, running), memory.cells(from, running)));
         self.state.memory.store(Place::new(to, from.size), pick(whole), ranks, running);
         for (offset, size, value) in cells.into_iter().filter(|_| from.size != UNKNOWN_SIZE) {
             self.state.memory.store(Place::new(to.as_pointer().plus(offset), size), pick(value), ranks, running);

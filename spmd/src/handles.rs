@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_api::spmd::{Model, MpiAbi, Predefined, SpmdCall, nccl_element_size};
-use scabbard_summary::{Definition, Operand, Operation};
+use scabbard_summary::{Definition, Exit, Operand, Operation};
 
 use crate::pending::Use;
 use crate::program::Program;
@@ -73,12 +73,18 @@ fn abi_of(program: &Program) -> MpiAbi {
     let functions = program
         .globals()
         .filter_map(|(_, it)| if let Definition::Function(function) = it.definition { Some(function) } else { None });
-    let operands =
-        functions.flat_map(|it| &it.blocks).flat_map(|it| &it.steps).flat_map(|step| match &step.operation {
-            Operation::Call { arguments, .. } => &arguments[..],
+    let operands = functions.flat_map(|it| &it.blocks).flat_map(|block| {
+        let steps = block.steps.iter().flat_map(|step| match &step.operation {
+            Operation::Call { arguments: operands, .. } | Operation::Compute { operands, .. } => &operands[..],
             Operation::Store { value, .. } => std::slice::from_ref(value),
             _ => &[],
         });
+        steps.chain(if let Exit::Return(value) = &block.exit { Some(value) } else { None })
+    });
+    let initial = program
+        .globals()
+        .flat_map(|(_, it)| if let Definition::Variable { values, .. } = it.definition { &values[..] } else { &[] });
+    let operands = operands.chain(initial.map(|(.., value)| value));
     let mut numbers = operands.filter_map(|it| if let Operand::Number(number) = it { Some(*number) } else { None });
     if program.globals().any(|(_, it)| it.name.starts_with("ompi_")) {
         MpiAbi::OpenMpi

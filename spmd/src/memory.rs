@@ -173,6 +173,23 @@ impl Memory {
             .collect()
     }
 
+    /// All that `place` holds, oldest first, if it was cleared and has since had only single values put in it.
+    pub(crate) fn since_cleared(&self, place: Place) -> Option<Vec<(i64, u64, Value)>> {
+        let cells: Vec<_> =
+            self.0.get(&place.start.object)?.0.iter().filter(|(cell, _)| cell.may_overlap(place)).collect();
+        let cleared = cells
+            .iter()
+            .rposition(|(cell, _)| cell.covers(place))
+            .filter(|index| cells[*index].1 == Value::number(0))?;
+        let single = |(cell, value): &&(Place, Value)| {
+            place
+                .covers(*cell)
+                .then(|| (cell.start.number - place.start.number, cell.size, value.clone()))
+                .filter(|_| cell.start.term == 0)
+        };
+        cells[cleared + 1..].iter().map(single).collect()
+    }
+
     pub(crate) fn forget(&mut self, object: u64) {
         self.0.remove(&object);
     }

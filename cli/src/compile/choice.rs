@@ -55,7 +55,13 @@ pub(crate) fn instrument(options: &BuildOptions, command: &[OsString]) -> Result
         super::build(options, &compiler?, &Invocation::parse(words)?, None).map(|()| CLEAN)
     };
     let named = match driver {
-        Some(Driver::Wrapper) => return wrap::build(options, command),
+        Some(Driver::Wrapper) => {
+            // The wrapper names the compiler that it was built with, which is not the user's choice.
+            let other_compilers = Some(options.other_compilers)
+                .filter(|it| *it != OtherCompilers::Refuse)
+                .unwrap_or(OtherCompilers::KeepGcc);
+            return wrap::build(&BuildOptions { other_compilers, ..options.clone() }, command);
+        }
         Some(Driver::Nvcc) if asks_about_nvcc(words) => {
             return run_unchanged(Command::new(real_nvcc(program)?).args(words));
         }

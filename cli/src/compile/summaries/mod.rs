@@ -67,13 +67,14 @@ impl Build<'_> {
     fn sides(&self, source: &Source) -> Result<Compiles> {
         // Clang registers the host's handles for kernels only if there is some device code to go with them.
         let host = ["--offload-host-only", "-Xclang", "-fcuda-include-gpubinary", "-Xclang", "/dev/null"];
-        let device = ["--offload-device-only", "-DNVSHMEM_DEVICE_DECLARATIONS_ONLY"];
+        let device = ["--offload-device-only"];
         let sides: &[&[&str]] = if source.vendor().is_some() { &[&host, &device] } else { &[&[]] };
         let compile = |side: &&[&str]| {
             let mut command = self.front_end(source)?;
             command.args(*side).args((source.vendor() == Some(Vendor::Hip)).then_some("-nogpulib"));
             self.instrument(command.args(["-O0", "-w", "-fno-lto", "-emit-llvm", "-c", "-o", "/dev/null"]))?;
-            command.current_dir(std::env::current_dir()?);
+            // NVSHMEM's device calls are described, and clang cannot compile their definitions.
+            command.arg("-DNVSHMEM_DEVICE_DECLARATIONS_ONLY").current_dir(std::env::current_dir()?);
             Ok((command, source.failure()))
         };
         sides.iter().map(compile).collect()

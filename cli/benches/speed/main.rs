@@ -1,6 +1,7 @@
-//! Prints the tables of `docs/performance.md`. Arguments pick some: `speed`, `scale`, `compile`, or a row such as `speed/triad`.
+//! Prints the tables of `docs/performance.md`. Arguments pick some: `speed`, `scale`, `ranks`, `compile`, or a row such as `speed/triad`.
 
-#[path = "../tests/support/mod.rs"]
+mod ranks;
+#[path = "../../tests/support/mod.rs"]
 mod support;
 
 use std::io::Read;
@@ -117,6 +118,18 @@ fn scale(wanted: impl Fn(&str) -> bool) {
     }
 }
 
+fn jobs() {
+    heading(&["Ranks", "`verif`", "× the first", "`verif`'s memory"]);
+    let mut first = None;
+    for size in [102, 1024] {
+        let folder = Folder::new();
+        ranks::write(&folder.path("trace"), size);
+        let runs = (0..3).map(|_| measure(&folder, &[SCABBARD, "verif", "trace"]));
+        let Cost { seconds, megabytes, .. } = runs.min_by(|one, other| one.seconds.total_cmp(&other.seconds)).unwrap();
+        println!("| {size} | {seconds:.2} s | {:.1} | {megabytes:.0} MB |", seconds / *first.get_or_insert(seconds));
+    }
+}
+
 /// A plain compile is always for a GPU, since the CPU device has none.
 fn compile() {
     let (folder, source, clang) = (Folder::new(), source("bench/workloads.cu"), clang());
@@ -141,5 +154,6 @@ fn main() {
     };
     wants_table("speed").then(|| speed(|row| wants_row("speed", row)));
     wants_table("scale").then(|| scale(|row| wants_row("scale", row)));
+    wants_table("ranks").then(jobs);
     wants_table("compile").then(compile);
 }
