@@ -58,6 +58,8 @@ pub(crate) struct Operation {
     pub(crate) guards: Guards,
     /// It was begun on every way to here.
     pub(crate) is_certain: bool,
+    /// It was not begun on this way, but may be pending again where the ways meet.
+    is_ruled_out: bool,
 }
 
 /// By serial number.
@@ -66,7 +68,7 @@ pub(crate) struct Operations(Option<Rc<Vec<Rc<Operation>>>>);
 
 impl Operations {
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Rc<Operation>> {
-        self.0.iter().flat_map(|all| all.iter())
+        self.0.iter().flat_map(|all| all.iter()).filter(|it| !it.is_ruled_out)
     }
 
     pub(crate) fn edit(&mut self) -> &mut Vec<Rc<Operation>> {
@@ -74,16 +76,19 @@ impl Operations {
     }
 
     pub(crate) fn remove(&mut self, is_done: impl Fn(&Operation) -> bool) -> Vec<Rc<Operation>> {
-        if self.iter().any(|it| is_done(it)) {
+        if self.0.iter().flat_map(|all| all.iter()).any(|it| is_done(it)) {
             self.edit().extract_if(.., |it| is_done(it)).collect()
         } else {
             Vec::new()
         }
     }
 
-    /// Drops those that were begun only if `condition` went another way.
+    /// Sets aside those that were begun only if `condition` went another way.
     pub(crate) fn rule_out(&mut self, condition: &Value, way: usize) {
-        self.remove(|it| it.guards.iter().any(|(guard, theirs)| *guard == condition.on(it.rank) && *theirs != way));
+        let is_excluded = |it: &Operation| it.guards.iter().any(|(guard, theirs)| *guard == condition.on(it.rank) && *theirs != way);
+        if self.iter().any(|it| is_excluded(it)) {
+            self.edit().iter_mut().filter(|it| is_excluded(it)).for_each(|it| Rc::make_mut(it).is_ruled_out = true);
+        }
     }
 
     /// The two ways parted at `since`. If only one completes an operation that may not have begun, the program is taken to
@@ -96,11 +101,12 @@ impl Operations {
         for side in 0..2 {
             for operation in sides[side].iter().filter(|it| ranks[side] >> it.rank & 1 != 0) {
                 let is_shared = ranks[1 - side] >> operation.rank & 1 != 0;
-                let twin = sides[1 - side].binary_search_by_key(&operation.serial, |it| it.serial).is_ok();
+                let twin = sides[1 - side].binary_search_by_key(&operation.serial, |it| it.serial).ok().map(|index| &sides[1 - side][index]);
                 match (is_shared, twin) {
-                    (true, true) if side == 1 => {}
-                    (true, false) if operation.serial < since && !operation.is_certain => {}
-                    (true, false) if operation.serial > since && operation.is_certain => {
+                    (true, Some(twin)) if (operation.is_ruled_out, side) > (twin.is_ruled_out, 1 - side) => {}
+                    (true, None) if operation.is_ruled_out => {}
+                    (true, None) if operation.serial < since && !operation.is_certain => {}
+                    (true, None) if operation.serial > since && operation.is_certain => {
                         joined.push(Rc::new(Operation { is_certain: false, ..Operation::clone(operation) }))
                     }
                     _ => joined.push(operation.clone()),
@@ -195,7 +201,7 @@ impl Machine<'_> {
             owners,
             uses: uses.into(),
             guards,
-            is_certain: true,
+            is_certain: true, is_ruled_out: false,
         };
         // A loop's later rounds add nothing, where one wait completes them all.
         let is_a_repeat = |old: &Operation| {
@@ -218,7 +224,7 @@ impl Machine<'_> {
     pub(crate) fn report_missing_waits(&mut self) {
         let running = self.state.ranks;
         for operation in
-            self.state.pending.remove(|it| running >> it.rank & 1 != 0 && matches!(it.owners[..], [Owner::Request(..)]))
+            self.state.pending.remove(|it| running >> it.rank & 1 != 0 && !it.is_ruled_out && matches!(it.owners[..], [Owner::Request(..)]))
         {
             self.findings.add(Kind::MissingWait, &[operation.site], 1 << operation.rank, || Draft {
                 title: format!("the request from `{}` may never be completed", operation.name),
