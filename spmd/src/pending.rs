@@ -85,7 +85,8 @@ impl Operations {
 
     /// Sets aside those that were begun only if `condition` went another way.
     pub(crate) fn rule_out(&mut self, condition: &Value, way: usize) {
-        let is_excluded = |it: &Operation| it.guards.iter().any(|(guard, theirs)| *guard == condition.on(it.rank) && *theirs != way);
+        let is_excluded =
+            |it: &Operation| it.guards.iter().any(|(guard, theirs)| *guard == condition.on(it.rank) && *theirs != way);
         if self.iter().any(|it| is_excluded(it)) {
             self.edit().iter_mut().filter(|it| is_excluded(it)).for_each(|it| Rc::make_mut(it).is_ruled_out = true);
         }
@@ -101,7 +102,10 @@ impl Operations {
         for side in 0..2 {
             for operation in sides[side].iter().filter(|it| ranks[side] >> it.rank & 1 != 0) {
                 let is_shared = ranks[1 - side] >> operation.rank & 1 != 0;
-                let twin = sides[1 - side].binary_search_by_key(&operation.serial, |it| it.serial).ok().map(|index| &sides[1 - side][index]);
+                let twin = sides[1 - side]
+                    .binary_search_by_key(&operation.serial, |it| it.serial)
+                    .ok()
+                    .map(|index| &sides[1 - side][index]);
                 match (is_shared, twin) {
                     (true, Some(twin)) if (operation.is_ruled_out, side) > (twin.is_ruled_out, 1 - side) => {}
                     (true, None) if operation.is_ruled_out => {}
@@ -201,7 +205,8 @@ impl Machine<'_> {
             owners,
             uses: uses.into(),
             guards,
-            is_certain: true, is_ruled_out: false,
+            is_certain: true,
+            is_ruled_out: false,
         };
         // A loop's later rounds add nothing, where one wait completes them all.
         let is_a_repeat = |old: &Operation| {
@@ -223,9 +228,9 @@ impl Machine<'_> {
 
     pub(crate) fn report_missing_waits(&mut self) {
         let running = self.state.ranks;
-        for operation in
-            self.state.pending.remove(|it| running >> it.rank & 1 != 0 && !it.is_ruled_out && matches!(it.owners[..], [Owner::Request(..)]))
-        {
+        for operation in self.state.pending.remove(|it| {
+            running >> it.rank & 1 != 0 && !it.is_ruled_out && matches!(it.owners[..], [Owner::Request(..)])
+        }) {
             self.findings.add(Kind::MissingWait, &[operation.site], 1 << operation.rank, || Draft {
                 title: format!("the request from `{}` may never be completed", operation.name),
                 places: vec![(operation.site, "begun here".into())],

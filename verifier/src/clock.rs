@@ -1,6 +1,7 @@
 //! Vector clocks.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 /// A thread's or a queue's place in every clock. Slots are recycled, and their epochs go on counting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ impl Epoch {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Clock(Vec<Epoch>);
+pub(crate) struct Clock(SmallVec<[Epoch; 2]>);
 
 impl Clock {
     pub(crate) fn get(&self, slot: Slot) -> Epoch {

@@ -9,6 +9,7 @@ use scabbard_trace::{
     Access, Actor, AllocationId, Collective, Delivery, Exposure, JobEvent, RemoteAccess, RemotePlace, Turn, WorkId,
 };
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Epoch, Slot};
@@ -40,7 +41,7 @@ pub struct Digest {
 pub(super) struct Step {
     pub(super) clock: Clock,
     /// The latest step of each slot that learnt something, and that this one comes after.
-    pub(super) after: Vec<usize>,
+    pub(super) after: SmallVec<[usize; 2]>,
     pub(super) action: Action,
 }
 
@@ -202,7 +203,8 @@ impl Digester {
     }
 
     /// `None` if the process is no rank of a job.
-    pub(crate) fn finish(self, catalog: &Catalog, order: &Order) -> Option<Digest> {
+    pub(crate) fn finish(mut self, catalog: &Catalog, order: &Order) -> Option<Digest> {
+        self.digest.steps.shrink_to_fit();
         let lines = || catalog.places().map(|place| (place.line().0.to_owned(), place.line().1)).collect();
         (self.digest.size > 0).then(|| Digest { lines: lines(), slots: order.slot_count(), ..self.digest })
     }

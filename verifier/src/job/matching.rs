@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use scabbard_footprint::{ADDRESS_LIMIT, ByteSet};
 use scabbard_trace::{AllocationId, RemoteAccess, RemotePlace, Turn};
+use smallvec::SmallVec;
 
 use super::Digest;
 use super::digest::{Action, Remote, Source};
@@ -14,6 +15,8 @@ use crate::clock::Epoch;
 pub(super) type StepId = (usize, usize);
 /// A slot among all the job's, and its epoch.
 pub(super) type JobPoint = (usize, Epoch);
+/// With their times. Most channels are one message.
+type Steps = SmallVec<[(u64, StepId); 1]>;
 /// When and where a flag was read.
 type Sighting = (u64, JobPoint);
 
@@ -28,8 +31,8 @@ enum Key {
 #[derive(Default)]
 pub(super) struct Channel {
     /// By time.
-    pub(super) posts: Vec<(u64, StepId)>,
-    awaits: Vec<(u64, StepId)>,
+    pub(super) posts: Steps,
+    pub(super) awaits: Steps,
 }
 
 #[derive(Default)]
@@ -117,6 +120,7 @@ impl Matching {
             }
         }
         all.find_ends(ranks, flags.into_values());
+        all.numbers = FxHashMap::default();
         all
     }
 
