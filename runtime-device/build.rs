@@ -2,9 +2,11 @@ use std::path::Path;
 use std::process::Command;
 
 /// The oldest that the recorder needs. The plugin replaces these with the program's own.
-const TARGETS: [(&str, &[&str]); 2] = [
-    ("nvptx", &["--target=nvptx64-nvidia-cuda", "-march=sm_70", "--cuda-feature=+ptx63"]),
-    ("amdgpu", &["--target=amdgcn-amd-amdhsa", "-Xclang", "-mcode-object-version=none"]),
+const TARGETS: [(&str, &[&str]); 3] = [
+    ("nvptx", &["--target=nvptx64-nvidia-cuda", "-std=gnu23", "-march=sm_70", "--cuda-feature=+ptx63"]),
+    ("amdgpu", &["--target=amdgcn-amd-amdhsa", "-std=gnu23", "-Xclang", "-mcode-object-version=none"]),
+    // Only in OpenCL C does a plain pointer reach every address space.
+    ("spirv", &["--target=spirv64v1.2", "-xcl", "-cl-std=CL2.0", "-Wno-c23-extensions", "-Qunused-arguments"]),
 ];
 
 fn main() {
@@ -14,7 +16,7 @@ fn main() {
     for (name, flags) in TARGETS {
         let status = Command::new(&clang)
             .args(flags)
-            .args(["-std=gnu23", "-O2", "-ffreestanding", "-nogpulib", "-Wall", "-Wextra", "-Werror", "-emit-llvm"])
+            .args(["-O2", "-ffreestanding", "-nogpulib", "-Wall", "-Wextra", "-Werror", "-emit-llvm"])
             .args(["-c", "c/recorder.c", "-o"])
             .arg(Path::new(&out).join(format!("{name}.bc")))
             .status();

@@ -9,6 +9,9 @@ pub const KERNEL_SUFFIX: &str = "__scabbard";
 /// They come first: the arena, then a receipt and a shape. With a receipt, the kernel only compacts the arena. That way
 /// the compaction kernel needs no registration, and exists for whatever GPU the program was built for.
 pub const HIDDEN_ARGUMENTS: usize = 3;
+/// A SPIR-V kernel's twin has the arena and a table of its buffers' addresses, and its module a kernel that compacts.
+pub const SPIRV_HIDDEN_ARGUMENTS: u64 = 2;
+pub const COMPACTION_KERNEL: &str = "__scabbard_compact";
 
 pub const SHARDS: u64 = 64;
 pub const WATCHED_RANGES: usize = 8;

@@ -20,6 +20,9 @@ pub const LIBRARY_PATHS_VARIABLE: &str = "SCABBARD_LIBRARY_PATHS";
 /// The same for directories whose sources are not either.
 pub const LIBRARY_SOURCES_VARIABLE: &str = "SCABBARD_LIBRARY_SOURCES";
 
+/// The path of the `scabbard` command, which compiles OpenCL programs' kernels as they run.
+pub const COMMAND_VARIABLE: &str = "SCABBARD_COMMAND";
+
 /// Set while compiling for the CPU device with relocatable device code.
 pub const RELOCATABLE_VARIABLE: &str = "SCABBARD_RELOCATABLE";
 

@@ -1,5 +1,6 @@
 //! The vocabulary of the descriptions.
 
+use crate::opencl::ClCall;
 use crate::spmd::SpmdCall;
 use crate::{BoxLayout, GraphCall, Memory, Operand, Queueing, Vendor};
 
@@ -14,6 +15,12 @@ pub enum Effect {
     Gpu(GpuCall),
     /// A call of MPI or the like. It may have no description.
     Spmd(Option<SpmdCall>),
+    /// The runtime defines it too, and makes the call itself.
+    OpenCl(ClCall),
+    /// OpenMP's tools interface says what it does.
+    Offload {
+        is_a_launch: bool,
+    },
     /// The call only reads or writes the program's memory.
     Touch(&'static [Touch]),
     /// Releases through the object at this address, before the call.

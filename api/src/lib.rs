@@ -1,4 +1,4 @@
-//! What each CUDA, HIP, MPI, SHMEM, NCCL and libc call does, as data. The plugin wraps the calls listed here, and the runtime turns
+//! What each CUDA, HIP, OpenCL, OpenMP, MPI, SHMEM, NCCL and libc call does, as data. The plugin wraps the calls listed here, and the runtime turns
 //! them into neutral events. A new call is a new row.
 #![forbid(unsafe_code)]
 
@@ -9,6 +9,8 @@ mod gpu_calls;
 mod graphs;
 mod libc_calls;
 mod libraries;
+mod offload;
+pub mod opencl;
 pub mod spmd;
 
 use std::collections::{BTreeMap, HashMap};
@@ -70,8 +72,14 @@ pub const RUNTIME_IMPORTS: [&str; 8 + REPLAY_IMPORTS] = [
 pub const REPLAY_IMPORTS: usize = 14;
 
 pub fn describe(name: &str) -> Option<&'static Effect> {
-    static CALLS: LazyLock<HashMap<String, Effect>> =
-        LazyLock::new(|| gpu_calls::all().chain(libraries::all()).chain(libc_calls::all()).collect());
+    static CALLS: LazyLock<HashMap<String, Effect>> = LazyLock::new(|| {
+        gpu_calls::all()
+            .chain(libraries::all())
+            .chain(libc_calls::all())
+            .chain(opencl::all())
+            .chain(offload::all())
+            .collect()
+    });
     // These are too many to list, so each is described when it is first asked for.
     static MADE: Mutex<BTreeMap<String, &Effect>> = Mutex::new(BTreeMap::new());
     if !spmd::is_of_a_known_family(name) {
@@ -97,6 +105,10 @@ pub fn interposed() -> impl Iterator<Item = String> {
         .filter(move |(name, effect)| is_wanted(effect) && !name.starts_with("__"))
         .map(|(name, _)| name)
         .chain(spmd::interposed())
+}
+
+pub fn opencl_calls() -> impl Iterator<Item = String> {
+    opencl::all().map(|(name, _)| name)
 }
 
 /// Whether this looks like a GPU call that may order work or touch memory, and has no description.

@@ -112,6 +112,9 @@ pub(crate) enum Command {
     /// Write the manual pages and completions, for the packaging script
     #[command(hide = true)]
     WriteHelp { share: PathBuf },
+    /// Compile an OpenCL program's kernels, for the runtime
+    #[command(hide = true)]
+    Kernels { options: String },
     /// Print where a toolkit is, for the set-up script
     #[command(hide = true)]
     Locate { toolkit: Language },
@@ -144,6 +147,8 @@ pub(crate) enum Kit {
     Nccl,
     /// Only its headers
     Nvshmem,
+    /// PoCL, a device that takes SPIR-V and runs it on the CPU
+    Opencl,
 }
 
 impl Language {

@@ -33,6 +33,12 @@ pub(crate) fn lasting_file(name: &str, content: &[u8]) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The same, for text that is the user's own code, and not a library's.
+pub(crate) fn users_file(name: &str, content: &[u8]) -> Result<PathBuf> {
+    let path = folder()?.join("sources").join(lasting_subfolder(content)?.strip_prefix(lasting_folder()?)?).join(name);
+    write(&path, content).map(|()| path)
+}
+
 fn in_its_folder(path: &Path, create: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<()> {
     let folder = path.parent().expect("it is a file");
     std::fs::create_dir_all(folder).and_then(|()| create(folder)).with_context(|| {

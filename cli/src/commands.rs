@@ -24,7 +24,10 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
                 let program = build_to_run(device, compiler_words, libraries, folder.path())?;
                 let trace = program.with_added_extension("trace");
-                let launcher = ranks.map(|ranks| compile::launcher(&program, ranks)).transpose()?.unwrap_or_default();
+                let mut launcher =
+                    Vec::from_iter(compile::kernels::device_for(&program)?.filter(|_| device != Some(Device::Gpu)));
+                launcher.extend(ranks.map(|ranks| compile::launcher(&program, ranks)).transpose()?.unwrap_or_default());
+                (!launcher.is_empty()).then(|| launcher.insert(0, "env".into()));
                 let status =
                     program::trace(&[&launcher[..], &[program.into()], arguments].concat(), &trace, &filters, output)?;
                 if !status.success() {
@@ -70,6 +73,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
         Command::Setup { toolkits } => toolkits.into_iter().try_for_each(install::toolkit).map(|()| CLEAN),
         Command::Path => print_path(&home::complete()?),
         Command::WriteHelp { share } => install::write_help(&share).map(|()| CLEAN),
+        Command::Kernels { options } => compile::kernels::compile(&options).map(|()| CLEAN),
         Command::Locate { toolkit } => print_path(&Toolkit::find(toolkit.vendor(), None)?.root),
     }
 }

@@ -22,6 +22,7 @@ pub(crate) fn toolkit(kit: Kit) -> Result<()> {
     let is_installed = match kit {
         Kit::Cuda => is_elsewhere(Vendor::Cuda),
         Kit::Hip => is_elsewhere(Vendor::Hip),
+        Kit::Opencl => false,
         Kit::Nccl | Kit::Nvshmem => std::env::var_os(format!("{}_HOME", name.to_uppercase())).is_some(),
     };
     if is_installed {

@@ -44,6 +44,7 @@ pub(crate) fn trace(command: &[OsString], trace: &Path, filters: &FilterOptions,
     settings.extend(
         lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name, list.join("\n").into())),
     );
+    settings.push((scabbard_abi::COMMAND_VARIABLE, std::env::current_exe()?.into()));
     settings.extend(filters.start_stopped.then(|| (filter::START_STOPPED, "1".into())));
     process
         .args(&command[1..])

@@ -44,7 +44,9 @@ impl Builder {
     }
 
     pub fn call(&self, function: Value, arguments: &[Value]) -> Value {
-        self.call_pointer(function.value_type(), function, arguments)
+        let call = self.call_pointer(function.value_type(), function, arguments);
+        llvm!(LLVMSetInstructionCallConv(call.0, LLVMGetFunctionCallConv(function.0)));
+        call
     }
 
     pub fn call_pointer(&self, signature: Type, function: Value, arguments: &[Value]) -> Value {

@@ -54,9 +54,22 @@ impl Value {
     }
 
     pub fn is_kernel(self) -> bool {
-        use llvm_sys::LLVMCallConv::{LLVMAMDGPUKERNELCallConv, LLVMPTXKernelCallConv};
-        [LLVMPTXKernelCallConv as u32, LLVMAMDGPUKERNELCallConv as u32]
+        use llvm_sys::LLVMCallConv::{LLVMAMDGPUKERNELCallConv, LLVMPTXKernelCallConv, LLVMSPIRKERNELCallConv};
+        [LLVMPTXKernelCallConv as u32, LLVMAMDGPUKERNELCallConv as u32, LLVMSPIRKERNELCallConv as u32]
             .contains(&llvm!(LLVMGetFunctionCallConv(self.0)))
+    }
+
+    /// For a copy of an OpenCL kernel. What was said of its arguments is dropped, since they have changed.
+    pub fn become_a_kernel_named(self, name: &str) {
+        for about in ["addr_space", "access_qual", "type", "base_type", "type_qual", "name"] {
+            let kind = format!("kernel_arg_{about}");
+            llvm!(LLVMGlobalEraseMetadata(
+                self.0,
+                LLVMGetMDKindIDInContext(self.context(), kind.as_ptr().cast(), kind.len() as u32)
+            ));
+        }
+        self.set_linkage(crate::Linkage::LLVMExternalLinkage);
+        self.set_name(name);
     }
 
     /// Of an NVPTX kernel.

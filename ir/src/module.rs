@@ -47,7 +47,7 @@ impl Module {
     /// Erases `other`, whose own target and module flags are dropped.
     pub fn absorb(self, other: Self) -> Result<(), String> {
         other.take_target_of(self);
-        llvm!(llvm_sys::debuginfo::LLVMStripModuleDebugInfo(other.0));
+        other.strip_debug_info();
         llvm!(shim::scabbard_erase_named_metadata(other));
         let failed = llvm!(llvm_sys::linker::LLVMLinkModules2(self.0, other.0));
         if failed != 0 { Err("two modules would not link".into()) } else { Ok(()) }
@@ -177,6 +177,23 @@ impl Module {
 
     pub fn pointer(self) -> Type {
         Type(llvm!(LLVMPointerTypeInContext(self.context(), 0)))
+    }
+
+    pub fn pointer_in(self, address_space: u32) -> Type {
+        Type(llvm!(LLVMPointerTypeInContext(self.context(), address_space)))
+    }
+
+    /// One that may point into any address space.
+    pub fn any_pointer(self) -> Type {
+        self.pointer_in(if self.is_spirv() { 4 } else { 0 })
+    }
+
+    pub fn is_spirv(self) -> bool {
+        self.triple().starts_with("spirv64")
+    }
+
+    pub fn strip_debug_info(self) {
+        llvm!(llvm_sys::debuginfo::LLVMStripModuleDebugInfo(self.0));
     }
 
     pub fn null(self) -> Value {

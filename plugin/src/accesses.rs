@@ -7,7 +7,7 @@ use scabbard_ir::{AttributeSite, Builder, Value};
 use crate::marks::Access;
 use crate::privacy::Privacy;
 use crate::side::Side;
-use crate::{assembly, calls, handoffs, intrinsics};
+use crate::{assembly, calls, handoffs, intrinsics, spirv};
 
 pub(crate) fn mark_all(functions: &[Value], side: Side) {
     let has_fences = functions.iter().flat_map(|it| it.instructions()).any(|it| handoffs::is_release_fence(it, side));
@@ -30,7 +30,7 @@ pub(crate) fn mark_all(functions: &[Value], side: Side) {
                 is_shared |= !privacy.is_private(access.address);
                 access.insert_unless_private(&builder, &mut privacy);
             }
-            if is_shared || !instruction.is_volatile_access() {
+            if side != Side::Spirv && (is_shared || !instruction.is_volatile_access()) {
                 handoffs::instrument(instruction, side, has_fences);
             }
         }
@@ -61,6 +61,9 @@ fn accesses_of_call(call: Value, side: Side, builder: &Builder) -> Vec<Access> {
     }
     if let Some(intrinsic) = call.callee().filter(|callee| callee.is_intrinsic()) {
         return intrinsics::accesses(call, &intrinsic.name(), builder);
+    }
+    if let Some(accesses) = (side == Side::Spirv).then(|| spirv::accesses_of_builtin(call, builder)).flatten() {
+        return accesses;
     }
     let by_value = call.arguments().into_iter().enumerate().filter_map(|(index, argument)| {
         let size = builder.module.stored_size(call.type_attribute(AttributeSite::Parameter(index), "byval")?);

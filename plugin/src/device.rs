@@ -25,6 +25,9 @@ pub(crate) fn ask_for_inlining(function: Value) {
 }
 
 pub(crate) fn lower(module: Module, side: Side) -> Result<(), String> {
+    if side == Side::Spirv {
+        return crate::spirv::lower(module);
+    }
     let marked = stage::functions_to_lower(module);
     let Some(model) = marked.first().copied() else { return Ok(()) };
     for function in &marked {
@@ -59,8 +62,12 @@ pub(crate) fn lower(module: Module, side: Side) -> Result<(), String> {
     module.verify()
 }
 
-fn link_recorder(module: Module, side: Side, model: Value) -> Result<(), String> {
-    let bitcode = if side == Side::Nvptx { scabbard_runtime_device::NVPTX } else { scabbard_runtime_device::AMDGPU };
+pub(crate) fn link_recorder(module: Module, side: Side, model: Value) -> Result<(), String> {
+    let bitcode = match side {
+        Side::Nvptx => scabbard_runtime_device::NVPTX,
+        Side::Spirv => scabbard_runtime_device::SPIRV,
+        _ => scabbard_runtime_device::AMDGPU,
+    };
     let recorder = module.parse_sibling(bitcode)?;
     for function in recorder.definitions() {
         stage::set_lowered(function);
@@ -125,7 +132,7 @@ fn lower_in(function: Value, frames: &mut Frames) {
     }
 }
 
-fn lower_mark(call: Value, arena: Value, builder: &Builder, frames: &mut Frames) {
+pub(crate) fn lower_mark(call: Value, arena: Value, builder: &Builder, frames: &mut Frames) {
     let (module, access) = (builder.module, Access::of_mark(call));
     let site = SiteText { mark: access.mark, size: access.fixed_size(), frames: frames.texts(call.location()) };
     let words: Vec<_> = site.to_words().into_iter().map(|word| module.u64(word)).collect();
@@ -133,7 +140,7 @@ fn lower_mark(call: Value, arena: Value, builder: &Builder, frames: &mut Frames)
     let site = module.add_variable_in(1, "__scabbard_site", module.int(64).constant_array(&words));
     site.set_alignment(8);
     let mut arguments =
-        vec![arena, site.constant_pointer_cast(module.pointer()), module.u32(behaviour(access.mark.kind))];
+        vec![arena, site.constant_pointer_cast(module.any_pointer()), module.u32(behaviour(access.mark.kind))];
     arguments.extend([access.address, access.size]);
     arguments.extend(access.repeat.into_iter().flat_map(<[_; 2]>::from));
     builder.call(recorder_function(module, if access.repeat.is_some() { "loop" } else { "access" }), &arguments);

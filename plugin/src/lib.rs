@@ -22,6 +22,7 @@ mod marks;
 mod privacy;
 mod registration;
 mod side;
+mod spirv;
 mod stage;
 mod summary;
 mod sweeps;

@@ -67,8 +67,13 @@ impl Access {
 
     pub(crate) fn insert(self, builder: &Builder) {
         let module = builder.module;
-        let pointer = |value| builder.convert(value, module.pointer());
-        let source = self.source.map_or(module.null(), pointer);
+        let pointer = |value: Value| {
+            // SPIR-V has no cast from constant memory.
+            let is_constant = module.is_spirv() && value.ty().address_space() == Some(crate::spirv::CONSTANT_SPACE);
+            builder
+                .convert(if is_constant { builder.convert(value, module.int(64)) } else { value }, module.any_pointer())
+        };
+        let source = self.source.map_or(module.any_pointer().zero(), pointer);
         let size = builder.convert(self.size, module.int(64));
         let (stride, count) = self.repeat.unwrap_or((module.u64(0), module.u64(1)));
         let arguments = [pointer(self.address), source, size, module.u32(self.mark.code()), stride, count];

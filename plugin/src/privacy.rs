@@ -10,6 +10,7 @@ use crate::side::Side;
 
 /// The same on NVPTX and AMDGPU.
 const SHARED_AND_PRIVATE_SPACES: [u32; 2] = [3, 5];
+const SPIRV_SHARED_AND_PRIVATE_SPACES: [u32; 2] = [3, 0];
 
 pub(crate) struct Privacy {
     side: Side,
@@ -28,7 +29,9 @@ impl Privacy {
 
     fn is_private_object(&mut self, object: Value) -> bool {
         let on_device = self.side != Side::Host;
-        if on_device && object.ty().address_space().is_some_and(|space| SHARED_AND_PRIVATE_SPACES.contains(&space)) {
+        let own_spaces =
+            if self.side == Side::Spirv { SPIRV_SHARED_AND_PRIVATE_SPACES } else { SHARED_AND_PRIVATE_SPACES };
+        if on_device && object.ty().address_space().is_some_and(|space| own_spaces.contains(&space)) {
             true
         } else if is_on_the_stack(object) {
             on_device || !*self.escapes.entry(object).or_insert_with(|| escapes(object))

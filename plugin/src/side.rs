@@ -7,6 +7,7 @@ pub(crate) enum Side {
     Host,
     Nvptx,
     Amdgpu,
+    Spirv,
 }
 
 impl Side {
@@ -14,6 +15,7 @@ impl Side {
         match module.triple().split('-').next() {
             Some("nvptx" | "nvptx64") => Self::Nvptx,
             Some("amdgcn") => Self::Amdgpu,
+            _ if module.is_spirv() => Self::Spirv,
             _ => Self::Host,
         }
     }

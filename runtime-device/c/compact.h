@@ -35,19 +35,19 @@ static inline void move_descriptor(struct Output* out, const struct Descriptor* 
 
 static inline void move_page(struct Output* out, uint32_t slot) {
   uint64_t *page = out->arena->pages + (uint64_t)slot * PAGE_WORDS, key = out->arena->page_keys[slot];
-  uint64_t channel = key & WRITTEN_CHANNEL, address = (key >> CHANNEL_BITS) * PAGE_BYTES, present = 0, common = ~0ULL;
+  uint64_t channel = key & WRITTEN_CHANNEL, address = (key >> CHANNEL_BITS) * PAGE_BYTES, present = 0, common = ~0UL;
 #pragma unroll 4
   for (int word = 0; word < PAGE_WORDS; word++) present |= (uint64_t)(page[word] != 0) << word, common &= page[word];
 
-  bool is_full = common == ~0ULL, sends_words = false;
-  uint64_t words = is_full ? 1 : 2 + __builtin_popcountll(present);
+  bool is_full = common == ~0UL, sends_words = false;
+  uint64_t words = is_full ? 1 : 2 + __builtin_popcountl(present);
   if (channel != WRITTEN_CHANNEL && begin_record(out, is_full ? FULL_PAGE : PAGE, channel, words)) {
     put(out, address);
     if ((sends_words = !is_full)) put(out, present);
   }
 #pragma nounroll
   for (; present; present &= present - 1) {
-    uint64_t* word = &page[__builtin_ctzll(present)];
+    uint64_t* word = &page[__builtin_ctzl(present)];
     if (sends_words) put(out, *word);
     *word = 0;
   }

@@ -11,7 +11,7 @@ static inline uint64_t lesser(uint64_t x, uint64_t y) { return x < y ? x : y; }
 
 // The bits of the bytes from `start` to `end`, as far as the end of the word that holds `start`.
 static inline uint64_t word_mask(uint64_t start, uint64_t end) {
-  return ~0ULL >> (64 - lesser(end - start, 64 - start % 64)) << start % 64;
+  return ~0UL >> (64 - lesser(end - start, 64 - start % 64)) << start % 64;
 }
 
 // Returns which of the bits were clear.
@@ -100,7 +100,7 @@ __attribute__((always_inline)) static inline void merge_and_keep(struct Arena* a
     follows &= shuffle_wide(lanes, run.stride, before) == run.stride;
     follows &= shuffle_wide(lanes, run.count, before) == run.count;
   }
-  uint32_t followers = __builtin_ctzll(~(ballot(lanes, follows) >> lane >> 1));
+  uint32_t followers = __builtin_ctzl(~(ballot(lanes, follows) >> lane >> 1));
   run.width = shuffle_wide(lanes, end, lane + followers) - run.start;
   if (!follows && run.width) keep(arena, site, behaviour, run);
   // No lane may go on to read what it wrote, or to tell others of it, before the write is on record.
@@ -129,3 +129,14 @@ __attribute__((always_inline)) void __scabbard_device_loop(struct Arena* arena, 
 }
 
 void __scabbard_device_notice(struct Arena* arena, enum Notice notice) { give_notice(arena, notice); }
+
+#ifdef __SPIRV__
+// Every work-item comes here, and all but the first only read.
+void __scabbard_device_argument(uint64_t* table, uint32_t index, uint64_t address) {
+  if (table[index] != address) table[index] = address;
+}
+
+kernel void __scabbard_compact(global struct Arena* arena, global struct Receipt* receipt) {
+  __scabbard_device_compact(arena, receipt, 1 | 1 << 16 | 1UL << 32 | get_num_groups(0) << 48);
+}
+#endif

@@ -44,6 +44,25 @@ static inline uint32_t block_x(void) { return __builtin_amdgcn_workgroup_id_x();
 static inline uint32_t block_y(void) { return __builtin_amdgcn_workgroup_id_y(); }
 static inline void fence_system(void) { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, ""); }
 
+#elif defined(__SPIRV__)
+
+#define nullptr NULL
+// Sub-groups are optional, so each work-item is a warp of one.
+static inline uint32_t lane_number(void) { return 0; }
+static inline uint64_t active_lanes(void) { return 1; }
+static inline uint64_t ballot(uint64_t, bool vote) { return vote; }
+static inline uint32_t shuffle(uint64_t, uint32_t value, uint32_t) { return value; }
+static inline void rejoin(uint64_t) {}
+// The host drops the addresses that are in no buffer.
+static inline bool is_block_local(const void*) { return false; }
+// Compaction has groups of one.
+static inline uint32_t thread_x(void) { return 0; }
+static inline uint32_t thread_y(void) { return 0; }
+static inline uint32_t thread_z(void) { return 0; }
+static inline uint32_t block_x(void) { return get_group_id(0); }
+static inline uint32_t block_y(void) { return get_group_id(1); }
+static inline void fence_system(void) { atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_device); }
+
 #else
 #error "the recorder has no layer for this target"
 #endif

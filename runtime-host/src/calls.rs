@@ -34,7 +34,8 @@ pub(crate) fn before(call: Call, effect: &'static Effect) -> Option<After> {
     }
     let arguments = call.arguments;
     match *effect {
-        Effect::Inert => None,
+        Effect::Inert | Effect::OpenCl(_) => None,
+        Effect::Offload { is_a_launch } => Some(gpu::offload::before(call, is_a_launch)),
         Effect::Copy { to, from, bytes } => {
             let [to, from, bytes] = [to, from, bytes].map(|arg| arguments.get(arg));
             with_state(|state| state.recorder.record_copy(call.position, MarkKind::LoadToMove, to, from, bytes));

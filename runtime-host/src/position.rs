@@ -78,6 +78,10 @@ impl Position {
         self.frames().into_iter().find(|frame| !frame.library).map(|frame| frame.file)
     }
 
+    pub(crate) fn users_function(self) -> String {
+        self.frames().into_iter().find(|frame| !frame.library).map(|frame| frame.function).unwrap_or_default()
+    }
+
     fn frames(self) -> Vec<Frame> {
         let mut frames = Vec::new();
         for mut next in self.chains.map(|address| address as *const scabbard_abi::Frame) {

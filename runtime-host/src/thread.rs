@@ -186,7 +186,7 @@ impl State {
         self.recorder.see_current_parts();
     }
 
-    pub(crate) fn begin_work(&mut self, work: WorkView, private: std::ops::Range<u64>) {
+    pub(crate) fn begin_work(&mut self, work: WorkView, private: Vec<std::ops::Range<u64>>) {
         self.end_stretch();
         self.work = Some(work.id);
         self.recorder.set_work(Some(work));
@@ -194,11 +194,26 @@ impl State {
         self.recorder.set_private(private);
     }
 
+    /// For a thread that helps with work that another began, or stops helping.
+    pub(crate) fn share_work(&mut self, shared: Option<(WorkView, Vec<std::ops::Range<u64>>)>) {
+        self.end_stretch();
+        let (work, private) = shared.unzip();
+        self.work = work.map(|work| work.id);
+        self.recorder.set_work(work);
+        self.recorder.set_private(private.unwrap_or_default());
+    }
+
+    /// Goes on as another thread of the trace, or as none yet. Returns the one that it was.
+    pub(crate) fn swap_thread(&mut self, (id, handoffs): (Option<ThreadId>, Handoffs)) -> (Option<ThreadId>, Handoffs) {
+        self.end_stretch();
+        (std::mem::replace(&mut self.id, id), std::mem::replace(&mut self.handoffs, handoffs))
+    }
+
     pub(crate) fn end_work(&mut self) {
         self.end_stretch();
         self.handoffs = Handoffs::default();
         self.recorder.set_work(None);
-        self.recorder.set_private(0..0);
+        self.recorder.set_private(Vec::new());
         IN_GPU_CALL.set(self.was_in_gpu_call);
         self.work.take().into_iter().for_each(gpu::retire);
     }

@@ -6,6 +6,12 @@ includes() { grep -qE "^\s*#\s*include\s*[<\"]($1)" -- "$2"; }
 provide_for() {
   local word library
   for word; do
+    if [[ $word == -lOpenCL ]]; then
+      [[ -f /usr/include/CL/cl.h && $(cc -print-file-name=libOpenCL.so) == /* ]] || install_packages ocl-icd-opencl-dev
+      [[ -n ${OCL_ICD_VENDORS:-} ]] || "${target:?}/release/scabbard" setup opencl
+    elif [[ $word == -fopenmp-targets=* && $SCABBARD_LLVM == /usr/lib/llvm-22 ]]; then
+      [[ -e $SCABBARD_LLVM/lib/libomptarget.so ]] || install_packages liboffload-22-dev
+    fi
     [[ -f $word && $word =~ \.(c|cc|cpp|cxx|cu|hip|mlir)$ ]] || continue
     if [[ $word == *.mlir ]]; then
       command -v mlir-opt-22 >/dev/null || install_packages mlir-22-tools

@@ -6,8 +6,9 @@ cuda_parts=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-c
 hip_parts=(libamdhip64-dev '~n^libamdhip64-[0-9]+$ ~V.' '~n^rocm-device-libs-2[12]$ ~V.')
 nccl_parts=(nvidia-nccl-cu13==2.32.7)
 nvshmem_parts=(nvidia-nvshmem-cu13==3.9.1)
+opencl_parts=(pocl-cpu=7.1)
 
-# provide cuda|hip|nccl|nvshmem FOLDER
+# provide cuda|hip|nccl|nvshmem|opencl FOLDER
 provide() {
   local -n parts=$1_parts
   mkdir -p "${2%/*}"
@@ -31,6 +32,17 @@ unpack_cuda() {
   # nvcc and CMake look for these names, which the wheels lack.
   ln -s lib "$1/lib64"
   ln -s libcudart.so.13 "$1/lib/libcudart.so"
+}
+
+# Debian 12's PoCL takes no SPIR-V.
+unpack_opencl() {
+  local installer
+  installer=$(command -v micromamba || command -v mamba || command -v conda) ||
+    fail "PoCL comes from conda-forge, so install micromamba, or set OCL_ICD_VENDORS to a SPIR-V device of your own"
+  say "installing PoCL from conda-forge into $1"
+  rm -rf "$1"
+  "$installer" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${opencl_parts[@]}" >/dev/null ||
+    fail "could not install PoCL"
 }
 
 unpack_nccl() { unpack_headers nccl "$1" "${nccl_parts[@]}"; }

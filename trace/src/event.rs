@@ -137,6 +137,10 @@ pub enum QueueRole {
     Created,
     /// One chain of a graph's nodes.
     Graph,
+    /// One chain of the commands of a queue that does not keep them in order.
+    Unordered,
+    /// One OpenMP target region, or one of its copies.
+    Region,
 }
 
 /// Work comes after all that its thread has done, and after its queue's earlier work.

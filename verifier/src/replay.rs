@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_footprint::ByteSet;
-use scabbard_trace::{AccessKind, Actor, AllocationId, Call, Event, ReadError, Stamp, Stretch, WorkId, WorkKind};
+use scabbard_trace::{
+    AccessKind, Actor, AllocationId, Call, Event, QueueRole, ReadError, Stamp, Stretch, WorkId, WorkKind,
+};
 
 use crate::calls::Pending;
 use crate::catalog::Catalog;
@@ -88,7 +90,7 @@ impl Replay {
                 self.order.start(Actor::Thread(id))?;
             }
             Event::CreateQueue(queue) => {
-                checked.streams += 1;
+                checked.streams += u64::from(!matches!(queue.role, QueueRole::Unordered | QueueRole::Region));
                 self.catalog.add_queue(&queue)?;
                 self.order.start(Actor::Queue(queue.id))?;
             }

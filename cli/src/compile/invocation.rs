@@ -217,7 +217,7 @@ fn classify_input(path: PathBuf, language: Option<String>) -> Word {
         _ if language.is_some() => language,
         "cu" => Some(Vendor::Cuda.prefix().into()),
         "hip" => Some(Vendor::Hip.prefix().into()),
-        _ if listed("c cc cp cpp cxx c++ C CPP i ii s S ll bc", extension) => None,
+        _ if listed("c cc cp cpp cxx c++ C CPP i ii s S ll bc cl", extension) => None,
         _ => return Word::LinkerInput(path.into()),
     };
     Word::Source(Source { path, language })

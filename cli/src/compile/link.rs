@@ -15,8 +15,9 @@ use super::{Build, Driver, compiler};
 use crate::arguments::Device;
 use crate::home;
 
-pub(super) fn search_at_run_time(folder: &Path) -> [OsString; 2] {
-    ["-Xlinker".into(), joined("-rpath=", folder)]
+pub(super) fn search_at_run_time(folder: &Path) -> [OsString; 4] {
+    // Clang's linker wrapper, which OpenMP offload needs, misreads `-rpath=`.
+    ["-Xlinker".into(), "-R".into(), "-Xlinker".into(), folder.into()]
 }
 
 impl Build<'_> {

@@ -7,6 +7,7 @@ mod drivers;
 mod flags;
 mod gpu;
 mod invocation;
+pub(crate) mod kernels;
 mod link;
 mod objects;
 mod parallel;

@@ -54,6 +54,13 @@ pub(super) fn survey(invocation: &Invocation) -> Survey {
     survey
 }
 
+/// Whether a program calls a library's function whose name begins with one of these.
+pub(super) fn imports(program: &Path, names: &[&str]) -> anyhow::Result<bool> {
+    let bytes = std::fs::read(program)?;
+    let file = object::File::parse(&*bytes)?;
+    Ok(file.dynamic_symbols().flat_map(|it| it.name()).any(|symbol| names.iter().any(|name| symbol.starts_with(name))))
+}
+
 fn inputs(invocation: &Invocation) -> impl Iterator<Item = PathBuf> {
     let folders = invocation.values("-L");
     let words = invocation

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use object::{Object, ObjectSymbol};
 
 use super::source::joined;
 
@@ -16,13 +15,10 @@ struct Wrapped {
     variable: &'static str,
     wrapper: &'static str,
     launcher: &'static str,
-    /// What the calls that start it begin with.
-    starts: &'static [&'static str],
 }
 
-const MPI: Wrapped = Wrapped { variable: "MPICC", wrapper: "mpicc", launcher: "mpirun", starts: &["MPI_Init"] };
-const SHMEM: Wrapped =
-    Wrapped { variable: "OSHCC", wrapper: "oshcc", launcher: "oshrun", starts: &["shmem_init", "start_pes"] };
+const MPI: Wrapped = Wrapped { variable: "MPICC", wrapper: "mpicc", launcher: "mpirun" };
+const SHMEM: Wrapped = Wrapped { variable: "OSHCC", wrapper: "oshcc", launcher: "oshrun" };
 /// Open MPI refuses root and more ranks than cores, and its memory hooks crash OpenSHMEM programs as they exit.
 const OPEN_MPI_DEFAULTS: [(&str, &str); 6] = [
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
@@ -65,15 +61,9 @@ pub(crate) fn flags() -> Result<Vec<OsString>> {
     Ok(all.map(OsString::from).chain(headers.map(|folder| joined("-isystem", &folder))).collect())
 }
 
-/// The words that come before the program, to start it on so many ranks.
+/// The words that come between `env` and the program, to start it on so many ranks.
 pub(crate) fn launcher(program: &Path, ranks: u32) -> Result<Vec<OsString>> {
-    let bytes = std::fs::read(program)?;
-    let file = object::File::parse(&*bytes)?;
-    let is_started = |library: &Wrapped| {
-        let mut names = file.dynamic_symbols().filter_map(|symbol| symbol.name().ok());
-        names.any(|name| library.starts.iter().any(|start| name.starts_with(start)))
-    };
-    let library = Some(SHMEM).filter(is_started).unwrap_or(MPI);
+    let library = if super::objects::imports(program, &["shmem_init", "start_pes"])? { SHMEM } else { MPI };
     let wrapper = library.wrapper();
     let name = wrapper.file_name().unwrap_or_default().to_string_lossy();
     let (_, suffix) = name.split_once(library.wrapper).with_context(|| {
@@ -81,6 +71,6 @@ pub(crate) fn launcher(program: &Path, ranks: u32) -> Result<Vec<OsString>> {
     })?;
     let launcher = wrapper.with_file_name(format!("{}{suffix}", library.launcher));
     let defaults = OPEN_MPI_DEFAULTS.iter().filter(|(name, _)| var_os(name).is_none());
-    let words = ["env".into()].into_iter().chain(defaults.map(|(name, value)| format!("{name}={value}").into()));
+    let words = defaults.map(|(name, value)| format!("{name}={value}").into());
     Ok(words.chain([launcher.into(), "-n".into(), ranks.to_string().into()]).collect())
 }

@@ -84,11 +84,17 @@ fn stream(stream: &Stream) -> String {
     let name = match (stream.role, &stream.created_at) {
         (QueueRole::Default, _) => "the default stream".into(),
         (QueueRole::PerThread, _) => "a per-thread default stream".into(),
-        (QueueRole::Created, Some(place)) => format!("stream {} (created at {})", stream.id.0, position(place)),
+        (QueueRole::Region, _) => "the offload device".into(),
+        (QueueRole::Created | QueueRole::Unordered, Some(place)) if &*stream.api == "cl" => {
+            format!("the queue created at {}", position(place))
+        }
+        (QueueRole::Created | QueueRole::Unordered, Some(place)) => {
+            format!("stream {} (created at {})", stream.id.0, position(place))
+        }
         (QueueRole::Graph, Some(place)) => {
             format!("branch {} of the graph launched at {}", stream.id.0, position(place))
         }
-        (QueueRole::Created | QueueRole::Graph, None) => format!("stream {}", stream.id.0),
+        (_, None) => format!("stream {}", stream.id.0),
     };
     if stream.device == 0 { name } else { format!("{name} of device {}", stream.device) }
 }
@@ -137,6 +143,22 @@ pub(super) fn fix(finding: &Finding) -> String {
         (Who::Thread(earlier), Who::Call { .. }) => {
             format!("wait for {} before {}", thread(*earlier), position(&second.place))
         }
+        (Who::Work { stream: on, issued_at: at, .. }, _) | (_, Who::Work { stream: on, issued_at: at, .. })
+            if on.role == QueueRole::Region =>
+        {
+            format!(
+                "order the target construct at {} with a `depend` clause or a `taskwait`, or drop its `nowait`",
+                position(at)
+            )
+        }
+        (Who::Work { stream: on, issued_at: after, .. }, later) if &*on.api == "cl" => match later {
+            Who::Work { issued_at, .. } => format!(
+                "put the event of the command at {} in the wait list at {}",
+                position(after),
+                position(issued_at)
+            ),
+            _ => format!("call `clFinish` on {} before {}", stream(on), position(&second.place)),
+        },
         (Who::Work { stream: on, .. }, Who::Thread(_) | Who::Call { .. }) => {
             let (api, before) = (&on.api, position(&second.place));
             match on.role {

@@ -46,10 +46,22 @@ extern "C" fn with_status(stream: u64, status: c_int, callback: Box<Callback>) {
 fn run(issued: Issued, function: impl FnOnce()) {
     with_state(|state| {
         device::drain();
-        state.begin_work(issued.view(), STACK.with(Range::clone));
+        state.begin_work(issued.view(), vec![stack()]);
     });
     function();
     with_state(|state| state.end_work());
+}
+
+pub(super) fn stack() -> Range<u64> {
+    STACK.with(Range::clone)
+}
+
+/// Where the frames of whatever this thread calls next will be.
+pub(crate) fn stack_below_here() -> Range<u64> {
+    /// The runtime's own frames, between here and the caller that goes on, take less than this.
+    const SLACK: u64 = 1024;
+    let here = 0u8;
+    stack().start..std::hint::black_box(&raw const here) as u64 + SLACK
 }
 
 thread_local! {

@@ -6,6 +6,8 @@ mod device;
 pub(crate) mod graphs;
 mod libraries;
 mod memory;
+pub(crate) mod offload;
+pub(crate) mod opencl;
 mod prebuilt;
 mod streams;
 mod symbols;
@@ -20,6 +22,7 @@ use std::sync::Mutex;
 use scabbard_api::{Arg, Awaited, Configuration, GpuCall, Memory, NON_BLOCKING_FLAG, Operation, Vendor};
 use scabbard_trace::{QueueId, QueueRole, WorkKind};
 
+pub(crate) use self::callbacks::stack_below_here;
 pub(crate) use self::cpu::is_in_use as is_on_the_cpu_device;
 pub(crate) use self::libraries::communicate;
 pub(crate) use self::streams::thread_ends;
@@ -37,6 +40,11 @@ use crate::thread::State;
 pub(crate) struct DeviceId {
     vendor: Vendor,
     number: u32,
+}
+
+impl DeviceId {
+    /// For memory that is neither CUDA's nor HIP's.
+    const OTHER: Self = Self { vendor: Vendor::Cuda, number: u32::MAX };
 }
 
 /// Takes whether the call succeeded.

@@ -32,7 +32,7 @@ pub(crate) struct KernelName {
 }
 
 impl KernelName {
-    fn new(text: &str) -> Self {
+    pub(super) fn new(text: &str) -> Self {
         Self { id: log::name(text), is_skipped: filter::leaves_out_kernel(text) }
     }
 

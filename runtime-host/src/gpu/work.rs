@@ -69,6 +69,30 @@ fn new_work(kind: WorkKind) -> WorkId {
     id
 }
 
+/// Puts work in the trace. With its name comes whether a filter leaves it out.
+pub(super) fn announce(
+    state: &mut State,
+    queue: QueueId,
+    kind: WorkKind,
+    (name, is_skipped): (NameId, bool),
+    position: Position,
+) -> (WorkView, Stamp) {
+    let (thread, id, issued, is_left_out) =
+        (state.id(), new_work(kind), counters::tick(), is_skipped || filter::is_stopped());
+    let kind = if is_left_out { WorkKind::LeftOut } else { kind };
+    log::emit(Event::Enqueue(Work { id, thread, queue, kind, name, site: position.site(), issued }));
+    (WorkView { id, issued_at: position, is_left_out }, issued)
+}
+
+/// Its call failed.
+pub(super) fn abandon(work: WorkId, kind: WorkKind, position: Position) {
+    retire(work);
+    if kind == WorkKind::Kernel {
+        lock(&PROGRESS).failed_launches += 1;
+        position.report_unchecked("a kernel whose launch failed".into(), false);
+    }
+}
+
 impl Issued {
     pub(super) fn view(self) -> WorkView {
         WorkView { id: self.id, issued_at: self.position, is_left_out: self.is_left_out }
@@ -78,13 +102,8 @@ impl Issued {
         retire(self.id);
     }
 
-    /// The call failed.
     pub(super) fn abandon(self) {
-        self.retire();
-        if self.kind == WorkKind::Kernel {
-            lock(&PROGRESS).failed_launches += 1;
-            self.position.report_unchecked("a kernel whose launch failed".into(), false);
-        }
+        abandon(self.id, self.kind, self.position);
     }
 }
 
@@ -107,14 +126,12 @@ impl Context {
     /// The event comes before the call, since the work may run, and even complete, before the call returns.
     fn enqueue_as(self, is_skipped: bool, state: &mut State, to: Destination, kind: WorkKind, name: NameId) -> Issued {
         state.end_stretch();
-        let (thread, position, Destination { queue, stream }) = (state.id(), self.call.position, to);
+        let (position, Destination { queue, stream }) = (self.call.position, to);
         self.locate_variables();
         let mut streams = Streams::get();
         streams.prepare(queue);
         streams.note_work(queue);
-        let (id, stamp, is_left_out) = (new_work(kind), counters::tick(), is_skipped || filter::is_stopped());
-        let work = Work { id, thread, queue, kind, name, site: position.site(), issued: stamp };
-        log::emit(Event::Enqueue(if is_left_out { Work { kind: WorkKind::LeftOut, ..work } } else { work }));
+        let (WorkView { id, is_left_out, .. }, stamp) = announce(state, queue, kind, (name, is_skipped), position);
         let device = streams.device_of(queue).unwrap_or(self.device);
         Issued { id, kind, queue, stream, device, position, stamp, is_left_out }
     }
@@ -165,6 +182,7 @@ pub(super) fn follow_transfer(it: Context, issued: Issued, transfer: Transfer, i
 
 pub(crate) fn finish_work_in_flight() {
     cpu::drain();
+    super::opencl::finish_work_in_flight();
     device::finish_work_in_flight();
     // As when there is no driver, or only the host's side of a link was instrumented.
     let Progress { launches, failed_launches, .. } = *lock(&PROGRESS);

@@ -2,14 +2,18 @@
 //! flags of its own, which nothing else would see.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
 
 use scabbard_abi::Handoff::{Acquire, Release};
+use scabbard_trace::{Actor, Event, ThreadId};
 
-use super::handoffs::{Key, forget, hand_off};
-use crate::lock;
+use super::handoffs::{Handoffs, Key, forget, hand_off};
+use crate::record::WorkView;
+use crate::thread::{IN_GPU_CALL, State, with_state};
+use crate::{gpu, lock, log};
 
 // The numbers are those of the OpenMP 5.1 specification's `omp-tools.h`.
 const BEGIN: c_int = 1;
@@ -23,6 +27,7 @@ const FULFILLED_EARLY: c_int = 5;
 const FULFILLED_LATE: c_int = 6;
 const TASKWAIT_COMPLETE: c_int = 8;
 const DEPENDS_IN: c_int = 1;
+const TARGET_TASK: c_int = 8;
 
 /// A point at which some release and others acquire.
 struct Meeting(Key);
@@ -45,6 +50,9 @@ struct Team {
     start: Meeting,
     /// They take turns, so that a fast thread's next barrier does not reach a slow thread's last.
     barriers: [Meeting; 2],
+    /// It was forked in a library's call, or in this target region, whose private memory this is.
+    is_internal: bool,
+    work: Option<(WorkView, Vec<Range<u64>>)>,
 }
 
 #[derive(Default)]
@@ -58,11 +66,29 @@ struct Task {
     groups: Mutex<Vec<Arc<Meeting>>>,
     /// Each address, and whether the task writes it.
     dependences: Mutex<Vec<(u64, bool)>>,
+    /// A target task is a thread of its own, whichever runs it. This holds that one, or while it runs, the real one.
+    other_thread: Option<Mutex<(Option<ThreadId>, Handoffs)>>,
 }
 
 impl Task {
     fn barrier(&self) -> Key {
         self.team.barriers[self.barriers_passed.load(Relaxed) % 2].0
+    }
+
+    fn swap_threads(&self) {
+        with_state(|state| {
+            let mut other = lock(self.other_thread.as_ref()?);
+            *other = state.swap_thread(std::mem::take(&mut other));
+            Some(())
+        });
+    }
+
+    /// It has ended, and been swapped out.
+    fn retire_thread(self) {
+        with_state(|_| {
+            let (id, _) = self.other_thread.as_ref().map(|it| std::mem::take(&mut *lock(it)))?;
+            id.map(|id| log::emit(Event::Retire(Actor::Thread(id))))
+        });
     }
 
     fn acquire_dependences(&self) {
@@ -96,16 +122,32 @@ struct Dependence {
 }
 
 extern "C" fn parallel_begin(_task: *const c_void, _frame: *const c_void, team: &mut TeamData) {
-    hand_off(Release, team.insert(Box::default()).start.0);
+    let is_internal = IN_GPU_CALL.get();
+    let work =
+        with_state(|state| state.recorder.work().filter(|_| is_internal).inspect(|_| state.end_stretch())).flatten();
+    hand_off(Release, team.insert(Box::new(Arc::new(Team { is_internal, work, ..Team::default() }))).start.0);
 }
 
 extern "C" fn parallel_end(team: &mut TeamData) {
     *team = None;
 }
 
-extern "C" fn implicit_task(endpoint: c_int, team: Option<&TeamData>, task: &mut Option<Box<Task>>) {
+extern "C" fn implicit_task(
+    endpoint: c_int,
+    team: Option<&TeamData>,
+    task: &mut Option<Box<Task>>,
+    _threads: c_uint,
+    index: c_uint,
+) {
     let new = (endpoint == BEGIN).then(|| {
         let team = team.and_then(Option::as_deref).cloned().unwrap_or_default();
+        // A thread of the pool is whatever its latest team makes it.
+        if index != 0 && (team.is_internal || IN_GPU_CALL.get()) {
+            let shared =
+                team.work.clone().map(|(work, private)| (work, [private, vec![gpu::stack_below_here()]].concat()));
+            with_state(|state| state.share_work(shared));
+            IN_GPU_CALL.set(team.is_internal);
+        }
         hand_off(Acquire, team.start.0);
         Box::new(Task { team, ..Task::default() })
     });
@@ -116,8 +158,14 @@ extern "C" fn implicit_task(endpoint: c_int, team: Option<&TeamData>, task: &mut
     }
 }
 
+/// A region's threads have no hand-offs to end their stretches, which must be in the trace before it ends.
+fn end_stretch_in_a_region(task: &Task) {
+    task.team.work.is_some().then(|| with_state(State::end_stretch));
+}
+
 extern "C" fn sync_region(kind: c_int, endpoint: c_int, _team: *const c_void, task: Option<&Option<Box<Task>>>) {
     let Some(task) = task.and_then(Option::as_deref) else { return };
+    end_stretch_in_a_region(task);
     match (kind, endpoint == BEGIN) {
         (REDUCTION, _) | (TASKWAIT, true) => {}
         (TASKWAIT, false) => hand_off(Acquire, task.children.0),
@@ -131,7 +179,12 @@ extern "C" fn sync_region(kind: c_int, endpoint: c_int, _team: *const c_void, ta
     }
 }
 
-extern "C" fn task_create(parent: Option<&Option<Box<Task>>>, _frame: *const c_void, task: &mut Option<Box<Task>>) {
+extern "C" fn task_create(
+    parent: Option<&Option<Box<Task>>>,
+    _frame: *const c_void,
+    task: &mut Option<Box<Task>>,
+    flags: c_int,
+) {
     let created = parent.and_then(Option::as_deref).map(|parent| {
         let creation = Meeting::default();
         hand_off(Release, creation.0);
@@ -140,6 +193,7 @@ extern "C" fn task_create(parent: Option<&Option<Box<Task>>>, _frame: *const c_v
             barriers_passed: parent.barriers_passed.load(Relaxed).into(),
             origin: Some((creation, parent.children.clone())),
             groups: Mutex::new(lock(&parent.groups).last().cloned().into_iter().collect()),
+            other_thread: (flags & TARGET_TASK != 0).then(Mutex::default),
             ..Task::default()
         })
     });
@@ -155,17 +209,23 @@ unsafe extern "C" fn dependences(task: &Option<Box<Task>>, list: *const Dependen
 }
 
 extern "C" fn task_schedule(prior: Data<Task>, status: c_int, next: Option<&Option<Box<Task>>>) {
-    if let Some(prior) = prior {
+    if let Some(slot) = prior
+        && let Some(task) = slot.as_deref()
+    {
+        end_stretch_in_a_region(task);
         match status {
-            TASKWAIT_COMPLETE => prior.take().iter().for_each(|task| task.acquire_dependences()),
-            COMPLETE | CANCELLED | FULFILLED_LATE => prior.take().iter().for_each(|task| task.release_to_its_waiters()),
-            DETACHED | FULFILLED_EARLY => prior.iter().for_each(|task| task.release_to_its_waiters()),
+            TASKWAIT_COMPLETE => task.acquire_dependences(),
+            COMPLETE | CANCELLED | FULFILLED_LATE | DETACHED | FULFILLED_EARLY => task.release_to_its_waiters(),
             // It may go on elsewhere.
-            _ => prior.iter().filter_map(|task| task.origin.as_ref()).for_each(|(own, _)| hand_off(Release, own.0)),
+            _ => task.origin.iter().for_each(|(own, _)| hand_off(Release, own.0)),
         }
+        (!matches!(status, TASKWAIT_COMPLETE | FULFILLED_EARLY | FULFILLED_LATE)).then(|| task.swap_threads());
+        let has_ended = matches!(status, TASKWAIT_COMPLETE | COMPLETE | CANCELLED | FULFILLED_LATE);
+        slot.take_if(|_| has_ended).into_iter().for_each(|task| task.retire_thread());
     }
     if let Some((task, (creation, _))) = next.and_then(Option::as_deref).and_then(|it| Some((it, it.origin.as_ref()?)))
     {
+        task.swap_threads();
         hand_off(Acquire, creation.0);
         task.acquire_dependences();
     }
@@ -203,7 +263,7 @@ extern "C" fn initialize(look_up: extern "C" fn(*const c_char) -> Option<SetCall
         (23, sync_region as *const ()),
         (27, mutex_acquired as *const ()),
     ];
-    callbacks.into_iter().for_each(|(event, callback)| _ = set(event, callback));
+    callbacks.into_iter().chain(gpu::offload::callbacks()).for_each(|(event, callback)| _ = set(event, callback));
     1
 }
 

@@ -9,7 +9,7 @@ macro_rules! interpose {
     ($($name:ident)*) => {$(
         taking_words! {
             #[unsafe(no_mangle)]
-            fn $name(words) {
+            fn $name(words) -> c_int {
                 static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
                 // SAFETY: the words are the arguments of the function of this name.
                 unsafe { call(concat!(stringify!($name), "\0"), &NEXT, words) }

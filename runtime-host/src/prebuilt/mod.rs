@@ -5,6 +5,7 @@
 
 mod dlsym;
 mod exports;
+mod opencl;
 mod thunks;
 
 use std::ffi::{c_int, c_void};
@@ -13,20 +14,21 @@ use scabbard_abi::MAX_ARGUMENTS;
 use scabbard_api::Effect;
 
 pub(crate) use self::dlsym::{find_in_any_library, find_in_driver, next_definition};
+pub(crate) use self::opencl::extension as opencl_extension;
 use crate::arguments::Arguments;
 use crate::calls::{self, Call, Origin};
 use crate::thread::{is_nested, with_state};
 
-type Words = [u64; MAX_ARGUMENTS];
+pub(crate) type Words = [u64; MAX_ARGUMENTS];
 
 /// Every call here takes only integers, pointers and `dim3`s, which the C ABIs of x86-64 and AArch64 pass as words, in
 /// order. So one signature forwards them all: the words past a call's own are read from the caller's frame, and unused.
 macro_rules! taking_words {
-    ($(#[$attribute:meta])* fn $name:ident$(<const $slot:ident>)?($words:ident) $body:block) => {
+    ($(#[$attribute:meta])* fn $name:ident$(<const $slot:ident>)?($words:ident) -> $result:ty $body:block) => {
         $(#[$attribute])*
         unsafe extern "C" fn $name$(<const $slot: usize>)?(
             a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64, i: u64, j: u64, k: u64, l: u64, m: u64, n: u64,
-        ) -> std::ffi::c_int {
+        ) -> $result {
             let $words = [a, b, c, d, e, f, g, h, i, j, k, l, m, n];
             $body
         }
@@ -34,15 +36,23 @@ macro_rules! taking_words {
 }
 use taking_words;
 
-type TakesWords = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> c_int;
+type TakesWords<Output = c_int> =
+    unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64, u64) -> Output;
 
 /// # Safety
 /// `function` must be a GPU API's, and `given` its arguments.
 pub(crate) unsafe fn call_with(function: u64, given: &[u64]) -> c_int {
+    // SAFETY: the caller's promise. An `int` comes back in the low half of the same register.
+    unsafe { call_for_a_word(function, given) as c_int }
+}
+
+/// # Safety
+/// As for `call_with`.
+pub(crate) unsafe fn call_for_a_word(function: u64, given: &[u64]) -> u64 {
     let [a, b, c, d, e, f, g, h, i, j, k, l, m, n]: Words =
         std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise, and see `taking_words`.
-    unsafe { std::mem::transmute::<u64, TakesWords>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+    unsafe { std::mem::transmute::<u64, TakesWords<u64>>(function)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
 }
 
 /// Makes a traced call. Of `template`, all but its arguments are used.

@@ -28,7 +28,7 @@ static THUNKS: [[TakesWords; 16]; 32] =
 static TARGETS: [OnceLock<Target>; 16 * 32] = [const { OnceLock::new() }; _];
 
 taking_words! {
-    fn thunk<const SLOT>(words) {
+    fn thunk<const SLOT>(words) -> c_int {
         // SAFETY: the caller took this thunk for the target's function.
         unsafe { call(TARGETS[SLOT].get().expect("a thunk is handed out only once it is set"), words) }
     }

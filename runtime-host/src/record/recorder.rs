@@ -60,8 +60,13 @@ pub(super) fn access_of(mark: Mark) -> Access {
 }
 
 impl Recorder {
-    pub(crate) fn set_private(&mut self, addresses: Range<u64>) {
+    pub(crate) fn set_private(&mut self, addresses: Vec<Range<u64>>) {
         self.regions.private = addresses;
+    }
+
+    /// The work that it is recording, and that work's private memory.
+    pub(crate) fn work(&self) -> Option<(WorkView, Vec<Range<u64>>)> {
+        Some((self.work?, self.regions.private.clone()))
     }
 
     pub(crate) fn set_work(&mut self, work: Option<WorkView>) {

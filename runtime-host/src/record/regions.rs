@@ -29,7 +29,7 @@ pub(super) enum Content {
 #[derive(Default)]
 pub(super) struct Regions {
     /// A kernel's stacks and shared memory.
-    pub(super) private: Range<u64>,
+    pub(super) private: Vec<Range<u64>>,
     /// Freed since the work was issued, oldest first. They hide whatever has their addresses now.
     pub(super) freed: Vec<Arc<Allocation>>,
     /// The work whose view of pools this is.
@@ -57,8 +57,9 @@ impl Regions {
     }
 
     fn look_up(&self, address: u64) -> Region {
-        let ignored = [NULL_PAGE, self.private.clone(), ADDRESS_LIMIT..u64::MAX];
-        if let Some(addresses) = ignored.iter().find(|addresses| addresses.contains(&address)).cloned() {
+        let always = [NULL_PAGE, ADDRESS_LIMIT..u64::MAX];
+        let ignored = always.iter().chain(&self.private);
+        if let Some(addresses) = ignored.clone().find(|addresses| addresses.contains(&address)).cloned() {
             return Region { addresses, content: Content::Ignored };
         }
         let (hiding, rest) =
@@ -78,7 +79,7 @@ impl Regions {
                         Ok(addresses) => Region { addresses, content: Content::Host },
                         Err(addresses) => Region { addresses, content: Content::Ignored },
                     };
-                ignored.iter().fold(region, |region, other| region.without(other, address))
+                ignored.fold(region, |region, other| region.without(other, address))
             }
         };
         hiding.iter().fold(region, |region, freed| region.without(&freed.addresses, address))

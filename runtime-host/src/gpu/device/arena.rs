@@ -35,52 +35,72 @@ pub(super) struct Arena {
     device: DeviceId,
 }
 
-impl Arena {
-    fn new(imports: &Imports, receipt: &Receipt, stream: u64, watched: Watched) -> Result<Self> {
+/// How an arena's bytes are shared out.
+pub(crate) struct Layout {
+    pub(crate) bytes: u64,
+    pub(crate) ring_words: u64,
+    /// With offsets in the place of addresses.
+    header: gpu::Arena,
+}
+
+impl Layout {
+    pub(crate) fn new() -> Result<Self> {
         let size = size_kb()? << 10;
         let site_slots = (size / 256).min(MAX_SITE_SLOTS);
         let descriptors_per_shard = size / 16 / DESCRIPTOR_BYTES / SHARDS;
         let page_slots = (size * 7 / 8 / (PAGE_BYTES / 8 + 12) / SHARDS) * SHARDS;
-        let ring_words = (size / 8 / 4).next_power_of_two();
-        let pinned = Pinned::new(imports, ring_words as usize + 1)?;
-
-        let descriptor_bytes = descriptors_per_shard * SHARDS * DESCRIPTOR_BYTES;
-        let sizes = [
-            8 * site_slots,
-            4 * site_slots,
-            8 * page_slots,
-            4 * page_slots,
-            page_slots * PAGE_BYTES / 8,
-            descriptor_bytes,
-        ];
-        let mut total = ARENA_HEADER_BYTES;
-        let offsets = sizes.map(|size| {
-            let start = total;
-            total += size.next_multiple_of(256);
-            start
-        });
-        let address = imports.allocate(total)?;
-        let [site_keys, new_sites, page_keys, used_pages, pages, descriptors] = offsets.map(|offset| address + offset);
+        let (ring_words, mut bytes) = ((size / 8 / 4).next_power_of_two(), ARENA_HEADER_BYTES);
+        let mut place = |size: u64| {
+            let end = bytes + size.next_multiple_of(256);
+            std::mem::replace(&mut bytes, end)
+        };
         let header = gpu::Arena {
-            watched,
-            site_keys,
-            new_sites,
-            page_keys,
-            used_pages,
-            pages,
-            descriptors,
-            ring: pinned.device_address,
-            ring_consumed: pinned.device_address + 8 * ring_words,
+            site_keys: place(8 * site_slots),
+            new_sites: place(4 * site_slots),
+            page_keys: place(8 * page_slots),
+            used_pages: place(4 * page_slots),
+            pages: place(page_slots * PAGE_BYTES / 8),
+            descriptors: place(descriptors_per_shard * SHARDS * DESCRIPTOR_BYTES),
             site_slots: site_slots as u32,
             page_slots: page_slots as u32,
             descriptors_per_shard: descriptors_per_shard as u32,
             ring_words: ring_words as u32,
+            ..gpu::Arena::default()
         };
+        Ok(Self { bytes, ring_words, header })
+    }
+
+    /// The word after the ring says how much of it has been read.
+    pub(crate) fn header(&self, address: u64, ring: u64) -> gpu::Arena {
+        let mut it = gpu::Arena { ring, ring_consumed: ring + 8 * self.ring_words, ..self.header };
+        for part in [
+            &mut it.site_keys,
+            &mut it.new_sites,
+            &mut it.page_keys,
+            &mut it.used_pages,
+            &mut it.pages,
+            &mut it.descriptors,
+        ] {
+            *part += address;
+        }
+        it
+    }
+
+    pub(crate) fn words(header: gpu::Arena) -> [u64; size_of::<gpu::Arena>() / 8] {
         // SAFETY: the header is integers, with no padding.
-        let words = unsafe { std::mem::transmute::<gpu::Arena, [u64; size_of::<gpu::Arena>() / 8]>(header) };
-        imports.fill(address, 0, total, stream)?;
+        unsafe { std::mem::transmute(header) }
+    }
+}
+
+impl Arena {
+    fn new(imports: &Imports, receipt: &Receipt, stream: u64, watched: Watched) -> Result<Self> {
+        let layout = Layout::new()?;
+        let ring_words = layout.ring_words as usize;
+        let (pinned, address) = (Pinned::new(imports, ring_words + 1)?, imports.allocate(layout.bytes)?);
+        let words = Layout::words(gpu::Arena { watched, ..layout.header(address, pinned.device_address) });
+        imports.fill(address, 0, layout.bytes, stream)?;
         imports.upload(address, receipt.stage(&words), size_of_val(&words) as u64, stream)?;
-        let ring = Arc::new(Ring::new(pinned.part(0, ring_words as usize).words, &pinned.words[ring_words as usize]));
+        let ring = Arc::new(Ring::new(pinned.part(0, ring_words).words, &pinned.words[ring_words]));
         Ok(Self { address, ring, promised: 0, watched, device: receipt.device() })
     }
 }

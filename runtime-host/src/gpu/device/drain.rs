@@ -169,16 +169,25 @@ impl Pending {
     }
 }
 
+pub(crate) fn complaint(notices: u32) -> Option<String> {
+    let (name, size) = (arena::SIZE_VARIABLE, arena::size_kb().unwrap_or_default());
+    let is_full = notices & (notice::ARENA_FULL | notice::RING_FULL) != 0;
+    let full =
+        is_full.then(|| format!("a kernel touched more than its stream's arena can record: set {name} above {size}"));
+    full.or((notices & notice::UNSUPPORTED != 0)
+        .then(|| "what a function that could not be inlined in a kernel touches".into()))
+}
+
 /// Returns whether the footprints can be checked.
 fn record_kernel(issued: Issued, notices: u32, ring: &Ring, words: &[u64], recorder: &mut Recorder) -> bool {
     // After lost writes, every later read might seem unmatched, so the run ends here.
-    if notices & (notice::ARENA_FULL | notice::RING_FULL) != 0 {
-        let (name, size) = (arena::SIZE_VARIABLE, arena::size_kb().unwrap_or_default());
-        let why = format!("a kernel touched more than its stream's arena can record: set {name} above {size}");
+    if let Some(why) = complaint(notices & !notice::UNSUPPORTED) {
         process::give_up(issued.position, &why);
     }
-    let touched =
-        ring.parse(words).unwrap_or_else(|| process::give_up(issued.position, "a kernel wrote over its own trace"));
+    let touched = ring
+        .sites
+        .parse(words)
+        .unwrap_or_else(|| process::give_up(issued.position, "a kernel wrote over its own trace"));
     touched.record(recorder);
     if notices & notice::UNSUPPORTED != 0 {
         issued.position.report_unchecked(

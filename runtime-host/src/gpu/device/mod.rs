@@ -10,6 +10,7 @@ mod launch;
 mod pinned;
 mod records;
 
-pub(super) use arena::{forget_device, stream_ends};
-pub(super) use drain::{drain, finish_work_in_flight, follow_transfers, keep_for_pending_work};
+pub(super) use arena::{Layout, forget_device, stream_ends};
+pub(super) use drain::{complaint, drain, finish_work_in_flight, follow_transfers, keep_for_pending_work};
 pub(super) use launch::launch;
+pub(super) use records::{Sites, Touched};

@@ -1,5 +1,6 @@
 //! Reads a launch's records from its stream's ring.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -25,16 +26,19 @@ pub(super) struct Ring {
     consumed: &'static AtomicU64,
     /// To launches that have not been drained.
     pub(super) promised: AtomicU64,
-    /// By channel.
-    sites: Mutex<FxHashMap<u64, Site>>,
+    pub(super) sites: Sites,
 }
 
+/// An arena's, by channel.
+#[derive(Default)]
+pub(crate) struct Sites(Mutex<FxHashMap<u64, Site>>);
+
 /// What one launch touched, by address: for each site, its bytes, and those read before the launch wrote them.
-pub(super) struct Touched(Vec<(Site, ByteSet, ByteSet)>);
+pub(crate) struct Touched(Vec<(Site, ByteSet, ByteSet)>);
 
 impl Ring {
     pub(super) fn new(words: &'static [AtomicU64], consumed: &'static AtomicU64) -> Self {
-        Self { words, consumed, promised: AtomicU64::new(0), sites: Mutex::default() }
+        Self { words, consumed, promised: AtomicU64::new(0), sites: Sites::default() }
     }
 
     pub(super) fn capacity(&self) -> u64 {
@@ -48,10 +52,12 @@ impl Ring {
         self.consumed.store(end, Release);
         words
     }
+}
 
+impl Sites {
     /// `None` if the words make no sense, as when the kernel has written over its arena.
-    pub(super) fn parse(&self, mut words: &[u64]) -> Option<Touched> {
-        let mut sites = lock(&self.sites);
+    pub(crate) fn parse(&self, mut words: &[u64]) -> Option<Touched> {
+        let mut sites = lock(&self.0);
         let mut channels: FxHashMap<u64, Vec<Piece>> = FxHashMap::default();
         while let Some((header, rest)) = words.split_first() {
             let (body, channel);
@@ -106,13 +112,46 @@ fn merged(mut pieces: Vec<Piece>) -> ByteSet {
     builder.finish()
 }
 
+/// The addresses around one that move together, and how far. `None` drops them.
+type Translation = (Range<u64>, Option<u64>);
+
+fn translated(bytes: &ByteSet, translate: &impl Fn(u64) -> Translation) -> ByteSet {
+    let (Some(span), mut moved) = (bytes.span(), Builder::default()) else { return ByteSet::default() };
+    let (mut together, mut distance) = translate(span.start);
+    if span.end <= together.end {
+        return distance.and_then(|distance| bytes.moved_by(distance)).unwrap_or_default();
+    }
+    for mut range in bytes.ranges() {
+        while !range.is_empty() {
+            if !together.contains(&range.start) {
+                (together, distance) = translate(range.start);
+            }
+            let end = range.end.min(together.end);
+            distance
+                .into_iter()
+                .for_each(|distance| moved.add(range.start.wrapping_add(distance)..end.wrapping_add(distance)));
+            range.start = end;
+        }
+    }
+    moved.finish()
+}
+
 impl Touched {
-    pub(super) fn has_system_atomics(&self) -> bool {
+    pub(crate) fn translated(self, translate: impl Fn(u64) -> Translation) -> Self {
+        Self(
+            self.0
+                .into_iter()
+                .map(|(site, bytes, early)| (site, translated(&bytes, &translate), translated(&early, &translate)))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn has_system_atomics(&self) -> bool {
         self.0.iter().any(|(site, ..)| site.mark.atomicity == Atomicity::System || site.mark.may_set_a_flag())
     }
 
     /// Early reads go first, while the shadow still shows what was written before the launch.
-    pub(super) fn record(&self, recorder: &mut Recorder) {
+    pub(crate) fn record(&self, recorder: &mut Recorder) {
         for (site, bytes, early) in &self.0 {
             // A struct counts only if all of it is unwritten. Each run of reads starts with a whole one.
             let size = if site.mark.kind == MarkKind::LoadValue { site.size.max(1) } else { 1 };
