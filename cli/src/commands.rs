@@ -25,7 +25,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
                 let program = build_to_run(device, compiler_words, libraries, folder.path())?;
                 let trace = program.with_added_extension("trace");
                 let mut launcher =
-                    Vec::from_iter(compile::kernels::device_for(&program)?.filter(|_| device != Some(Device::Gpu)));
+                    if device == Some(Device::Gpu) { Vec::new() } else { compile::kernels::device_for(&program)? };
                 launcher.extend(ranks.map(|ranks| compile::launcher(&program, ranks)).transpose()?.unwrap_or_default());
                 (!launcher.is_empty()).then(|| launcher.insert(0, "env".into()));
                 let status =

@@ -36,6 +36,7 @@ pub(crate) fn examine() -> u8 {
         checks.extend(has_toolkit.then(|| say(&format!("A check of a {title} program"), try_a_check(vendor))));
     }
     say("MPI", mpi_wrappers());
+    say("OpenCL devices", compile::kernels::vendors().map(|(folder, _)| folder.display().to_string()));
     if !checks.is_empty() && checks.into_iter().all(|has_worked| has_worked) { CLEAN } else { COULD_NOT_CHECK }
 }
 

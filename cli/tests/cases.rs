@@ -186,8 +186,13 @@ impl Case {
                 (self.clone(), format!("{group}/{}.{extension} {what}", self.path.file_stem().unwrap().display()));
             trials.push(Trial::test(name, move || run(case)).with_ignored_flag(lacking));
         };
-        for (number, language) in self.value_or("as", "cuda hip").split(' ').enumerate() {
-            let extension = if language == "cuda" { "cu" } else { "hip" };
+        let languages = match group {
+            "opencl" => "cpp",
+            "offload" => "c",
+            _ => self.value_or("as", "cuda hip"),
+        };
+        for (number, language) in languages.split(' ').enumerate() {
+            let extension = ["hip", "c", "cpp"].into_iter().find(|it| *it == language).unwrap_or("cu");
             let usual = match (group, number) {
                 ("core", 0) => "-O0 | -O3",
                 ("core", _) => "-O2 -DLLVM_19",

@@ -188,6 +188,10 @@ impl Module {
         self.pointer_in(if self.is_spirv() { 4 } else { 0 })
     }
 
+    pub fn has_flag(self, name: &str) -> bool {
+        !llvm!(LLVMGetModuleFlag(self.0, name.as_ptr().cast(), name.len())).is_null()
+    }
+
     pub fn is_spirv(self) -> bool {
         self.triple().starts_with("spirv64")
     }

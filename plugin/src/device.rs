@@ -13,6 +13,8 @@ const RECORDER_PREFIX: &str = "__scabbard_device_";
 /// Where a kernel leaves its arena for functions that could not be inlined. It is in shared memory, so each block of
 /// each launch has its own.
 const STASH: &str = "__scabbard_arena";
+/// OpenMP's runtime launches kernels itself, so they keep their names and arguments, and find their arena here.
+const OFFLOAD_ARENA: &str = "__scabbard_offload_arena";
 const SHARED_SPACE: u32 = 3;
 
 /// Inlining gives each access its user's line, and its kernel's arena.
@@ -37,15 +39,16 @@ pub(crate) fn lower(module: Module, side: Side) -> Result<(), String> {
     hoist::hoist(module);
     link_recorder(module, side, model)?;
 
-    let mut frames = Frames::new(module);
+    let (mut frames, offload_arena) = (Frames::new(module), offload_arena(module));
+    let is_launched_by_us = |function: Value| function.is_kernel() && offload_arena.is_none();
     for function in marked {
-        let is_a_new_kernel = function.is_kernel() && !stage::is_lowered(function);
+        let is_a_new_kernel = is_launched_by_us(function) && !stage::is_lowered(function);
         stage::set_lowered(function);
         let function = if is_a_new_kernel { kernels::add_hidden_arguments(function, side) } else { function };
-        lower_in(function, &mut frames);
+        lower_in(function, offload_arena, &mut frames);
     }
     for function in module.functions() {
-        if function.is_kernel() && !function.name().ends_with(KERNEL_SUFFIX) {
+        if is_launched_by_us(function) && !function.name().ends_with(KERNEL_SUFFIX) {
             function.set_name(&(function.name() + KERNEL_SUFFIX));
         }
         if function.name().starts_with(RECORDER_PREFIX) {
@@ -83,6 +86,15 @@ pub(crate) fn recorder_function(module: Module, name: &str) -> Value {
     module.function(&format!("{RECORDER_PREFIX}{name}")).expect("the recorder defines it")
 }
 
+fn offload_arena(module: Module) -> Option<Value> {
+    module.has_flag("openmp-device").then(|| {
+        let arena =
+            module.variable(OFFLOAD_ARENA).unwrap_or_else(|| module.add_variable_in(1, OFFLOAD_ARENA, module.null()));
+        arena.set_linkage(Linkage::LLVMWeakAnyLinkage);
+        arena
+    })
+}
+
 fn stash(module: Module) -> Value {
     module.variable(STASH).unwrap_or_else(|| {
         let stash = module.add_variable_in(SHARED_SPACE, STASH, module.pointer().undefined());
@@ -103,9 +115,9 @@ pub(crate) fn leaves_function(call: Value) -> bool {
     }
 }
 
-fn lower_in(function: Value, frames: &mut Frames) {
+fn lower_in(function: Value, offload_arena: Option<Value>, frames: &mut Frames) {
     let (module, instructions) = (function.module(), function.instructions());
-    if function.is_kernel() && instructions.iter().any(|it| leaves_function(*it)) {
+    if function.is_kernel() && offload_arena.is_none() && instructions.iter().any(|it| leaves_function(*it)) {
         Builder::before(function.blocks()[0].terminator()).store(function.parameters()[0], stash(module));
     }
     for call in instructions {
@@ -114,8 +126,9 @@ fn lower_in(function: Value, frames: &mut Frames) {
             continue;
         }
         let builder = Builder::before(call);
-        let arena = || {
-            if function.is_kernel() { function.parameters()[0] } else { builder.load(module.pointer(), stash(module)) }
+        let arena = || match offload_arena {
+            None if function.is_kernel() => function.parameters()[0],
+            _ => builder.load(module.pointer(), offload_arena.unwrap_or_else(|| stash(module))),
         };
         let give = |notice| _ = builder.call(recorder_function(module, "notice"), &[arena(), module.u32(notice)]);
         if marks::is_mark(call) {

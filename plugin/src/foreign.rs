@@ -59,7 +59,9 @@ fn may_be_foreign(function: Value) -> bool {
     let name = function.name();
     let has_no_body = function.is_declaration() || function.linkage() == Linkage::LLVMAvailableExternallyLinkage;
     let is_ours = name.starts_with("__scabbard_") || name.starts_with("scabbard.");
-    has_no_body && !function.is_intrinsic() && !is_ours && scabbard_api::describe(&name).is_none()
+    // OpenMP's runtime only passes pointers on to the region's own code.
+    let is_harmless = is_ours || function.is_intrinsic() || name.starts_with("__kmpc_");
+    has_no_body && !is_harmless && scabbard_api::describe(&name).is_none()
 }
 
 fn may_be_gpu_memory(argument: Value) -> bool {

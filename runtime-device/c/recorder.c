@@ -65,8 +65,9 @@ static inline bool describe(struct Arena* arena, struct Descriptor run) {
   return true;
 }
 
+// A kernel that was given no arena records nothing.
 static inline void keep(struct Arena* arena, const uint64_t* site, uint32_t behaviour, struct Descriptor run) {
-  if ((run.channel = channel_of(arena, site)) == NO_SLOT) return;
+  if (!arena || (run.channel = channel_of(arena, site)) == NO_SLOT) return;
   bool watched = behaviour && is_watched(arena, run.start, run.start + (run.count - 1) * run.stride + run.width);
   bool described = (run.width >= LEAST_DESCRIBED_WIDTH || run.count >= LEAST_DESCRIBED_COUNT) && describe(arena, run);
   if (described && !watched) return;
@@ -128,7 +129,9 @@ __attribute__((always_inline)) void __scabbard_device_loop(struct Arena* arena, 
   if (count) record_loop(arena, site, behaviour, pointer, size, stride, count);
 }
 
-void __scabbard_device_notice(struct Arena* arena, enum Notice notice) { give_notice(arena, notice); }
+void __scabbard_device_notice(struct Arena* arena, enum Notice notice) {
+  if (arena) give_notice(arena, notice);
+}
 
 #ifdef __SPIRV__
 // Every work-item comes here, and all but the first only read.

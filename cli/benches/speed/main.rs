@@ -1,4 +1,4 @@
-//! Prints the tables of `docs/performance.md`. Arguments pick some: `speed`, `scale`, `ranks`, `compile`, or a row such as `speed/triad`.
+//! Prints the tables of `docs/performance.md`. Arguments pick some: `speed`, `scale`, `ranks`, `compile`, `opencl`, or a row such as `speed/triad`.
 
 mod ranks;
 #[path = "../../tests/support/mod.rs"]
@@ -146,6 +146,21 @@ fn compile() {
     }
 }
 
+/// Both are given the same program and sizes. PoCL's cache is warm, as it is after any first run.
+fn opencl() {
+    let (folder, source) = (Folder::new(), source("bench/opencl.cpp"));
+    instrument(&folder, &["-O2", &source, "-lOpenCL", "-o", "checked"]);
+    measure(&folder, &[&clang(), "-O2", &source, "-lOpenCL", "-o", "native"]);
+    let on_pocl = |program| [&["env"][..], &support::POCL.each_ref().map(String::as_str), &[program]].concat();
+    let [_, (run, verif, _)] = [(); 2].map(|()| check(&folder, &on_pocl("./checked")));
+    let [_, native] = [(); 2].map(|()| measure(&folder, &on_pocl("./native")));
+    let other = measure(&folder, &["oclgrind", "--data-races", "./native"]);
+    assert_eq!([&run.printed, &other.printed], [&native.printed; 2]);
+    let ours = run.seconds + verif.seconds;
+    heading(&["Native", "Checked", "`oclgrind --data-races`", "× checked"]);
+    println!("| {:.2} s | {ours:.2} s | {:.2} s | {:.0} |", native.seconds, other.seconds, other.seconds / ours);
+}
+
 fn main() {
     let picks: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wants_table = |table: &str| picks.is_empty() || picks.iter().any(|pick| pick.split('/').next() == Some(table));
@@ -156,4 +171,5 @@ fn main() {
     wants_table("scale").then(|| scale(|row| wants_row("scale", row)));
     wants_table("ranks").then(jobs);
     wants_table("compile").then(compile);
+    wants_table("opencl").then(opencl);
 }

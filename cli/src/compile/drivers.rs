@@ -95,8 +95,9 @@ const NVCC: &[(&str, Meaning)] = &[
     ),
 ];
 
-/// These are not flags of clang's: `Invocation` takes them out. Unlike clang++, the vendors' drivers compile `.c` as C.
-pub(super) const C_IS_C: &str = "--scabbard-c-is-c";
+/// These are not flags of clang's: `Invocation` takes them out. Unlike clang++, the vendors' drivers compile `.c` as C,
+/// and the GPUs that they name are not for OpenMP.
+pub(super) const FROM_A_GPU_DRIVER: &str = "--scabbard-from-a-gpu-driver";
 pub(super) const DEVICE_LINK: &str = "--scabbard-device-link";
 
 fn words(words: &[&str]) -> Option<Vec<String>> {
@@ -209,9 +210,9 @@ fn from_hipcc(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
 }
 
 pub(super) fn from_nvcc_line(arguments: &[OsString]) -> Result<Vec<OsString>> {
-    Ok([from_nvcc(arguments.to_vec(), 0)?, vec![C_IS_C.into()]].concat())
+    Ok([from_nvcc(arguments.to_vec(), 0)?, vec![FROM_A_GPU_DRIVER.into()]].concat())
 }
 
 pub(super) fn from_hipcc_line(arguments: &[OsString]) -> Result<Vec<OsString>> {
-    Ok([from_hipcc(arguments.to_vec())?, vec![C_IS_C.into()]].concat())
+    Ok([from_hipcc(arguments.to_vec())?, vec![FROM_A_GPU_DRIVER.into()]].concat())
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use scabbard_api::Vendor;
 
-use super::drivers::{C_IS_C, DEVICE_LINK};
+use super::drivers::{DEVICE_LINK, FROM_A_GPU_DRIVER};
 use super::response::expand_response_files;
 
 /// Flags whose value is the next word.
@@ -61,7 +61,9 @@ pub(crate) struct Invocation {
     pub(super) output: Option<PathBuf>,
     pub(super) relocatable: bool,
     pub(super) for_real_gpus: Vec<String>,
-    architectures: Vec<String>,
+    pub(super) for_offload_to_gpus: Vec<OsString>,
+    pub(super) architectures: Vec<String>,
+    pub(super) is_from_a_gpu_driver: bool,
 }
 
 fn listed(list: &str, word: &str) -> bool {
@@ -94,7 +96,16 @@ impl Invocation {
                 _ if as_a_vendors_library(&text).is_some() => parsed.for_real_gpus.extend(as_a_vendors_library(&text)),
                 "-fgpu-rdc" | "-fcuda-rdc" => parsed.relocatable = true,
                 "-fno-gpu-rdc" | "-fno-cuda-rdc" => parsed.relocatable = false,
-                C_IS_C => parsed.take_c_for_c(),
+                FROM_A_GPU_DRIVER => {
+                    parsed.is_from_a_gpu_driver = true;
+                    parsed.take_c_for_c();
+                }
+                _ if text.starts_with("-fopenmp-targets=")
+                    && ["nvptx", "amdgcn"].iter().any(|it| text.contains(it)) =>
+                {
+                    parsed.for_offload_to_gpus.push(word)
+                }
+                _ if text.starts_with("-Xopenmp-target") => parsed.for_offload_to_gpus.extend([word.clone(), next()?]),
                 DEVICE_LINK => parsed.goal = Goal::DeviceLink,
                 _ if listed(TAKE_A_VALUE, &text) => parsed.words.extend([word.clone(), next()?].map(Word::Flag)),
                 "-c" if parsed.goal == Goal::Link => parsed.goal = Goal::Generate("-c"),

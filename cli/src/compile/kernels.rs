@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::{Compiler, Invocation};
 use crate::arguments::BuildOptions;
@@ -45,17 +45,22 @@ pub(crate) fn compile(options: &str) -> Result<()> {
     Ok(std::io::stdout().write_all(&std::fs::read(module)?)?)
 }
 
-/// The variable that makes a program use the device of `scabbard setup opencl`, unless the machine has its own way.
-pub(crate) fn device_for(program: &Path) -> Result<Option<OsString>> {
+/// The folder that lists OpenCL's implementations, and whether it is that of `scabbard setup opencl`.
+pub(crate) fn vendors() -> Result<(PathBuf, bool)> {
+    let folders = [(cache::folder()?.join("opencl").join(VENDORS), true), (Path::new("/").join(VENDORS), false)];
+    let found = folders.into_iter().find(|(folder, _)| folder.read_dir().is_ok_and(|mut it| it.next().is_some()));
+    found.context("this machine has no OpenCL device: `scabbard setup opencl` installs one that takes SPIR-V")
+}
+
+/// The variables that make a program use the device of `scabbard setup opencl`, unless the machine has its own way.
+pub(crate) fn device_for(program: &Path) -> Result<Vec<OsString>> {
     let is_told = ["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"].into_iter().any(|name| std::env::var_os(name).is_some());
     if is_told || !super::objects::imports(program, &["clGetPlatformIDs"])? {
-        return Ok(None);
+        return Ok(Vec::new());
     }
-    let own = Some(cache::folder()?.join("opencl").join(VENDORS)).filter(|folder| folder.is_dir());
-    let has_others = Path::new("/").join(VENDORS).read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    ensure!(
-        own.is_some() || has_others,
-        "this machine has no OpenCL device: `scabbard setup opencl` installs one that takes SPIR-V"
-    );
-    Ok(own.map(|folder| super::source::joined("OCL_ICD_VENDORS=", &folder)))
+    let own = Some(vendors()?).filter(|(_, is_ours)| *is_ours).map(|(folder, _)| folder);
+    // PoCL's usual method miscompiles loops that are left between two barriers.
+    let settings =
+        |folder: &PathBuf| [super::source::joined("OCL_ICD_VENDORS=", folder), "POCL_WORK_GROUP_METHOD=cbs".into()];
+    Ok(own.iter().flat_map(settings).collect())
 }

@@ -36,6 +36,9 @@ impl Build<'_> {
         let is_shared = self.invocation.flags().any(|flag| flag == "-shared");
         let first = self.try_link(linker, &[&inputs[..], &["-Wl,-z,defs".into()][..is_shared.into()]].concat())?;
         let (missing, count) = (undefined_api_calls(&first), inputs.len());
+        if String::from_utf8_lossy(&first.stderr).contains("__tgt_") {
+            inputs.extend(self.offload_flags());
+        }
         // Objects do not say whose API they use, but the linker does.
         for vendor in [Vendor::Cuda, Vendor::Hip] {
             let names: Vec<_> =

@@ -10,6 +10,7 @@ mod invocation;
 pub(crate) mod kernels;
 mod link;
 mod objects;
+mod offload;
 mod parallel;
 mod response;
 mod source;

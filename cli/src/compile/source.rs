@@ -33,7 +33,7 @@ impl Build<'_> {
         let mut command = self.front_end(source)?;
         command.args(self.invocation.dependency_flags());
         match (self.invocation.goal, source.vendor(), self.device) {
-            (_, None, _) => {}
+            (_, None, _) => _ = command.args(self.offload_flags()),
             (Goal::Read(_), Some(_), _) => _ = command.args(["--offload-host-only", "-nogpulib"]),
             (_, Some(vendor), Device::Gpu) => self.add_code_for_gpus(&mut command, vendor)?,
             (_, Some(_), Device::Cpu) => self.add_code_for_the_cpu_device(&mut command, source)?,

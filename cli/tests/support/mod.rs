@@ -5,6 +5,7 @@ pub mod footprints;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -15,6 +16,13 @@ pub fn root() -> &'static Path {
 pub fn clang() -> String {
     format!("{}/bin/clang++", std::env::var("SCABBARD_LLVM").unwrap_or("/usr/lib/llvm-22".into()))
 }
+
+/// What `scabbard run` sets for an OpenCL program.
+pub static POCL: LazyLock<[String; 2]> = LazyLock::new(|| {
+    let cache =
+        Outcome::of(Command::new("bash").args(["-c", "echo -n ${XDG_CACHE_HOME:-$HOME/.cache}/scabbard"])).stdout;
+    [format!("OCL_ICD_VENDORS={cache}/opencl/etc/OpenCL/vendors"), "POCL_WORK_GROUP_METHOD=cbs".into()]
+});
 
 pub struct Folder(tempfile::TempDir);
 
