@@ -5,8 +5,19 @@ use std::process::Command;
 const TARGETS: [(&str, &[&str]); 3] = [
     ("nvptx", &["--target=nvptx64-nvidia-cuda", "-std=gnu23", "-march=sm_70", "--cuda-feature=+ptx63"]),
     ("amdgpu", &["--target=amdgcn-amd-amdhsa", "-std=gnu23", "-Xclang", "-mcode-object-version=none"]),
-    // Only in OpenCL C does a plain pointer reach every address space.
-    ("spirv", &["--target=spirv64v1.2", "-xcl", "-cl-std=CL2.0", "-Wno-c23-extensions", "-Qunused-arguments"]),
+    // Only in OpenCL C does a plain pointer reach every address space. Clang 19 warns that SPIR-V has no lock-free
+    // atomics, and emits them all the same.
+    (
+        "spirv",
+        &[
+            "--target=spirv64v1.2",
+            "-xcl",
+            "-cl-std=CL2.0",
+            "-Wno-c23-extensions",
+            "-Wno-atomic-alignment",
+            "-Qunused-arguments",
+        ],
+    ),
 ];
 
 fn main() {
