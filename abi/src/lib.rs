@@ -57,7 +57,13 @@ pub struct ThreadSlot {
     pub cursors: AtomicPtr<Cursor>,
     /// Zero until the runtime knows of this slot.
     pub cursor_count: AtomicUsize,
+    /// How many calls from the user's host code the thread is inside.
+    pub depth: AtomicUsize,
+    /// Their lines, outermost first. All deeper calls share the last, which is never read.
+    pub calls: [AtomicPtr<Frame>; MOST_CALLS + 1],
 }
+
+pub const MOST_CALLS: usize = 64;
 
 /// A function that `api/` describes.
 #[repr(C)]

@@ -20,6 +20,7 @@ pub use blocking::{Blocking, Memory, copy_blocking, fill_blocking};
 pub use boxes::{BoxLayout, Shape, Strides};
 pub use effect::*;
 pub use graphs::{GraphCall, NodeKind};
+pub use libc_calls::replaces_the_process;
 pub use libraries::{Layout, Operand, Queueing, transposes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -57,3 +57,7 @@ const CALLS: &[(&str, Effect)] = &[
 pub(crate) fn all() -> impl Iterator<Item = (String, Effect)> {
     CALLS.iter().flat_map(|&(names, effect)| names.split(' ').map(move |name| (name.to_owned(), effect)))
 }
+
+pub fn replaces_the_process(name: &str) -> bool {
+    "execl execle execlp execv execve execveat execvp execvpe fexecve".split(' ').any(|it| it == name)
+}

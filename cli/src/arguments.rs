@@ -66,6 +66,14 @@ pub(crate) enum Command {
         #[arg(required = true, value_name = "TRACE")]
         traces: Vec<PathBuf>,
     },
+    /// Show what traces hold, and which lines take most room in them
+    Stats {
+        /// How many lines to list
+        #[arg(long, default_value = "10", value_name = "N")]
+        top: usize,
+        #[arg(required = true, value_name = "TRACE")]
+        traces: Vec<PathBuf>,
+    },
     /// Check an MPI, SHMEM or NCCL program's collectives, buffers and threads, without running it
     #[command(override_usage = "scabbard spmd [OPTIONS] SOURCE... [COMPILER FLAGS]")]
     Spmd {
@@ -213,6 +221,18 @@ pub(crate) struct ReportOptions {
     /// Leave out races on the pageable side of CUDA's asynchronous copies
     #[arg(long)]
     pub(crate) ignore_pageable_copies: bool,
+    /// Only count the findings that a `kind:pattern` line of this file matches
+    #[arg(long, value_name = "FILE")]
+    pub(crate) suppressions: Vec<PathBuf>,
+    /// Only count the findings that this file lists
+    #[arg(long, value_name = "FILE")]
+    pub(crate) baseline: Option<PathBuf>,
+    /// Make the baseline list this check's findings
+    #[arg(long, requires = "baseline")]
+    pub(crate) update_baseline: bool,
+    /// Exit 1 for findings of these kinds, or of this level and above
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "warning", value_parser = crate::triage::fail_on_values())]
+    pub(crate) fail_on: Vec<String>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -249,6 +269,8 @@ pub(crate) struct FilterOptions {
 pub(crate) enum Format {
     Text,
     Json,
+    Sarif,
+    Html,
 }
 
 pub(crate) fn parse() -> Command {

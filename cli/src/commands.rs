@@ -12,7 +12,8 @@ use crate::arguments::{BuildOptions, Command, Device, Format, LibraryOptions, Re
 use crate::compile::{self, Compiler, Invocation, Toolkit};
 use crate::program::{self, Output};
 use crate::report::{self, Stream};
-use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS, doctor, home, install, verify, wrap};
+use crate::triage::{Triage, Verdict};
+use crate::{CLEAN, COULD_NOT_CHECK, doctor, home, install, stats, verify, wrap};
 
 pub(crate) fn execute(command: Command) -> Result<u8> {
     match command {
@@ -20,8 +21,8 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             let mut parts = words.splitn(2, |word| word == "--");
             let (compiler_words, arguments) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
             let (stream, output) = streams_beside_a_program(&report);
+            let folder = temporary_folder()?;
             conclude(&report, stream, compiler_words, || {
-                let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
                 let program = build_to_run(device, compiler_words, libraries, folder.path())?;
                 let trace = program.with_added_extension("trace");
                 let mut launcher =
@@ -50,6 +51,7 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
             }
             conclude(&report, Stream::Stdout, &traces, || verify::with_metadata(&traces, &report, launch.size))
         }
+        Command::Stats { top, traces } => stats::print(&traces, top),
         Command::Spmd { ranks, report, libraries, words } => conclude(&report, Stream::Stdout, &words, || {
             let summaries = compile::summarise(&words, libraries)?;
             let mut report = Report::from(scabbard_spmd::analyse(&summaries, ranks));
@@ -58,8 +60,8 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
         }),
         Command::Check { report, filters, command } => {
             let ((stream, output), mut has_failed) = (streams_beside_a_program(&report), false);
+            let folder = temporary_folder()?;
             let verdict = conclude(&report, stream, &command, || {
-                let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
                 let trace = folder.path().join("trace");
                 let status = program::trace(&command, &trace, &filters, output)?;
                 has_failed = !status.success();
@@ -76,6 +78,11 @@ pub(crate) fn execute(command: Command) -> Result<u8> {
         Command::Kernels { options } => compile::kernels::compile(&options).map(|()| CLEAN),
         Command::Locate { toolkit } => print_path(&Toolkit::find(toolkit.vendor(), None)?.root),
     }
+}
+
+/// It must outlast the report, whose timeline reads the traces again.
+fn temporary_folder() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().context("cannot make a temporary folder")
 }
 
 fn print_path(path: &Path) -> Result<u8> {
@@ -106,11 +113,12 @@ fn print_flags(only: Option<Step>, vendor: Vendor, command: &[OsString]) -> Resu
     Ok(())
 }
 
-/// A JSON report on standard output has that stream to itself.
+/// A report for another program to read has standard output to itself.
 fn streams_beside_a_program(report: &ReportOptions) -> (Stream, Output) {
-    match report {
-        ReportOptions { format: Format::Json, output: None, .. } => (Stream::Stdout, Output::ToStderr),
-        _ => (Stream::Stderr, Output::Unchanged),
+    if report.format != Format::Text && report.output.is_none() {
+        (Stream::Stdout, Output::ToStderr)
+    } else {
+        (Stream::Stderr, Output::Unchanged)
     }
 }
 
@@ -120,24 +128,27 @@ fn conclude(
     inputs: &[impl AsRef<Path>],
     check: impl FnOnce() -> Result<Report>,
 ) -> Result<u8> {
-    if let Some(output) = options.output.as_ref().and_then(|output| output.canonicalize().ok())
-        && inputs.iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == output))
-    {
-        bail!("the report would overwrite the input {}", output.display());
+    if let Some(output) = &options.output {
+        let resolved = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let lists = options.suppressions.iter().chain(&options.baseline).map(PathBuf::as_path);
+        let mut inputs = inputs.iter().map(AsRef::as_ref).filter(|input| input.exists()).chain(lists);
+        if verify::is_a_trace(output) || inputs.any(|input| resolved(input) == resolved(output)) {
+            bail!("the report would overwrite the input {}", output.display());
+        }
     }
-    let report = check().inspect_err(|error| {
+    let judge_and_write = || {
+        let mut triage = Triage::new(options)?;
+        let report = check()?;
+        let verdict = triage.judge(&report)?;
+        report::write(&verdict, options, stream).map(|()| triage.exit_status(&verdict))
+    };
+    judge_and_write().inspect_err(|error| {
         // An earlier run's report must not be left to pass for this one's.
         if options.output.is_some() {
             let mut failed = Report::default();
             failed.mark_incomplete(format!("{error:#}"));
-            let _ = report::write(&failed, options, stream);
+            let _ = report::write(&Verdict::of(&failed), options, stream);
         }
-    })?;
-    report::write(&report, options, stream)?;
-    Ok(match (report.failures() == 0, report.is_complete()) {
-        (false, _) => FINDINGS,
-        (true, true) => CLEAN,
-        (true, false) => COULD_NOT_CHECK,
     })
 }
 

@@ -10,11 +10,16 @@ mod home;
 mod install;
 mod metadata;
 mod program;
+mod progress;
 mod report;
+mod stats;
+mod triage;
 mod verify;
 mod wrap;
 
 use std::process::ExitCode;
+
+pub use compile::parse_compiler_command;
 
 const CLEAN: u8 = 0;
 const FINDINGS: u8 = 1;
@@ -29,5 +34,9 @@ pub fn main() -> ExitCode {
 
 /// A user's file as text, whatever its encoding's faults.
 fn read_text(path: &std::path::Path) -> std::io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&std::fs::read(path)?).0.into_owned())
+    Ok(decode(&std::fs::read(path)?))
+}
+
+fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use scabbard_abi::filter;
-use scabbard_trace::{FORWARDED, Launch, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE};
+use scabbard_trace::{Claim, FORWARDED, Launch, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, group_line};
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -27,14 +27,10 @@ pub(crate) fn trace(command: &[OsString], trace: &Path, filters: &FilterOptions,
     // Finding this out after a long run would waste it.
     let launch = Launch::of_this_process();
     let own = launch.trace_path(trace);
-    scabbard_trace::remove_traces(trace, launch)
-        .and_then(|()| std::fs::File::create_new(&own))
-        .and_then(|_| std::fs::remove_file(&own))
-        .with_context(|| format!("cannot write the trace {}", own.display()))?;
+    let _claim = Claim::new(trace, launch).with_context(|| format!("cannot write the trace {}", own.display()))?;
 
-    let mut process = Command::new(&command[0]);
-    let mut settings =
-        vec![(TRACE_FILE_VARIABLE, std::path::absolute(trace)?.into_os_string()), (TRACE_GROUP_VARIABLE, "1".into())];
+    let (mut process, first) = (Command::new(&command[0]), std::path::absolute(trace)?);
+    let mut settings = vec![(TRACE_GROUP_VARIABLE, group_line(&first)), (TRACE_FILE_VARIABLE, first.into_os_string())];
     let lists = [
         (filter::ONLY_FILES, &filters.only_file),
         (filter::SKIP_FILES, &filters.skip_file),

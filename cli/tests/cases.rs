@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use support::{Folder, Outcome, findings, footprints, root};
+use support::{Folder, Outcome, advice, findings, footprints, root};
 
 /// Among a run's flags, it picks the other plugin. Clang 19 cannot compile CUDA 13's headers, so those runs are HIP.
 const OLDER_LLVM: &str = "-DLLVM_19";
@@ -78,12 +78,19 @@ impl Case {
         let (own_flags, build) = (self.values("flags").join(" "), if fixed { "-DFIXED" } else { "" });
         let include = shlex::try_quote(&include)?;
         let llvm = if flags.contains(OLDER_LLVM) { "SCABBARD_LLVM=/usr/lib/llvm-19" } else { "" };
-        self.judge(
-            &folder.shell(&format!(
-                "{llvm} scabbard run --device cpu --format json {file} {include} {own_flags} {flags} {build}"
-            )),
-            fixed,
-        )
+        let line =
+            format!("{llvm} scabbard run --device cpu --format json {file} {include} {own_flags} {flags} {build}");
+        let outcome = folder.shell(&line);
+        self.judge(&outcome, fixed)?;
+        // One build of each core case also tries the report's advice.
+        if self.path.parent().unwrap().ends_with("core") && flags == "-O0" && !fixed {
+            let mended = advice::apply(&self.text, &outcome.json());
+            if mended != self.text {
+                folder.write(&file, mended);
+                folder.shell(&line).exits(0);
+            }
+        }
+        Ok(())
     }
 
     /// For a program of several ranks. `command` is `spmd` or `run`.

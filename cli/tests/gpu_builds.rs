@@ -170,7 +170,7 @@ fn what_has_no_equivalent_is_named() {
     folder.scabbard("instr nvcc -c b.cu").exits(2).says("cannot build __managed__ variables");
 }
 
-/// Builds with clang alone, as `docs/gpus.md` shows.
+/// Builds with clang alone, as `docs/building.md` shows.
 fn with_plugin_flags(hip: bool, lto: &str, at_compile: bool) -> Vec<u8> {
     let (extension, toolkit) = if hip { ("hip", "hip") } else { ("cu", "cuda") };
     let (folder, plugin) = (two_files(extension), beside_the_command("libscabbard_plugin.so"));

@@ -2,7 +2,7 @@
 
 mod support;
 
-use support::{Folder, findings, root};
+use support::{Folder, Outcome, findings, root};
 
 #[test]
 fn every_format_version_has_a_trace_that_still_opens() {
@@ -15,4 +15,24 @@ fn every_format_version_has_a_trace_that_still_opens() {
         let details = [0, 1].map(|it| [&report["findings"][it]["count"], &report["findings"][it]["memory"]["offset"]]);
         assert_eq!(details, [[2, 8000], [2, 10124]]);
     }
+}
+
+fn report_of(name: &str) -> serde_json::Value {
+    let mut command = Folder::new().scabbard_command();
+    Outcome::of(command.current_dir(root().join("tests/traces")).args(["verif", "--format", "json", name]))
+        .exits(1)
+        .json()
+}
+
+#[test]
+fn a_killed_runs_trace_keeps_its_open_stretch() {
+    let report = report_of("version-2-killed.trace");
+    assert_eq!((findings(&report), &report["complete"]), (vec![("data-race".into(), vec![4, 10])], &false.into()));
+}
+
+#[test]
+fn a_jobs_traces_keep_their_races_and_their_summaries() {
+    let report = report_of("version-2-job.trace");
+    assert_eq!(findings(&report), [("data-race".into(), vec![12, 13]), ("data-race".into(), vec![16, 17])]);
+    assert_eq!((&report["complete"], &report["findings"][1]["evidence"]), (&true.into(), &"both".into()));
 }

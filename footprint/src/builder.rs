@@ -8,7 +8,7 @@ use crate::{ByteSet, Piece, Run};
 /// More closed runs than this are taken for scatter, and go to the pages.
 pub(crate) const MAX_RUNS: usize = 32;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Builder {
     open: Option<Run>,
     closed: Vec<Run>,

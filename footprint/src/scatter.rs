@@ -17,7 +17,7 @@ const MOST_MIXED_WORDS: usize = 8;
 type Page = [u64; PAGE_WORDS as usize];
 
 /// All its positions count elements.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Scatter {
     shift: Option<u32>,
     places: FxHashMap<u64, usize>,

@@ -83,6 +83,12 @@ impl Value {
         matches!(self.opcode(), Some(Opcode::LLVMCall | Opcode::LLVMInvoke))
     }
 
+    /// Whether this is a call that nothing may come between and the return.
+    pub fn must_be_a_tail_call(self) -> bool {
+        self.opcode() == Some(Opcode::LLVMCall)
+            && llvm!(LLVMGetTailCallKind(self.0)) == llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail
+    }
+
     /// The function that this calls, if it is a direct call.
     pub fn callee(self) -> Option<Self> {
         self.is_call().then(|| self.called()).filter(|called| called.is_function())

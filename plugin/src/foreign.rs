@@ -40,6 +40,10 @@ pub(crate) fn watch_calls(module: Module) {
                     (*description.get_or_insert_with(|| describe(function)), Builder::before(call));
                 builder.call_named("__scabbard_unmodelled", module.void(), &[thread_slot(&builder), marker, name]);
             }
+            if scabbard_api::replaces_the_process(&function.name()) {
+                Builder::before(call).call_named("__scabbard_before_exec", module.void(), &[]);
+                call.next().map(|next| Builder::before(next).call_named("__scabbard_after_exec", module.void(), &[]));
+            }
             for (index, argument) in call.arguments().into_iter().enumerate() {
                 if may_be_gpu_memory(argument) && !call.only_reads_argument(index) {
                     let (marker, name) = *description.get_or_insert_with(|| describe(function));

@@ -6,6 +6,7 @@
 mod accesses;
 mod affine;
 mod assembly;
+mod call_chains;
 mod calls;
 mod cpu_image;
 mod device;

@@ -5,9 +5,10 @@
 
 use std::collections::HashSet;
 
-use scabbard_abi::element_shift;
+use scabbard_abi::{ThreadSlot, element_shift};
 use scabbard_ir::{AttributeSite, Block, Builder, Linkage, Module, Value};
 
+use crate::call_chains::CallChain;
 use crate::frames::Frames;
 use crate::marks::{self, Access};
 use crate::side::Side;
@@ -25,7 +26,7 @@ const NEED_CONTEXT: [&str; 4] =
 pub(crate) fn thread_slot(builder: &Builder) -> Value {
     let module = builder.module;
     let slot = module.variable(SLOT).unwrap_or_else(|| {
-        let slot = module.add_variable(SLOT, module.pointer().array(3).zero());
+        let slot = module.add_variable(SLOT, module.pointer().array(size_of::<ThreadSlot>() as u64 / 8).zero());
         slot.set_linkage(Linkage::LLVMWeakAnyLinkage);
         slot.make_thread_local();
         slot
@@ -40,7 +41,7 @@ pub(crate) fn lower(module: Module, side: Side) {
         if !function.has_attribute(AttributeSite::Whole, "naked") {
             let is_optimised = !function.has_attribute(AttributeSite::Whole, "optnone") && function.blocks().len() > 1;
             let hot = if is_optimised { hot_blocks(function) } else { HashSet::new() };
-            Lowering { function, frames: &mut frames, slot: None, inherited_caller: None, hot }.run(side);
+            Lowering { function, frames: &mut frames, slot: None, inherited_caller: None, chain: None, hot }.run(side);
         }
     }
     if let Some(fast_path) = module.function(FAST_PATH) {
@@ -67,6 +68,7 @@ struct Lowering<'a> {
     frames: &'a mut Frames,
     slot: Option<Value>,
     inherited_caller: Option<Value>,
+    chain: Option<CallChain>,
     /// The blocks in which the fast path is worth its size.
     hot: HashSet<Block>,
 }
@@ -79,7 +81,7 @@ impl Lowering<'_> {
             } else if let Some((access, rest)) = sweeps::as_sweep(call) {
                 self.lower_sweep(call, access, rest);
             } else if may_need_context(call, side) && !stage::is_lowered(self.function) {
-                self.pass_context(call);
+                self.pass_context(call, side);
             }
         }
         if self.slot.is_some() {
@@ -102,13 +104,16 @@ impl Lowering<'_> {
         *self.inherited_caller.get_or_insert_with(|| Builder::after(slot).load(slot.ty(), slot))
     }
 
-    fn pass_context(&mut self, call: Value) {
-        let caller = match self.frames.innermost_user_position(call.location()) {
-            None => self.inherited_caller(),
-            position => self.frames.frame(position),
-        };
+    fn pass_context(&mut self, call: Value, side: Side) {
+        let position = self.frames.innermost_user_position(call.location());
+        let caller = if position.is_some() { self.frames.frame(position) } else { self.inherited_caller() };
         let slot = self.slot();
         Builder::before(call).store(caller, slot);
+        let is_a_hook = call.callee().is_some_and(|callee| callee.name().starts_with("__scabbard_"));
+        // Device functions are inlined, and so have their chains already.
+        if side == Side::Host && position.is_some() && !is_a_hook && !call.must_be_a_tail_call() {
+            self.chain.get_or_insert_with(|| CallChain::new(slot)).surround(call, caller);
+        }
     }
 
     fn site(&mut self, call: Value, access: Access) -> Value {
@@ -144,7 +149,7 @@ impl Lowering<'_> {
                 )
             }
             None if has_cursor => ("__scabbard_access", &[slot, sites[0], caller, address]),
-            None => ("__scabbard_access_range", &[sites[0], caller, address, size]),
+            None => ("__scabbard_access_range", &[slot, sites[0], caller, address, size]),
         };
         builder.call_named(hook, module.void(), arguments);
         call.erase();

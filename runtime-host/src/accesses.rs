@@ -52,6 +52,7 @@ fn record_and_aim(
     }
     let (cursor, position) = (site.cursor.load(Relaxed) as usize, position_of(site, caller));
     let site = record::Site { cursor, position, mark: Mark::from_code(site.mark), size: site.size.into() };
+    state.recorder.call_chains.slot = Some(slot);
     let is_recorded = state.recorder.record_and_aim(site, sweep, only_if_written);
     state.fill_slot(slot);
     is_recorded
@@ -104,8 +105,15 @@ extern "C" fn __scabbard_sweep(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn __scabbard_access_range(site: &Site, caller: *const Frame, address: u64, size: u64) {
+extern "C" fn __scabbard_access_range(
+    slot: &'static ThreadSlot,
+    site: &Site,
+    caller: *const Frame,
+    address: u64,
+    size: u64,
+) {
     with_state(|state| {
+        state.recorder.call_chains.slot = Some(slot);
         let mark = state.handoffs.resolve(Mark::from_code(site.mark));
         state.recorder.record(position_of(site, caller), mark, address..address.saturating_add(size));
     });
@@ -127,6 +135,7 @@ extern "C" fn __scabbard_copy(
         || with_state(|state| {
             let is_plain = has_cursors && record_and_aim(state, slot, source, caller, Sweep::one(from), true);
             if !is_plain {
+                state.recorder.call_chains.slot = Some(slot);
                 state.recorder.record_copy(
                     position_of(source, caller),
                     Mark::from_code(source.mark).kind,

@@ -9,6 +9,7 @@ use scabbard_trace::{Event, ModuleIdentity};
 
 use crate::arguments::Arguments;
 use crate::position::{Position, copy_text};
+use crate::process::keeping_errno;
 use crate::record::allocations;
 use crate::thread::with_state;
 use crate::{calls, gpu, log, process};
@@ -126,14 +127,14 @@ unsafe extern "C" fn __scabbard_before_call(
     });
     // SAFETY: the wrapper keeps its `count` words alive until after `__scabbard_after_call`.
     let arguments = unsafe { Arguments::new(words, count) };
-    if slot.cursors.load(Relaxed).is_null() {
-        with_state(|state| state.fill_slot(slot));
-    }
+    // The C library's calls are too many to look up, and the footprints that they make find their own chains.
+    let is_of_a_runtime =
+        matches!(effect, Effect::Gpu(_) | Effect::Spmd(_) | Effect::Offload { .. } | Effect::TakePart { .. });
     let after = keeping_errno(|| {
-        calls::before(
-            calls::Call { name, arguments, position: Position::of_caller(slot), origin: calls::Origin::Instrumented },
-            effect,
-        )
+        let needs_state = is_of_a_runtime || slot.cursors.load(Relaxed).is_null();
+        let position = needs_state.then(|| with_state(|state| (state.fill_slot(slot), state.caller_in(slot)).1));
+        let position = position.flatten().unwrap_or_else(|| Position::of_caller(slot));
+        calls::before(calls::Call { name, arguments, position, origin: calls::Origin::Instrumented }, effect)
     });
     after.map_or(std::ptr::null_mut(), |after| Box::into_raw(Box::new(after)).cast())
 }
@@ -143,15 +144,5 @@ unsafe extern "C" fn __scabbard_after_call(pending: *mut calls::After, result: i
     if !pending.is_null() {
         // SAFETY: it came from `Box::into_raw` above, and is passed here once.
         keeping_errno(|| unsafe { Box::from_raw(pending) }(result));
-    }
-}
-
-fn keeping_errno<Output>(body: impl FnOnce() -> Output) -> Output {
-    // SAFETY: the pointer is this thread's own `errno`.
-    unsafe {
-        let saved = *libc::__errno_location();
-        let output = body();
-        *libc::__errno_location() = saved;
-        output
     }
 }

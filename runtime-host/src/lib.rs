@@ -3,6 +3,7 @@
 
 mod accesses;
 mod arguments;
+mod call_chains;
 mod calls;
 mod counters;
 mod filter;
@@ -15,7 +16,9 @@ mod position;
 mod prebuilt;
 mod process;
 mod record;
+mod survival;
 mod thread;
+mod trace_file;
 
 use std::sync::{Mutex, MutexGuard};
 

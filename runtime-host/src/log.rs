@@ -4,7 +4,6 @@
 //! emptied every buffer, it holds every earlier ticket: that reading is the watermark up to which it may write.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
@@ -16,6 +15,7 @@ use scabbard_trace::{Actor, Event, NameId, Writer};
 
 use crate::counters::Fresh;
 use crate::lock;
+use crate::trace_file::TraceFile;
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 /// Roughly in bytes. A thread wakes the writer at the first weight, and at the second does the writing itself.
@@ -29,7 +29,9 @@ struct Buffer {
 }
 
 struct Output {
-    writer: Writer<File>,
+    writer: Writer<TraceFile>,
+    /// Where the trace's end starts, if it has one that may be taken back.
+    end: Option<u64>,
     /// Events that were taken from the buffers, but are past the watermark.
     early: Vec<(u64, Event)>,
 }
@@ -44,20 +46,46 @@ thread_local! {
     static BUFFER: Cell<Option<&'static Mutex<Buffer>>> = const { Cell::new(None) };
 }
 
-pub(crate) fn open(file: File) -> std::io::Result<()> {
-    *lock(&OUTPUT) = Some(Output { writer: Writer::new(file)?, early: Vec::new() });
+pub(crate) fn open(file: TraceFile) -> std::io::Result<()> {
+    *lock(&OUTPUT) = Some(Output { writer: Writer::new(file)?, end: None, early: Vec::new() });
     let writer = crate::process::spawn("scabbard-writer", || {
         loop {
             std::thread::park_timeout(WRITE_INTERVAL);
-            write_out(false);
+            crate::survival::write_a_round();
         }
     })?;
     WRITER_THREAD.get_or_init(|| writer);
     Ok(())
 }
 
+pub(crate) fn is_open() -> bool {
+    WRITER_THREAD.get().is_some()
+}
+
+pub(crate) fn wake_writer() {
+    WRITER_THREAD.get().into_iter().for_each(std::thread::Thread::unpark);
+}
+
+pub(crate) fn flush() {
+    write_out(|_| Ok(()));
+}
+
 pub(crate) fn close() {
-    write_out(true);
+    end_for_now();
+    // The program may have a file of its own under that descriptor by now.
+    std::mem::forget(lock(&OUTPUT).take());
+}
+
+/// Events wait in their buffers until [`go_on`].
+pub(crate) fn end_for_now() {
+    write_out(|output| {
+        output.end = Some(output.writer.output().length());
+        output.writer.end_for_now()
+    });
+}
+
+pub(crate) fn go_on() {
+    with_output(|output| output.end.take().map_or(Ok(()), |end| output.writer.output().cut_to(end)));
 }
 
 pub(crate) fn emit(event: Event) {
@@ -74,9 +102,9 @@ pub(crate) fn emit(event: Event) {
     let after = buffer.weight;
     drop(buffer);
     if after > STALL_WEIGHT {
-        write_out(false);
-    } else if let Some(writer) = WRITER_THREAD.get().filter(|_| (before..after).contains(&WAKE_WEIGHT)) {
-        writer.unpark();
+        flush();
+    } else if (before..after).contains(&WAKE_WEIGHT) {
+        wake_writer();
     }
 }
 
@@ -95,22 +123,32 @@ pub(crate) fn give_up_buffer() {
     BUFFER.take().into_iter().for_each(|buffer| SPARE_BUFFERS.push(buffer));
 }
 
-fn write_out(last: bool) {
+fn take_events() -> impl Iterator<Item = (u64, Event)> {
+    let taken: Vec<_> = lock(&BUFFERS).iter().map(|buffer| std::mem::take(&mut *lock(buffer)).events).collect();
+    taken.into_iter().flatten()
+}
+
+fn write_out(then: impl FnOnce(&mut Output) -> std::io::Result<()>) {
+    with_output(|output| {
+        if output.end.is_some() {
+            return Ok(());
+        }
+        let (watermark, mut events) = (TICKETS.load(SeqCst), std::mem::take(&mut output.early));
+        events.extend(take_events());
+        events.sort_by_key(|(ticket, _)| *ticket);
+        output.early = events.split_off(events.partition_point(|(ticket, _)| *ticket < watermark));
+        events.into_iter().try_for_each(|(_, event)| output.writer.write(&event))?;
+        output.writer.flush().and_then(|()| then(output))
+    });
+}
+
+/// Once there is none, events are dropped.
+fn with_output(body: impl FnOnce(&mut Output) -> std::io::Result<()>) {
     let mut guard = lock(&OUTPUT);
-    let watermark = TICKETS.load(SeqCst);
-    let mut events = guard.as_mut().map(|output| std::mem::take(&mut output.early)).unwrap_or_default();
-    for buffer in lock(&BUFFERS).iter() {
-        events.append(&mut { std::mem::take(&mut *lock(buffer)) }.events);
-    }
-    let Some(output) = guard.as_mut() else { return };
-    events.sort_by_key(|(ticket, _)| *ticket);
-    output.early = events.split_off(events.partition_point(|(ticket, _)| *ticket < watermark));
-    let mut events = events.into_iter().map(|(_, event)| event).chain(last.then_some(Event::End));
-    let written = events.try_for_each(|event| output.writer.write(&event)).and_then(|()| output.writer.flush());
-    if let Err(error) = &written {
-        crate::process::complain(format_args!("cannot write the trace, so the rest of this run is unchecked: {error}"));
-    }
-    if last || written.is_err() {
-        *guard = None;
+    let Some(output) = guard.as_mut() else { return take_events().for_each(drop) };
+    if let Err(error) = body(output) {
+        let path = output.writer.output().path().display();
+        crate::process::complain(format_args!("cannot write {path}, so the rest of this run is unchecked: {error}"));
+        std::mem::forget(guard.take());
     }
 }

@@ -9,6 +9,7 @@ use scabbard_abi::ThreadSlot;
 use scabbard_abi::gpu::FrameText;
 use scabbard_trace::{Event, Frame, SiteId};
 
+use crate::call_chains::{CallChain, CallChains};
 use crate::counters::Fresh;
 use crate::{lock, log};
 
@@ -16,6 +17,8 @@ use crate::{lock, log};
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Position {
     chains: [usize; 2],
+    /// The calls around those.
+    calls: CallChain,
 }
 
 /// # Safety
@@ -29,11 +32,16 @@ impl Position {
     /// # Safety
     /// Each pointer must be null, or a frame from the plugin. Instrumented libraries are never unloaded.
     pub(crate) unsafe fn new(frame: *const scabbard_abi::Frame, caller: *const scabbard_abi::Frame) -> Self {
-        Self { chains: [frame as usize, caller as usize] }
+        Self { chains: [frame as usize, caller as usize], calls: CallChain::default() }
     }
 
     pub(crate) fn of_caller(slot: &ThreadSlot) -> Self {
-        Self { chains: [0, slot.caller.load(Relaxed) as usize] }
+        Self { chains: [0, slot.caller.load(Relaxed) as usize], calls: CallChain::default() }
+    }
+
+    /// Adds the calls that the thread is inside now, unless it has some.
+    pub(crate) fn within(self, chains: &mut CallChains) -> Self {
+        if self.calls == CallChain::default() { Self { calls: chains.current(self.chains[1]), ..self } } else { self }
     }
 
     pub(crate) fn words(self) -> [u64; 2] {
@@ -60,7 +68,7 @@ impl Position {
                     library,
                 }))
             });
-            Self { chains: [innermost as usize, 0] }
+            Self { chains: [innermost as usize, 0], calls: CallChain::default() }
         })
     }
 
@@ -84,7 +92,8 @@ impl Position {
 
     fn frames(self) -> Vec<Frame> {
         let mut frames = Vec::new();
-        for mut next in self.chains.map(|address| address as *const scabbard_abi::Frame) {
+        for address in self.chains.iter().chain(self.calls.calls().iter().rev()) {
+            let mut next = *address as *const scabbard_abi::Frame;
             // SAFETY: these are the plugin's constants or were leaked, and so are their names and outer frames.
             while let Some(frame) = unsafe { next.as_ref() } {
                 // SAFETY: as above.
@@ -105,7 +114,7 @@ impl Position {
     /// Says once for each position that something there was not checked.
     pub(crate) fn report_unchecked(self, what: String, fatal: bool) {
         static SAID: LazyLock<Mutex<FxHashSet<(Position, String)>>> = LazyLock::new(Mutex::default);
-        if lock(&SAID).insert((self, what.clone())) {
+        if lock(&SAID).insert((Self { calls: CallChain::default(), ..self }, what.clone())) {
             log::emit(Event::Unchecked { what, site: (self != Self::default()).then(|| self.site()), fatal });
         }
     }

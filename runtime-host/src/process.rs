@@ -2,14 +2,15 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::Once;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Once, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use scabbard_trace::{Event, Launch, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, Writer, setting};
+use scabbard_trace::{Event, TRACE_FILE_VARIABLE, Writer, setting};
 
 use crate::position::Position;
-use crate::{filter, gpu, log, thread};
+use crate::trace_file::TraceFile;
+use crate::{filter, gpu, log, survival, thread};
 
 static RECORDING: AtomicBool = AtomicBool::new(false);
 static FORKED: AtomicBool = AtomicBool::new(false);
@@ -17,11 +18,21 @@ static SEVERAL_THREADS: AtomicBool = AtomicBool::new(false);
 static WORK_PENDING: AtomicBool = AtomicBool::new(false);
 static WORK_HANDS_OFF: AtomicBool = AtomicBool::new(false);
 static FINISHING: AtomicBool = AtomicBool::new(false);
-static FIRST_TRACE: OnceLock<PathBuf> = OnceLock::new();
+static FIRST_PROCESS: AtomicU32 = AtomicU32::new(0);
 
 #[inline]
 pub(crate) fn is_recording() -> bool {
     RECORDING.load(Relaxed)
+}
+
+/// False in a child, even one that shares its parent's memory after `vfork`.
+pub(crate) fn is_the_first_process() -> bool {
+    FIRST_PROCESS.load(Relaxed) == std::process::id()
+}
+
+/// Whether this process has a trace that is still to be finished.
+pub(crate) fn is_being_traced() -> bool {
+    log::is_open() && !is_finishing() && is_the_first_process()
 }
 
 pub(crate) fn has_several_threads() -> bool {
@@ -67,25 +78,17 @@ pub(crate) fn start() {
         let program = || std::env::args_os().next().unwrap_or_default();
         let path = named.unwrap_or_else(|| scabbard_trace::default_trace_path(program().as_ref()));
         // With no file, events are dropped. The runtime still has to give kernels their hidden arguments.
-        if let Some(Err(error)) = thread::guarded(|| open(&path)) {
+        if let Some(Err(error)) = thread::guarded(|| TraceFile::create(&path).and_then(log::open)) {
             complain(format_args!("cannot create {}, so this run is unchecked: {error}", path.display()));
         }
         // SAFETY: the handler only stores to atomics.
         unsafe { libc::pthread_atfork(None, None, Some(stop_in_child)) };
+        FIRST_PROCESS.store(std::process::id(), Relaxed);
         RECORDING.store(true, Relaxed);
+        keeping_errno(survival::watch);
         thread::with_state(thread::State::id);
         thread::guarded(filter::start);
     });
-}
-
-fn open(path: &std::path::Path) -> std::io::Result<()> {
-    let launch = Launch::of_this_process();
-    if setting(TRACE_GROUP_VARIABLE).is_none() {
-        scabbard_trace::remove_traces(path, launch)?;
-    }
-    let absolute = std::path::absolute(launch.trace_path(path))?;
-    let file = scabbard_trace::create_trace(FIRST_TRACE.get_or_init(|| absolute))?;
-    log::open(file)
 }
 
 /// Starts a thread of the runtime's own, which will never be picked to run one of the program's signal handlers.
@@ -115,11 +118,13 @@ extern "C" fn stop_in_child() {
 
 /// A forked child that uses the GPU leaves a trace that says so, lest the run pass for clean, and stops.
 pub(crate) fn refuse_unrecorded_gpu_call() {
-    let Some(first) = FIRST_TRACE.get().filter(|_| FORKED.swap(false, Relaxed)) else { return };
+    if !log::is_open() || !FORKED.swap(false, Relaxed) {
+        return;
+    }
     let what = "GPU calls in a process that forked without `exec`".into();
     let events =
         [Event::Module { source: String::new() }, Event::Unchecked { what, site: None, fatal: true }, Event::End];
-    let written = scabbard_trace::create_trace(first).and_then(Writer::new).and_then(|mut writer| {
+    let written = TraceFile::create_another().and_then(Writer::new).and_then(|mut writer| {
         events.iter().try_for_each(|event| writer.write(event))?;
         writer.flush()
     });
@@ -155,6 +160,7 @@ static AT_EXIT: extern "C" fn() = at_exit;
 
 extern "C" fn at_exit() {
     if is_recording() {
+        survival::stay_if_dying();
         thread::with_state(thread::State::end_stretch);
         gpu::finish_work_in_flight();
         thread::guarded(filter::report_unmatched);
@@ -169,4 +175,14 @@ pub(crate) fn finish() {
         log::close();
     };
     thread::guarded(close).unwrap_or_else(close);
+}
+
+pub(crate) fn keeping_errno<Output>(body: impl FnOnce() -> Output) -> Output {
+    // SAFETY: the pointer is this thread's own `errno`.
+    unsafe {
+        let saved = *libc::__errno_location();
+        let output = body();
+        *libc::__errno_location() = saved;
+        output
+    }
 }

@@ -12,12 +12,13 @@ use crate::counters::{self, Fresh};
 use crate::host::Handoffs;
 use crate::position::Position;
 use crate::record::{Recorder, WorkView};
+use crate::survival::SpareStack;
 use crate::{gpu, host, lock, log, process};
 
 /// Never freed, but passed on to a later thread.
 #[derive(Default)]
 pub(crate) struct Thread {
-    /// Contended only by the exit handler.
+    /// Contended only by the writer thread, now and then, and by the exit handler.
     state: Mutex<State>,
 }
 
@@ -34,10 +35,13 @@ pub(crate) struct State {
     /// Before the work began. A vendor's own threads are always inside its calls, but for the work that they run.
     was_in_gpu_call: bool,
     slots: Vec<&'static ThreadSlot>,
+    spare_stack: Option<SpareStack>,
 }
 
-const EXIT_TRIES: u32 = 10_000;
-const EXIT_PAUSE: std::time::Duration = std::time::Duration::from_micros(100);
+/// For a thread's lock: at the end of the run, and when there will be another chance.
+const LAST_TRIES: u32 = 10_000;
+const USUAL_TRIES: u32 = 20;
+const PAUSE: std::time::Duration = std::time::Duration::from_micros(100);
 
 static ALL: Mutex<Vec<&'static Thread>> = Mutex::new(Vec::new());
 static SPARE: SegQueue<&'static Thread> = SegQueue::new();
@@ -57,6 +61,10 @@ pub(crate) fn guarded<Output>(body: impl FnOnce() -> Output) -> Option<Output> {
     let output = body();
     IN_RUNTIME.set(false);
     Some(output)
+}
+
+pub(crate) fn is_in_the_runtime() -> bool {
+    IN_RUNTIME.get()
 }
 
 /// Whether a GPU call made now would be the runtime's own, or the internals of another.
@@ -81,6 +89,7 @@ fn attach() -> &'static Thread {
         new
     });
     CURRENT.set(Some(thread));
+    lock(&thread.state).spare_stack = SpareStack::install();
     // A key's destructor runs after those of the program's own thread-locals.
     static KEY: OnceLock<libc::pthread_key_t> = OnceLock::new();
     let key = KEY.get_or_init(|| {
@@ -106,7 +115,8 @@ extern "C" fn detach(_: *mut libc::c_void) {
             slot.cursor_count.store(0, Relaxed);
             slot.cursors.store(std::ptr::null_mut(), Relaxed);
         }
-        (state.handoffs, state.device, state.labels) = Default::default();
+        (state.handoffs, state.device, state.labels, state.spare_stack, state.recorder.call_chains.slot) =
+            Default::default();
     });
     if process::is_recording() {
         CURRENT.take().into_iter().for_each(|thread| SPARE.push(thread));
@@ -114,20 +124,36 @@ extern "C" fn detach(_: *mut libc::c_void) {
     }
 }
 
+/// Visits each thread but the caller, which may hold its own lock. False if some were busy for all `tries`.
+fn visit_others(tries: u32, mut visit: impl FnMut(&mut State)) -> bool {
+    let threads = lock(&ALL).clone();
+    let others = threads.into_iter().filter(|thread| !CURRENT.get().is_some_and(|own| std::ptr::eq(own, *thread)));
+    // A thread that has crashed, or is giving up, never lets go.
+    let states =
+        others.map(|it| (0..tries).find_map(|_| it.state.try_lock().inspect_err(|_| std::thread::sleep(PAUSE)).ok()));
+    states.fold(true, |were_all_free, state| state.map(|mut state| visit(&mut state)).is_some() & were_all_free)
+}
+
+fn visit_others_for_the_last_time(visit: impl FnMut(&mut State)) {
+    if !visit_others(LAST_TRIES, visit) {
+        Position::default().report_unchecked("the last accesses of a thread that was busy at exit".into(), true);
+    }
+}
+
 /// For other threads that are still running when the program exits.
 pub(crate) fn end_all_stretches() {
-    let threads = lock(&ALL).clone();
-    // The caller may hold its own lock, and a thread that is giving up too never lets go of its.
-    for thread in threads.into_iter().filter(|thread| !CURRENT.get().is_some_and(|own| std::ptr::eq(own, *thread))) {
-        let state =
-            (0..EXIT_TRIES).find_map(|_| thread.state.try_lock().inspect_err(|_| std::thread::sleep(EXIT_PAUSE)).ok());
-        match state {
-            Some(mut state) => state.end_stretch(),
-            None => {
-                Position::default().report_unchecked("the last accesses of a thread that was busy at exit".into(), true)
-            }
+    visit_others_for_the_last_time(State::end_stretch);
+}
+
+/// Of other threads, which may go on.
+pub(crate) fn save_open_stretches(is_urgent: bool) {
+    let save = |state: &mut State| {
+        if !state.recorder.is_empty() {
+            let actor = state.actor();
+            state.recorder.save_open_stretch(actor, is_urgent);
         }
-    }
+    };
+    if is_urgent { visit_others_for_the_last_time(save) } else { _ = visit_others(USUAL_TRIES, save) }
 }
 
 /// Announces a thread to the trace.
@@ -154,8 +180,13 @@ impl State {
     }
 
     /// The line from which the user's code last called something.
-    pub(crate) fn latest_caller(&self) -> Position {
-        self.slots.first().map(|slot| Position::of_caller(slot)).unwrap_or_default()
+    pub(crate) fn latest_caller(&mut self) -> Position {
+        self.slots.first().copied().map(|slot| self.caller_in(slot)).unwrap_or_default()
+    }
+
+    pub(crate) fn caller_in(&mut self, slot: &'static ThreadSlot) -> Position {
+        self.recorder.call_chains.slot = Some(slot);
+        Position::of_caller(slot).within(&mut self.recorder.call_chains)
     }
 
     /// A thread whose creation was not seen starts here, ordered after nothing.

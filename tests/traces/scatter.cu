@@ -1,4 +1,4 @@
-// The source of the traces here. Each was written by the release that introduced its format version.
+// The source of version-N.trace. Each was written by the release that introduced its format version.
 __global__ void scatter(int* out, const int* in) {
   unsigned at = threadIdx.x * 2654435761u >> 20;
   out[at] = in[2 * threadIdx.x];

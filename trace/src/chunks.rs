@@ -10,6 +10,7 @@ pub const MAGIC: &[u8; 8] = b"SCABBARD";
 pub const FORMAT_VERSION: u32 = 2;
 /// The most that one chunk inflates to. Events may span chunks, so this does not limit them.
 pub(crate) const CHUNK_LIMIT: usize = 1 << 20;
+const COMPRESSED_LIMIT: u32 = 2 << 20;
 const SAMPLE_BYTES: usize = 4 << 10;
 
 /// Covers the chunk's number too, so that a lost or repeated chunk shows.
@@ -32,10 +33,10 @@ fn deflate(compressor: &mut Compress, plain: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 pub(crate) struct ChunkWriter<Output> {
-    output: Output,
+    pub(crate) output: Output,
     compressor: Compress,
     copier: Compress,
-    number: u64,
+    pub(crate) number: u64,
 }
 
 impl<Output: Write> ChunkWriter<Output> {
@@ -89,6 +90,10 @@ impl<'file> ChunkReader<'file> {
         ReadError::Damaged { offset: self.chunk_offset, cause }
     }
 
+    pub(crate) fn offset(&self) -> usize {
+        self.next_offset
+    }
+
     pub(crate) fn is_exhausted(&self) -> bool {
         self.position == self.plain.len() && self.next_offset == self.file.len()
     }
@@ -128,6 +133,9 @@ impl<'file> ChunkReader<'file> {
     fn inflate_next(&mut self) -> Result<(), ReadError> {
         self.chunk_offset = self.next_offset;
         let (length, expected) = (self.take_u32()?, self.take_u32()?);
+        if length > COMPRESSED_LIMIT {
+            return Err(self.damaged("it claims to be over 2 MiB long"));
+        }
         let compressed = self.take(length as usize)?;
         if checksum(self.number, compressed) != expected {
             return Err(self.damaged("its checksum is wrong"));

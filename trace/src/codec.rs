@@ -79,7 +79,8 @@ choices! {
         14 => Identity(module),
         15 => Call(call),
         16 => Complete { id, by },
-        17 => Job(event)
+        17 => Job(event),
+        18 => Provisional(stretch)
     }
     JobEvent {
         0 => Rank { rank, size },

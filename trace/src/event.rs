@@ -40,6 +40,8 @@ pub enum Event {
         to: Actor,
     },
     Stretch(Stretch),
+    /// A stretch that has not ended. It counts only if its actor has no later stretch, of either kind.
+    Provisional(Stretch),
     /// A thread has ended, work has completed, a queue is destroyed, or a signal is reset.
     Retire(Actor),
     /// Something that the run did not check. If `fatal`, the run cannot be called clean.
@@ -63,7 +65,10 @@ pub enum Event {
 impl Event {
     /// Roughly the bytes of memory that it takes.
     pub fn weight(&self) -> usize {
-        let (Self::Stretch(Stretch { footprints, .. }) | Self::Call(Call { footprints, .. })) = self else {
+        let (Self::Stretch(Stretch { footprints, .. })
+        | Self::Provisional(Stretch { footprints, .. })
+        | Self::Call(Call { footprints, .. })) = self
+        else {
             return size_of::<Self>();
         };
         let sets = footprints.iter().flat_map(|it| [&it.bytes, &it.unwritten]);

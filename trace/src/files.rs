@@ -1,15 +1,22 @@
 //! Where traces go. A run's first process writes `FILE`, and any others `FILE.2`, `FILE.3` and so on.
 //! A job's ranks after the first have `FILE.rank1` and so on in the place of `FILE`.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::{Launch, MAGIC};
 
 pub const TRACE_FILE_VARIABLE: &str = "SCABBARD_TRACE_FILE";
-/// Set by `scabbard trace` once it has removed older traces: any that a process finds belong to the same run.
+/// Has a [`group_line`] for each trace whose run has begun: any files that a process finds there belong to that run.
 pub const TRACE_GROUP_VARIABLE: &str = "SCABBARD_TRACE_GROUP";
+
+/// `first` is absolute.
+pub fn group_line(first: &Path) -> OsString {
+    OsString::from_iter(["<".as_ref(), first.as_os_str(), ">".as_ref()])
+}
 
 pub fn default_trace_path(program: &Path) -> PathBuf {
     let mut name = program.file_name().unwrap_or_default().to_owned();
@@ -53,9 +60,41 @@ pub fn traces_of_run(first: &Path) -> Vec<PathBuf> {
     traces_of_ranks(first, [0].into_iter().chain(ranks_beside(first)))
 }
 
+/// Keeps other runs away from a rank's traces, even at a moment when none of them is open.
+pub struct Claim {
+    path: PathBuf,
+    file: File,
+}
+
+impl Claim {
+    /// Removes the traces of an earlier run.
+    pub fn new(first: &Path, launch: Launch) -> io::Result<Self> {
+        let own = launch.trace_path(first);
+        let name = OsString::from_iter([".".as_ref(), own.file_name().unwrap_or_default(), ".lock".as_ref()]);
+        let path = own.with_file_name(name);
+        let file = File::options().append(true).create(true).open(&path)?;
+        // Some cluster file systems have no locks. A run that has just ended may have removed the file.
+        let is_taken = matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+        if is_taken || path.metadata().ok().map(|it| it.ino()) != Some(file.metadata()?.ino()) {
+            return Err(io::Error::other(format!("{} is being written by another run", own.display())));
+        }
+        let claim = Self { path, file };
+        remove_traces(first, launch).map(|()| claim)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // With anything in it, the file is someone else's.
+        if self.file.metadata().is_ok_and(|it| it.len() == 0) {
+            _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
 /// Removes an earlier run's traces: this rank's, and for the first rank, those that no other will replace. Nothing is
 /// removed if any of them is some other file, or is still being written.
-pub fn remove_traces(first: &Path, launch: Launch) -> io::Result<()> {
+fn remove_traces(first: &Path, launch: Launch) -> io::Result<()> {
     let others = if launch.rank == 0 { ranks_beside(first) } else { Vec::new() };
     let paths =
         traces_of_ranks(first, [launch.rank].into_iter().chain(others.into_iter().filter(|rank| *rank >= launch.size)));
@@ -77,10 +116,11 @@ pub fn remove_traces(first: &Path, launch: Launch) -> io::Result<()> {
 }
 
 /// Creates the run's next trace file.
-pub fn create_trace(first: &Path) -> io::Result<File> {
-    let taken = |made: &io::Result<File>| made.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
-    let file = numbered(first).map(File::create_new).find(|made| !taken(made)).expect("the numbers never run out")?;
+pub fn create_trace(first: &Path) -> io::Result<(PathBuf, File)> {
+    let mut attempts = numbered(first).map(|path| File::create_new(&path).map(|file| (path, file)));
+    let made = attempts.find(|made| !made.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists));
+    let (path, file) = made.ok_or(ErrorKind::AlreadyExists)??;
     // The lock only warns other runs off, and some cluster file systems have none.
     let _ = file.try_lock();
-    Ok(file)
+    Ok((path, file))
 }

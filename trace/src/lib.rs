@@ -18,10 +18,10 @@ pub use chunks::{FORMAT_VERSION, MAGIC};
 pub use error::ReadError;
 pub use event::*;
 pub use files::{
-    TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, create_trace, default_trace_path, remove_traces, traces_of_run,
+    Claim, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE, create_trace, default_trace_path, group_line, traces_of_run,
 };
 pub use ids::*;
 pub use job::*;
 pub use launch::{FORWARDED, Launch, setting};
 pub use metadata::*;
-pub use stream::{Reader, Writer};
+pub use stream::{Meter, Reader, Writer};

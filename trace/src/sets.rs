@@ -16,6 +16,8 @@ const REPEAT: u8 = 5;
 
 /// A gap of this length has no element after it.
 const LONGEST_GAP: u64 = 255;
+const MOST_WORDS: u64 = 1 << 29;
+const TOO_LONG: &str = "a bitmap claims to be over 4 GiB long";
 
 fn is_large(set: &ByteSet) -> bool {
     set.pieces().len() + set.bitmap_words() >= 32
@@ -101,7 +103,7 @@ fn put_bitmap(bitmap: &Bitmap, end: u64, sink: &mut Sink) {
 }
 
 fn get_set(source: &mut Source, owner: Option<(SiteId, Access)>) -> Result<ByteSet, ReadError> {
-    let (count, mut pieces, mut end) = (source.get::<u64>()?, Vec::new(), 0u64);
+    let (count, mut pieces, mut end) = (source.count()?, Vec::new(), 0u64);
     for _ in 0..count {
         let shape = source.get()?;
         if let Some(set) = owner.filter(|_| (count, shape) == (1, REPEAT)).and_then(|it| source.latest.sets.get(&it)) {
@@ -128,20 +130,17 @@ fn get_set(source: &mut Source, owner: Option<(SiteId, Access)>) -> Result<ByteS
 }
 
 fn get_words(source: &mut Source, shape: u8) -> Result<Vec<u64>, ReadError> {
-    let count: u64 = source.get()?;
+    let count = source.length(MOST_WORDS, TOO_LONG)?;
     if shape != GAPS {
-        return Ok(source
-            .chunks
-            .bytes(count.saturating_mul(8))?
-            .as_chunks()
-            .0
-            .iter()
-            .map(|it| u64::from_le_bytes(*it))
-            .collect());
+        return Ok(source.chunks.bytes(count * 8)?.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it)).collect());
     }
     let gaps = source.chunks.bytes(count)?;
     let steps = || gaps.iter().map(|gap| (u64::from(*gap), u64::from(u64::from(*gap) < LONGEST_GAP)));
-    let (mut words, mut next) = (vec![0; steps().map(|(gap, bit)| gap + bit).sum::<u64>() as usize / 64 + 1], 0);
+    let length = steps().map(|(gap, bit)| gap + bit).sum::<u64>() / 64 + 1;
+    if length > MOST_WORDS {
+        return Err(source.chunks.damaged(TOO_LONG));
+    }
+    let (mut words, mut next) = (vec![0; length as usize], 0);
     for (gap, bit) in steps() {
         words[(next + gap) as usize / 64] |= bit << ((next + gap) % 64);
         next += gap + bit;

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use crate::chunks::{CHUNK_LIMIT, ChunkReader, ChunkWriter};
 use crate::wire::{Sink, Source, Wire};
-use crate::{Event, ReadError};
+use crate::{Event, Footprint, ReadError};
 
 pub struct Writer<Output> {
     chunks: ChunkWriter<Output>,
@@ -28,6 +28,35 @@ impl<Output: Write> Writer<Output> {
         self.sink.bytes.clear();
         written
     }
+
+    /// Makes a trace whole that has just been flushed. The writer may go on if what this adds is first cut off again.
+    pub fn end_for_now(&mut self) -> io::Result<()> {
+        self.write(&Event::End).and_then(|()| self.flush()).map(|()| self.chunks.number -= 1)
+    }
+
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.chunks.output
+    }
+}
+
+/// Says how many bytes each of a series of records takes, before compression.
+#[derive(Default)]
+pub struct Meter(Sink);
+
+impl Meter {
+    pub fn event(&mut self, event: &Event) -> u64 {
+        self.measure(event)
+    }
+
+    pub fn footprint(&mut self, footprint: &Footprint) -> u64 {
+        self.measure(footprint)
+    }
+
+    fn measure(&mut self, record: &impl Wire) -> u64 {
+        self.0.bytes.clear();
+        record.put(&mut self.0);
+        self.0.bytes.len() as u64
+    }
 }
 
 /// Yields the events before [`Event::End`]. A trace that lacks it, or goes on after it, ends in an error.
@@ -39,6 +68,11 @@ pub struct Reader<'file> {
 impl<'file> Reader<'file> {
     pub fn new(file: &'file [u8]) -> Result<Self, ReadError> {
         Ok(Self { source: Source::new(ChunkReader::new(file)?), finished: false })
+    }
+
+    /// How much of the file has been read, in whole chunks.
+    pub fn offset(&self) -> usize {
+        self.source.chunks.offset()
     }
 }
 

@@ -7,6 +7,9 @@ use scabbard_footprint::ByteSet;
 use crate::chunks::ChunkReader;
 use crate::{Access, AllocationId, NameId, QueueId, ReadError, SignalId, SiteId, Stamp, ThreadId, WorkId};
 
+const MOST_ITEMS: u64 = 1 << 30;
+const MOST_TEXT_BYTES: u64 = 16 << 20;
+
 /// The latest value of each number that only grows. They are stored as differences, so that a time loop's events
 /// repeat byte for byte and compress to almost nothing.
 #[derive(Default)]
@@ -35,6 +38,14 @@ impl<'file> Source<'file> {
 
     pub(crate) fn get<Value: Wire>(&mut self) -> Result<Value, ReadError> {
         Value::get(self)
+    }
+
+    pub(crate) fn length(&mut self, most: u64, complaint: &'static str) -> Result<u64, ReadError> {
+        Some(self.get()?).filter(|length| *length <= most).ok_or_else(|| self.chunks.damaged(complaint))
+    }
+
+    pub(crate) fn count(&mut self) -> Result<u64, ReadError> {
+        self.length(MOST_ITEMS, "a list claims over 2^30 items")
     }
 }
 
@@ -119,7 +130,7 @@ impl<Item: Wire> Wire for Vec<Item> {
 
     /// Grows as items are read, so a false length allocates nothing.
     fn get(source: &mut Source) -> Result<Self, ReadError> {
-        (0..source.get::<u64>()?).map(|_| source.get()).collect()
+        (0..source.count()?).map(|_| source.get()).collect()
     }
 }
 
@@ -129,7 +140,8 @@ impl Wire for String {
     }
 
     fn get(source: &mut Source) -> Result<Self, ReadError> {
-        String::from_utf8(source.get()?).map_err(|_| source.chunks.damaged("text is not UTF-8"))
+        let length = source.length(MOST_TEXT_BYTES, "text claims to be over 16 MiB long")?;
+        String::from_utf8(source.chunks.bytes(length)?).map_err(|_| source.chunks.damaged("text is not UTF-8"))
     }
 }
 

@@ -46,6 +46,7 @@ fn every_kind_of_event() -> Vec<Event> {
         Event::Enqueue(Work { id: WorkId(7), thread, queue, kind: WorkKind::Kernel, name, site, issued: Stamp(80) }),
         Event::Order { from: Actor::Queue(queue), to: Actor::Signal(SignalId(5)) },
         stretch(scattered(100).union(&mixed.collect())),
+        Event::Provisional(Stretch { actor: Actor::Thread(thread), ended: Stamp(100), footprints: Vec::new() }),
         Event::Retire(Actor::Thread(thread)),
         Event::Free { id: AllocationId(4) },
         Event::Unchecked { what: "a kernel".into(), site: Some(site), fatal: true },
@@ -125,4 +126,16 @@ fn a_newer_version_is_named() {
     let mut file = write(&[]);
     file[8] = 9;
     assert_eq!(read(&file), Err(ReadError::UnknownVersion(9)));
+}
+
+#[test]
+fn an_end_can_be_taken_back() {
+    let (events, mut writer) = (every_kind_of_event(), Writer::new(Vec::new()).unwrap());
+    for (count, event) in (1..).zip(&events) {
+        writer.write(event).and_then(|()| writer.flush()).unwrap();
+        let length = writer.output().len();
+        writer.end_for_now().unwrap();
+        assert_eq!(read(writer.output()).unwrap(), events[..count]);
+        writer.output().truncate(length);
+    }
 }

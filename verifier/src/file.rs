@@ -3,7 +3,7 @@ use std::io;
 use std::path::Path;
 
 use memmap2::Mmap;
-use scabbard_trace::{ReadError, Reader};
+use scabbard_trace::{Event, ReadError, Reader};
 
 use crate::{Options, Report, verify};
 
@@ -17,12 +17,33 @@ pub enum OpenError {
     Format(#[from] ReadError),
 }
 
-/// Damage after the header is no error: the report holds what came before it, and is incomplete.
-pub fn verify_file(path: &Path, options: Options) -> Result<Report, OpenError> {
-    if !path.metadata()?.is_file() {
-        return Err(OpenError::NotAFile);
+pub struct TraceFile(Mmap);
+
+impl TraceFile {
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        if !path.metadata()?.is_file() {
+            return Err(OpenError::NotAFile);
+        }
+        // SAFETY: traces only grow, but for the end that a failed `exec` takes back at once. A new run unlinks an old one.
+        Ok(Self(unsafe { Mmap::map(&File::open(path)?) }?))
     }
-    // SAFETY: traces are only appended to, and a new run unlinks an old one rather than truncating it.
-    let bytes = unsafe { Mmap::map(&File::open(path)?) }?;
-    Ok(verify(Reader::new(&bytes)?, options))
+
+    /// `progress` is told of the file's bytes as they are read.
+    pub fn events(&self, progress: &dyn Fn(u64)) -> Result<impl Iterator<Item = Result<Event, ReadError>>, ReadError> {
+        let (mut reader, mut told) = (Reader::new(&self.0)?, 0);
+        Ok(std::iter::from_fn(move || {
+            if reader.offset() > told {
+                progress((reader.offset() - std::mem::replace(&mut told, reader.offset())) as u64);
+            }
+            reader.next()
+        }))
+    }
+}
+
+/// Damage after the header is no error: the report holds what came before it, and is incomplete.
+pub fn verify_file(path: &Path, options: Options, progress: &dyn Fn(u64)) -> Result<Report, OpenError> {
+    let mut report = verify(TraceFile::open(path)?.events(progress)?, options);
+    report.findings.iter_mut().for_each(|finding| finding.trace = Some(path.into()));
+    report.traces.push(path.into());
+    Ok(report)
 }

@@ -7,7 +7,7 @@ use crate::Evidence;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use scabbard_trace::{Access, AllocationId, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkKind};
+use scabbard_trace::{Access, AllocationId, Frame, MemoryKind, QueueId, QueueRole, Stamp, ThreadId, WorkId, WorkKind};
 
 /// All conflicts between one pair of source lines, or all unmatched reads of one line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Finding {
     /// The rank whose memory it is, if it is a race on exposed memory.
     pub target: Option<u32>,
     pub evidence: Evidence,
+    /// The file that has that instance, unless it is between ranks.
+    pub trace: Option<std::path::PathBuf>,
 }
 
 impl Finding {
@@ -47,6 +49,7 @@ impl Finding {
             ranks: BTreeSet::new(),
             target: None,
             evidence: Evidence::Dynamic,
+            trace: None,
         }
     }
 }
@@ -67,6 +70,17 @@ pub struct Participant {
     pub who: Who,
     /// In a race on exposed memory.
     pub rank: Option<u32>,
+    pub occasion: Occasion,
+}
+
+/// What finds an access's event in its trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Occasion {
+    /// By its end.
+    Stretch(ThreadId, Stamp),
+    /// Of work or a call.
+    Issue(Stamp),
+    Remote(WorkId),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -124,7 +138,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn new(mut frames: Vec<Frame>) -> Self {
+    pub fn new(mut frames: Vec<Frame>) -> Self {
         if frames.is_empty() {
             frames.push(Frame { file: "<unknown>".into(), ..Frame::default() });
         }
@@ -153,6 +167,12 @@ impl Place {
 
     pub fn inline_chain(&self) -> &[Frame] {
         &self.frames
+    }
+
+    /// The frames in the user's own code, innermost first.
+    pub fn call_chain(&self) -> impl Iterator<Item = &Frame> {
+        let callers = self.frames[self.reported + 1..].iter().filter(|frame| !frame.library);
+        std::iter::once(self.frame()).chain(callers)
     }
 
     pub(crate) fn line(&self) -> (&str, u32) {

@@ -18,8 +18,8 @@ mod report;
 mod touch;
 
 pub use diagnosis::{Diagnosis, Evidence};
-pub use file::{OpenError, verify_file};
-pub use finding::{Finding, FindingKind, Memory, Participant, Place, Stream, Who};
+pub use file::{OpenError, TraceFile, verify_file};
+pub use finding::{Finding, FindingKind, Memory, Occasion, Participant, Place, Stream, Who};
 pub use job::Digest;
 pub use replay::{Options, verify};
 pub use report::{Checked, Report, Unchecked};

@@ -35,6 +35,7 @@ pub fn verify(events: impl IntoIterator<Item = Result<Event, ReadError>>, option
     let outcome = events.into_iter().try_for_each(|event| {
         replay.apply(event.map_err(|error| error.to_string())?).map_err(|error| error.to_string())
     });
+    let outcome = outcome.and(replay.end_open_stretches().map_err(|error| error.to_string()));
     replay.forget(None);
     let mut report = Report { findings: replay.findings.into_sorted(), ..replay.report };
     replay.job.finish(&replay.catalog, &replay.order).into_iter().for_each(|digest| report.belong_to(digest));
@@ -63,6 +64,8 @@ struct Replay {
     order: Order,
     history: History,
     pending: Pending,
+    /// The latest copy of each stretch that has not ended.
+    open: FxHashMap<Actor, Stretch>,
     /// The calls that have not completed.
     calls: FxHashMap<WorkId, (Arc<str>, Arc<Place>)>,
     job: Digester,
@@ -104,13 +107,10 @@ impl Replay {
             }
             Event::Order { from, to } => self.order.order(from, to)?,
             Event::Stretch(stretch) => {
-                let touches = self.check(self.catalog.who(stretch.actor)?, stretch)?;
-                for touch in touches {
-                    self.job.note(&touch, &touch.origin.moment.clock);
-                    self.history.remember(touch);
-                }
-                self.sweep_now_and_then();
+                self.open.remove(&stretch.actor);
+                self.add_stretch(stretch)?;
             }
+            Event::Provisional(stretch) => _ = self.open.insert(stretch.actor, stretch),
             Event::Call(call) => {
                 checked.calls += 1;
                 self.begin(call)?;
@@ -132,6 +132,21 @@ impl Replay {
             Event::End => {}
         }
         Ok(())
+    }
+
+    fn add_stretch(&mut self, stretch: Stretch) -> Result<(), Inconsistent> {
+        for touch in self.check(self.catalog.who(stretch.actor)?, stretch)? {
+            self.job.note(&touch, &touch.origin.moment.clock);
+            self.history.remember(touch);
+        }
+        self.sweep_now_and_then();
+        Ok(())
+    }
+
+    fn end_open_stretches(&mut self) -> Result<(), Inconsistent> {
+        let mut stretches: Vec<_> = std::mem::take(&mut self.open).into_values().collect();
+        stretches.sort_by_key(|stretch| stretch.ended);
+        stretches.into_iter().try_for_each(|stretch| self.add_stretch(stretch))
     }
 
     fn begin(&mut self, Call { id, actor, name, site, issued, footprints }: Call) -> Result<(), Inconsistent> {

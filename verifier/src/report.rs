@@ -14,6 +14,7 @@ pub struct Report {
     pub checked: Checked,
     pub unchecked: Vec<Unchecked>,
     pub modules: Vec<scabbard_trace::ModuleIdentity>,
+    pub traces: Vec<std::path::PathBuf>,
     /// Until they have been checked against each other.
     pub digests: Vec<Digest>,
 }
@@ -45,11 +46,6 @@ pub struct Unchecked {
 impl Report {
     pub fn is_complete(&self) -> bool {
         !self.unchecked.iter().any(|unchecked| unchecked.fatal)
-    }
-
-    /// The findings that are more than notes.
-    pub fn failures(&self) -> usize {
-        self.findings.len() + self.diagnoses.iter().filter(|it| !it.is_a_note()).count()
     }
 
     pub(crate) fn belong_to(&mut self, digest: Digest) {
@@ -102,6 +98,7 @@ impl Report {
         self.checked.transfers += other.checked.transfers;
         self.checked.left_out += other.checked.left_out;
         self.modules.extend(other.modules);
+        self.traces.extend(other.traces);
         for new in other.unchecked {
             let is_the_same = |old: &Unchecked| {
                 old.what == new.what && old.place.as_deref().map(Place::line) == new.place.as_deref().map(Place::line)

@@ -10,7 +10,7 @@ use scabbard_trace::{Access, AccessKind, AllocationId, Scope, Stamp, WorkKind};
 use crate::clock::Moment;
 use crate::findings::{LineId, Lines};
 use crate::repeats::Repeats;
-use crate::{Finding, FindingKind, Memory, Participant, Place, Who};
+use crate::{Finding, FindingKind, Memory, Occasion, Participant, Place, Who};
 
 /// What the footprints of one stretch share.
 pub(crate) struct Origin {
@@ -117,6 +117,16 @@ impl Touch {
     }
 
     pub(crate) fn participant(&self) -> Participant {
-        Participant { place: self.place.clone(), access: self.access, who: self.origin.who.clone(), rank: None }
+        let occasion = match self.origin.who {
+            Who::Thread(id) => Occasion::Stretch(id, self.origin.ended),
+            Who::Work { issued, .. } | Who::Call { issued, .. } => Occasion::Issue(issued),
+        };
+        Participant {
+            place: self.place.clone(),
+            access: self.access,
+            who: self.origin.who.clone(),
+            rank: None,
+            occasion,
+        }
     }
 }

@@ -18,6 +18,7 @@ mod summaries;
 mod supplements;
 mod toolkit;
 
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -40,6 +41,19 @@ struct Build<'a> {
     invocation: &'a Invocation,
     options: &'a BuildOptions,
     scratch: &'a Path,
+}
+
+/// Only takes the words apart, for fuzzing.
+pub fn parse_compiler_command(driver: &OsStr, words: &[OsString]) -> Result<()> {
+    let words = match driver.to_str() {
+        Some("nvcc") => drivers::from_nvcc_line(words)?,
+        Some("hipcc") => drivers::from_hipcc_line(words)?,
+        _ => words.to_vec(),
+    };
+    let invocation = Invocation::parse(&words)?;
+    invocation.vendors().for_each(|vendor| drop(invocation.architectures(vendor)));
+    drop(invocation.values("-I"));
+    Ok(())
 }
 
 /// If there is a `linker`, it gets any sources as they are, and links in the place of `compiler`.

@@ -1,17 +1,21 @@
 //! The JSON report. Its fields are a contract, described in `docs/reports.md`.
 
 use scabbard_trace::Frame;
-use scabbard_verifier::{Diagnosis, Finding, Participant, Report, Who};
+use scabbard_verifier::{Diagnosis, Finding, Participant, Place, Who};
 use serde_json::{Value, json};
 
+use super::entry::{Entry, Subject};
 use super::words;
+use crate::triage::Verdict;
 
-pub(super) fn render(report: &Report) -> String {
-    let checked = report.checked;
+pub(super) fn render(verdict: &Verdict) -> String {
+    let (report, checked) = (verdict.report, verdict.report.checked);
     let unchecked = report.unchecked.iter().map(|it| json!({ "what": words::unchecked(it), "fatal": it.fatal }));
     let report = json!({
         "complete": report.is_complete(),
-        "findings": report.findings.iter().map(finding).chain(report.diagnoses.iter().map(diagnosis)).collect::<Value>(),
+        "findings": verdict.entries.iter().map(entry).collect::<Value>(),
+        "suppressed": verdict.suppressed,
+        "in_baseline": verdict.in_baseline,
         "checked": {
             "files": checked.modules,
             "threads": checked.threads,
@@ -25,6 +29,16 @@ pub(super) fn render(report: &Report) -> String {
         "unchecked": unchecked.collect::<Value>(),
     });
     format!("{report:#}\n")
+}
+
+fn entry(entry: &Entry) -> Value {
+    let mut value = match entry.subject {
+        Subject::Accesses(it) => finding(it),
+        Subject::Calls(it) => diagnosis(it),
+    };
+    value["level"] = entry.level.name().into();
+    value["fingerprint"] = entry.fingerprint.as_str().into();
+    value
 }
 
 fn finding(finding: &Finding) -> Value {
@@ -55,6 +69,8 @@ fn diagnosis(diagnosis: &Diagnosis) -> Value {
     let labelled = |(at, label): &(Frame, String)| {
         let mut location = frame(at);
         location["label"] = words::with_symbols(label).into();
+        let call = diagnosis.calls.iter().find(|call| call.frame() == at);
+        location["call_chain"] = call.map_or_else(|| json!([frame(at)]), |call| call_chain(call));
         location
     };
     let what = &diagnosis.what;
@@ -77,11 +93,17 @@ fn location(participant: &Participant) -> Value {
     location["by"] = words::who(participant).into();
     if let Who::Work { issued_at, .. } = &participant.who {
         location["issued_at"] = frame(issued_at.frame());
+        location["issued_at"]["call_chain"] = call_chain(issued_at);
     }
+    location["call_chain"] = call_chain(&participant.place);
     location["inline_chain"] = participant.place.inline_chain().iter().map(frame).collect();
     location
 }
 
+fn call_chain(place: &Place) -> Value {
+    place.call_chain().map(frame).collect()
+}
+
 fn frame(frame: &Frame) -> Value {
-    json!({ "file": words::file(frame), "line": frame.line, "column": frame.column, "function": frame.function })
+    json!({ "file": words::file(frame), "line": frame.line, "column": frame.column, "function": words::function(frame) })
 }

@@ -1,15 +1,23 @@
 //! Renders a report.
 
+mod entry;
+mod html;
 mod json;
+mod sarif;
+mod sources;
+mod summary;
 mod text;
 mod words;
 
 use std::io::{IsTerminal, Write};
 
 use anyhow::{Context, Result};
-use scabbard_verifier::Report;
 
+pub(crate) use self::entry::{Entry, Level};
+pub(crate) use self::sources::Sources;
+pub(crate) use self::words::{KINDS, call, counted, inert, position};
 use crate::arguments::{Format, ReportOptions};
+use crate::triage::Verdict;
 
 /// Where a report goes if no file is named.
 #[derive(Clone, Copy)]
@@ -18,23 +26,34 @@ pub(crate) enum Stream {
     Stderr,
 }
 
-pub(crate) fn write(report: &Report, options: &ReportOptions, stream: Stream) -> Result<()> {
-    let render = |on_a_terminal: bool| match options.format {
-        Format::Text => {
-            text::render(report, on_a_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()))
-        }
-        Format::Json => json::render(report),
+pub(crate) fn write(verdict: &Verdict, options: &ReportOptions, stream: Stream) -> Result<()> {
+    let is_a_terminal = match stream {
+        _ if options.output.is_some() => false,
+        Stream::Stdout => std::io::stdout().is_terminal(),
+        Stream::Stderr => std::io::stderr().is_terminal(),
     };
-    let print = |mut stream: Box<dyn Write>, on_a_terminal| match stream.write_all(render(on_a_terminal).as_bytes()) {
+    let text = match options.format {
+        Format::Text => {
+            text::render(verdict, is_a_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()))
+        }
+        Format::Json => json::render(verdict),
+        Format::Sarif => sarif::render(verdict),
+        Format::Html => html::render(verdict),
+    };
+    match &options.output {
+        Some(path) => std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display())),
+        None => print(&text, stream),
+    }
+}
+
+pub(crate) fn print(text: &str, stream: Stream) -> Result<()> {
+    let written = match stream {
+        Stream::Stdout => std::io::stdout().write_all(text.as_bytes()),
+        Stream::Stderr => std::io::stderr().write_all(text.as_bytes()),
+    };
+    match written {
         // A reader that has seen enough must not change the exit status.
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot print the report"),
-    };
-    match (&options.output, stream) {
-        (Some(path), _) => {
-            std::fs::write(path, render(false)).with_context(|| format!("cannot write {}", path.display()))
-        }
-        (None, Stream::Stdout) => print(Box::new(std::io::stdout()), std::io::stdout().is_terminal()),
-        (None, Stream::Stderr) => print(Box::new(std::io::stderr()), std::io::stderr().is_terminal()),
     }
 }

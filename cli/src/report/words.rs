@@ -7,6 +7,16 @@ use scabbard_spmd::Kind;
 use scabbard_trace::{Access, AccessKind, Frame, MemoryKind, QueueRole, Scope, ThreadId, WorkKind};
 use scabbard_verifier::{Evidence, Finding, FindingKind, Participant, Place, Stream, Unchecked, Who};
 
+/// Each kind of finding, and what it means.
+pub(crate) const KINDS: [(&str, &str); 6] = [
+    ("data-race", "Two accesses overlap, one writes, and nothing orders them"),
+    ("missing-sync", "A race whose accesses this run happened to have in the order of their issue"),
+    ("unmatched-read", "A load of GPU memory that nothing has written"),
+    ("collective-mismatch", "Ranks disagree on a collective call"),
+    ("missing-wait", "A request is never completed"),
+    ("thread-safety", "Threads make calls that the library does not allow at once"),
+];
+
 pub(super) fn kind(finding: &Finding) -> &'static str {
     match finding.kind {
         FindingKind::DataRace => "data-race",
@@ -76,7 +86,7 @@ pub(super) fn ranks(ranks: &[u32]) -> String {
     format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, runs.join(", "))
 }
 
-fn thread(id: ThreadId) -> String {
+pub(super) fn thread(id: ThreadId) -> String {
     if id == ThreadId(0) { "the main thread".into() } else { format!("host thread {}", id.0) }
 }
 
@@ -86,13 +96,13 @@ fn stream(stream: &Stream) -> String {
         (QueueRole::PerThread, _) => "a per-thread default stream".into(),
         (QueueRole::Region, _) => "the offload device".into(),
         (QueueRole::Created | QueueRole::Unordered, Some(place)) if &*stream.api == "cl" => {
-            format!("the queue created at {}", position(place))
+            format!("the queue created at {}", line_of(place))
         }
         (QueueRole::Created | QueueRole::Unordered, Some(place)) => {
-            format!("stream {} (created at {})", stream.id.0, position(place))
+            format!("stream {} (created at {})", stream.id.0, line_of(place))
         }
         (QueueRole::Graph, Some(place)) => {
-            format!("branch {} of the graph launched at {}", stream.id.0, position(place))
+            format!("branch {} of the graph launched at {}", stream.id.0, line_of(place))
         }
         (_, None) => format!("stream {}", stream.id.0),
     };
@@ -112,9 +122,9 @@ pub(super) fn memory(finding: &Finding) -> String {
         return format!("address {:#x}, in ordinary host memory", finding.offset);
     };
     let what = match (&memory.name, &memory.allocated_at) {
-        (Some(name), Some(place)) => format!("allocation `{name}`, made at {}", position(place)),
+        (Some(name), Some(place)) => format!("allocation `{name}`, made at {}", line_of(place)),
         (Some(name), None) => format!("variable `{}`", demangled(name)),
-        (None, Some(place)) => format!("allocation made at {}", position(place)),
+        (None, Some(place)) => format!("allocation made at {}", line_of(place)),
         (None, None) => "allocation".into(),
     };
     format!("offset {} of the {}-byte {} {what}", finding.offset, memory.size, memory_kind(memory.kind))
@@ -127,8 +137,8 @@ pub(super) fn fix(finding: &Finding) -> String {
     if finding.target.is_some() {
         return format!(
             "complete the access at {} with a fence, flush, unlock or quiet, and have the ranks synchronise between it and {}",
-            position(&first.place),
-            position(&second.place)
+            line_of(&first.place),
+            line_of(&second.place)
         );
     }
     match (&first.who, &second.who) {
@@ -136,31 +146,29 @@ pub(super) fn fix(finding: &Finding) -> String {
             let before = if let Who::Work { issued_at, .. } = later { issued_at } else { &second.place };
             format!(
                 "complete the `{name}` at {}, with its wait, flush or quiet, before {}",
-                position(&first.place),
-                position(before)
+                line_of(&first.place),
+                line_of(before)
             )
         }
         (Who::Thread(earlier), Who::Call { .. }) => {
-            format!("wait for {} before {}", thread(*earlier), position(&second.place))
+            format!("wait for {} before {}", thread(*earlier), line_of(&second.place))
         }
         (Who::Work { stream: on, issued_at: at, .. }, _) | (_, Who::Work { stream: on, issued_at: at, .. })
             if on.role == QueueRole::Region =>
         {
             format!(
                 "order the target construct at {} with a `depend` clause or a `taskwait`, or drop its `nowait`",
-                position(at)
+                line_of(at)
             )
         }
         (Who::Work { stream: on, issued_at: after, .. }, later) if &*on.api == "cl" => match later {
-            Who::Work { issued_at, .. } => format!(
-                "put the event of the command at {} in the wait list at {}",
-                position(after),
-                position(issued_at)
-            ),
-            _ => format!("call `clFinish` on {} before {}", stream(on), position(&second.place)),
+            Who::Work { issued_at, .. } => {
+                format!("put the event of the command at {} in the wait list at {}", line_of(after), line_of(issued_at))
+            }
+            _ => format!("call `clFinish` on {} before {}", stream(on), line_of(&second.place)),
         },
         (Who::Work { stream: on, .. }, Who::Thread(_) | Who::Call { .. }) => {
-            let (api, before) = (&on.api, position(&second.place));
+            let (api, before) = (&on.api, line_of(&second.place));
             match on.role {
                 QueueRole::Default if on.device != 0 => {
                     format!("call `{api}DeviceSynchronize()` for device {} before {before}", on.device)
@@ -173,20 +181,20 @@ pub(super) fn fix(finding: &Finding) -> String {
         (Who::Work { stream: on, issued_at: after, .. }, Who::Work { stream: later, issued_at: before, .. })
             if on.role == QueueRole::Graph && later.role == QueueRole::Graph =>
         {
-            format!("add an edge between the graph's nodes from {} and {}", position(after), position(before))
+            format!("add an edge between the graph's nodes from {} and {}", line_of(after), line_of(before))
         }
         (Who::Work { stream: on, issued_at: after, .. }, Who::Work { stream: later, issued_at: before, .. }) => {
             format!(
                 "call `{api}EventRecord` on {} after {}, and `{api}StreamWaitEvent` on {} before {}",
                 stream(on),
-                position(after),
+                line_of(after),
                 stream(later),
-                position(before),
+                line_of(before),
                 api = on.api,
             )
         }
         (Who::Thread(earlier), Who::Work { thread: later, issued_at, .. }) => {
-            format!("make {} wait for {} before {}", thread(*later), thread(*earlier), position(issued_at))
+            format!("make {} wait for {} before {}", thread(*later), thread(*earlier), line_of(issued_at))
         }
         (Who::Thread(_), Who::Thread(_)) => unreachable!("two host threads never make a finding"),
     }
@@ -237,12 +245,29 @@ pub(super) fn with_symbols(text: &str) -> String {
 }
 
 pub(super) fn unchecked(unchecked: &Unchecked) -> String {
-    let place = unchecked.place.as_ref().map(|place| format!(" (at {})", position(place)));
+    let place = unchecked.place.as_ref().map(|place| format!(" (at {})", line_of(place)));
     with_symbols(&unchecked.what) + &place.unwrap_or_default()
 }
 
-fn position(place: &Place) -> String {
-    format!("{}:{}", file(place.frame()), place.frame().line)
+fn line_of(place: &Place) -> String {
+    position(place.frame())
+}
+
+pub(crate) fn position(frame: &Frame) -> String {
+    format!("{}:{}", file(frame), frame.line)
+}
+
+pub(super) fn function(frame: &Frame) -> String {
+    demangled(&frame.function)
+}
+
+pub(crate) fn call(frame: &Frame) -> String {
+    if frame.function.is_empty() { position(frame) } else { format!("`{}` at {}", function(frame), position(frame)) }
+}
+
+/// A name from the program must not be able to steer the terminal.
+pub(crate) fn inert(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }
 
 /// Relative, if it is under the current folder.
@@ -257,6 +282,6 @@ pub(super) fn demangled(symbol: &str) -> String {
     parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.to_owned())
 }
 
-pub(super) fn counted(count: u64, one: &str, many: &str) -> String {
+pub(crate) fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }

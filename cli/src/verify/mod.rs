@@ -13,9 +13,9 @@ use scabbard_trace::{Launch, MAGIC, METADATA_FILE_VARIABLE, traces_of_run};
 use scabbard_verifier::{Options, Report};
 
 use crate::arguments::ReportOptions;
-use crate::metadata;
+use crate::{metadata, progress};
 
-fn is_a_trace(path: &Path) -> bool {
+pub(crate) fn is_a_trace(path: &Path) -> bool {
     let mut start = [0; MAGIC.len()];
     path.is_file() && File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok() && start == *MAGIC
 }
@@ -23,6 +23,11 @@ fn is_a_trace(path: &Path) -> bool {
 /// The metadata file, if one is given, and the traces.
 fn split(files: &[PathBuf]) -> Result<(Option<&PathBuf>, Vec<PathBuf>)> {
     let (given, named) = files.split_at((files.len() > 1 && !files[0].is_dir() && !is_a_trace(&files[0])).into());
+    Ok((given.first(), find_traces(named)?))
+}
+
+/// Each may be a folder, or the first trace of a run.
+pub(crate) fn find_traces(named: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut traces = Vec::new();
     for path in named {
         if path.is_dir() {
@@ -41,7 +46,7 @@ fn split(files: &[PathBuf]) -> Result<(Option<&PathBuf>, Vec<PathBuf>)> {
     }
     let mut seen = HashSet::new();
     traces.retain(|trace| seen.insert(trace.canonicalize().unwrap_or_else(|_| trace.clone())));
-    Ok((given.first(), traces))
+    Ok(traces)
 }
 
 fn options_of(report: &ReportOptions) -> Options {
@@ -49,8 +54,10 @@ fn options_of(report: &ReportOptions) -> Options {
 }
 
 fn replay(traces: &[PathBuf], options: Options) -> Result<Report> {
+    let bar = progress::over_files("checking", traces);
     let reports = traces.par_iter().map(|trace| {
-        scabbard_verifier::verify_file(trace, options).with_context(|| format!("cannot read {}", trace.display()))
+        scabbard_verifier::verify_file(trace, options, &|bytes| bar.inc(bytes))
+            .with_context(|| format!("cannot read {}", trace.display()))
     });
     reports.try_reduce(Report::default, |mut all, next| (all.merge(next), Ok(all)).1)
 }

@@ -1,6 +1,7 @@
 //! Runs the `scabbard` command in a folder of its own.
 #![allow(dead_code, reason = "each test program uses a part of this")]
 
+pub mod advice;
 pub mod footprints;
 
 use std::path::{Path, PathBuf};
@@ -122,6 +123,11 @@ impl Outcome {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
     }
+}
+
+/// The line of `text` that ends in `//@name`.
+pub fn marked(text: &str, name: &str) -> u64 {
+    (1..).zip(text.lines()).find(|(_, line)| line.ends_with(&format!("//@{name}"))).unwrap().0
 }
 
 /// Each finding's kind, and its lines in ascending order.

@@ -44,7 +44,7 @@ extern "C" fn begin(context: usize, private_start: u64, private_end: u64) {
     with_state(|state| {
         // A library's work before this may not have been recorded yet.
         super::device::drain();
-        state.begin_work(issued.view(), vec![private_start..private_end]);
+        state.begin_work(issued.view(), Vec::from_iter(Some(private_start..private_end)));
         transfer.iter().for_each(|transfer| transfer.record(&mut state.recorder));
     });
 }

@@ -99,7 +99,6 @@ extern "C" fn submit(endpoint: c_int) {
     });
 }
 
-#[expect(clippy::too_many_arguments, reason = "the tools interface has these")]
 extern "C" fn move_data(
     endpoint: c_int,
     _task: *const c_void,

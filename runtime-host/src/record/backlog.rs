@@ -203,6 +203,17 @@ impl Backlog {
         }
     }
 
+    /// No stretch is written until `body` returns.
+    pub(super) fn with_unwritten_touches(&self, body: impl FnOnce(Vec<Footprint>)) {
+        let entries = lock(&self.entries);
+        let mut touches: Vec<_> = self.numbered(&entries).filter(|(number, _)| *number > entries.written).collect();
+        body(footprints(counters::now(), &mut touches));
+    }
+
+    fn numbered<'a>(&self, entries: &'a Entries) -> impl Iterator<Item = (u64, &'a Touch)> {
+        entries.touches.iter().map(|(index, touch)| (self.places[*index].number.load(Relaxed), touch))
+    }
+
     pub(super) fn close(&self) {
         let mut entries = lock(&self.entries);
         let last = self.count_release(&mut entries);
@@ -216,9 +227,8 @@ impl Backlog {
 
     fn write(&self, entries: &mut Entries, last: u64, ended: Stamp) {
         let (thread, due) = (entries.thread.expect("it is open"), entries.written + 1..=last);
-        let numbered = entries.touches.iter().map(|(index, touch)| (self.places[*index].number.load(Relaxed), touch));
-        let mut touches: Vec<_> = numbered.filter(|(number, _)| due.contains(number)).collect();
         let mut releases: Vec<_> = std::mem::take(&mut entries.releases).into_values().collect();
+        let mut touches: Vec<_> = self.numbered(entries).filter(|(number, _)| due.contains(number)).collect();
         touches.sort_unstable_by_key(|(number, _)| *number);
         releases.sort_unstable_by_key(|release| release.number);
         let mut rest = &mut touches[..];
@@ -234,6 +244,12 @@ impl Backlog {
 }
 
 fn write_stretch(thread: Actor, ended: Stamp, touches: &mut [(u64, &Touch)]) {
+    if !touches.is_empty() {
+        super::emit_stretch(thread, ended, footprints(ended, touches));
+    }
+}
+
+fn footprints(ended: Stamp, touches: &mut [(u64, &Touch)]) -> Vec<Footprint> {
     touches.sort_unstable_by_key(|(_, touch)| (touch.site, touch.access, touch.addresses.start));
     let alike = touches.chunk_by(|(_, one), (_, other)| (one.site, one.access) == (other.site, other.access));
     let footprints = alike.map(|group| Footprint {
@@ -244,7 +260,5 @@ fn write_stretch(thread: Actor, ended: Stamp, touches: &mut [(u64, &Touch)]) {
         bytes: group.iter().map(|(_, touch)| touch.addresses.clone()).collect(),
         unwritten: ByteSet::default(),
     });
-    if !touches.is_empty() {
-        super::emit_stretch(thread, ended, footprints.collect());
-    }
+    footprints.collect()
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::MarkKind;
 use scabbard_footprint::{Builder, Piece, Run};
-use scabbard_trace::{Access, Stamp};
+use scabbard_trace::{Access, AllocationId, Footprint, SiteId, Stamp};
 
 use super::allocations::Allocation;
 use super::shadow::Shadow;
@@ -27,6 +27,17 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    pub(super) fn footprint(&self, site: SiteId, bytes: Builder, unwritten: Builder) -> Footprint {
+        Footprint {
+            site,
+            access: self.access,
+            allocation: self.allocation.as_ref().map_or(AllocationId::HOST, |allocation| allocation.id),
+            first_touch: self.first_touch,
+            bytes: bytes.finish(),
+            unwritten: unwritten.finish(),
+        }
+    }
+
     #[inline]
     pub(super) fn add(&mut self, kind: MarkKind, addresses: Range<u64>) {
         let bytes = addresses.start - self.base..addresses.end - self.base;

@@ -8,6 +8,7 @@ mod parts;
 mod recorder;
 mod regions;
 mod shadow;
+mod snapshot;
 mod tracks;
 pub(crate) mod watched;
 mod window;

@@ -13,7 +13,9 @@ use super::allocations::Allocation;
 use super::backlog::{Backlog, Identity, Touch};
 use super::draft::Draft;
 use super::regions::{Content, Regions};
+use super::snapshot::Snapshots;
 use super::tracks::Track;
+use crate::call_chains::CallChains;
 use crate::position::Position;
 use crate::{counters, filter};
 
@@ -29,7 +31,9 @@ pub(crate) struct WorkView {
 pub(crate) struct Recorder {
     regions: Regions,
     backlog: Option<&'static Backlog>,
-    has_open_backlog: bool,
+    pub(super) open_backlog: Option<&'static Backlog>,
+    pub(super) snapshots: Snapshots,
+    pub(crate) call_chains: CallChains,
     pub(super) cursors: &'static [Cursor],
     pub(super) tracks: Vec<Track>,
     /// The tracks whose sweeps may have written bytes that the shadow does not show yet.
@@ -110,7 +114,7 @@ impl Recorder {
         *self.draft_numbers.entry((position, access, id)).or_insert_with(|| {
             self.backlog.into_iter().for_each(Backlog::note_other_record);
             self.drafts.push(Draft {
-                position,
+                position: position.within(&mut self.call_chains),
                 access,
                 base: allocation.as_ref().map_or(0, |allocation| allocation.origin),
                 allocation,
@@ -126,23 +130,25 @@ impl Recorder {
     pub(crate) fn open_backlog(&mut self, thread: Actor) -> &'static Backlog {
         let backlog = *self.backlog.get_or_insert_with(Backlog::new);
         backlog.open(thread);
-        self.has_open_backlog = true;
+        self.open_backlog = Some(backlog);
         backlog
     }
 
     /// False if the access must be recorded as usual.
     #[inline]
     pub(super) fn put_in_backlog(&mut self, position: Position, mark: Mark, addresses: Range<u64>) -> bool {
-        let Some(backlog) = self.has_open_backlog.then(Backlog::current).flatten() else { return false };
+        let Some(backlog) = self.open_backlog.and_then(|_| Backlog::current()) else { return false };
         let identity = Identity::new(position, mark.code(), addresses.start, addresses.end - addresses.start);
         let region = self.regions.find(addresses.start);
         let is_ordinary = matches!(region.content, Content::Host) && addresses.end <= region.addresses.end;
         if !is_ordinary || addresses.is_empty() || self.leaves_out(position) {
             return false;
         }
-        let site = *self.sites.entry(position).or_insert_with(|| position.site());
-        backlog.touch_again(&identity)
-            || backlog.touch(identity, Touch { site, access: access_of(mark), addresses, first: counters::now() })
+        backlog.touch_again(&identity) || {
+            let position = position.within(&mut self.call_chains);
+            let site = *self.sites.entry(position).or_insert_with(|| position.site());
+            backlog.touch(identity, Touch { site, access: access_of(mark), addresses, first: counters::now() })
+        }
     }
 
     fn for_each_part(
@@ -252,15 +258,13 @@ impl Recorder {
 
     /// Ends the stretch. `emit` is called, unless it was empty, while its allocations are still held.
     pub(crate) fn finish(&mut self, emit: impl FnOnce(Vec<Footprint>)) {
-        self.backlog.filter(|_| std::mem::take(&mut self.has_open_backlog)).into_iter().for_each(Backlog::close);
+        self.open_backlog.take().into_iter().for_each(Backlog::close);
         self.close_tracks();
-        let footprints = self.drafts.iter_mut().map(|draft| Footprint {
-            site: *self.sites.entry(draft.position).or_insert_with(|| draft.position.site()),
-            access: draft.access,
-            allocation: draft.allocation.as_ref().map_or(AllocationId::HOST, |allocation| allocation.id),
-            first_touch: draft.first_touch,
-            bytes: std::mem::take(&mut draft.bytes).finish(),
-            unwritten: std::mem::take(&mut draft.unwritten).finish(),
+        self.snapshots = Snapshots::default();
+        let footprints = self.drafts.iter_mut().map(|draft| {
+            let site = *self.sites.entry(draft.position).or_insert_with(|| draft.position.site());
+            let [bytes, unwritten] = [&mut draft.bytes, &mut draft.unwritten].map(std::mem::take);
+            draft.footprint(site, bytes, unwritten)
         });
         let footprints: Vec<_> = footprints.filter(|footprint| !footprint.bytes.is_empty()).collect();
         if !footprints.is_empty() {

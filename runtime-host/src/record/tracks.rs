@@ -24,17 +24,29 @@ pub(crate) struct Site {
 
 /// What the slow path remembers of a cursor, for one stretch.
 pub(super) struct Track {
-    site: Site,
+    pub(super) site: Site,
     /// The draft and the region of the latest access. The window is that draft's too.
-    draft: usize,
+    pub(super) draft: usize,
     region: Range<u64>,
     /// The first access that was left to the cursor.
     aimed_at: Option<u64>,
     latest: u64,
-    window: Option<Window>,
+    pub(super) window: Option<Window>,
     misses: Misses,
     /// Its writes are read back at once, so putting off the shadow's update would not pay.
     is_read_back: bool,
+}
+
+impl Track {
+    /// What its cursor has counted, if that now expects `next`. Offsets count from `base`.
+    #[inline]
+    pub(super) fn swept(&self, next: u64, stride: u64, base: u64) -> Option<Run> {
+        let first = self.aimed_at.filter(|first| next > *first)?;
+        Some(
+            Run::new(first - base, self.site.size, stride, (next - first) / stride)
+                .expect("it stays inside its region"),
+        )
+    }
 }
 
 impl Recorder {
@@ -144,12 +156,13 @@ impl Recorder {
     #[inline]
     fn collect_sweep(&mut self, number: usize) -> bool {
         let track = &mut self.tracks[number];
-        let Some(first) = track.aimed_at.take() else { return false };
-        let (next, stride) = Aimed(&self.cursors[track.site.cursor]).stop();
-        if next > first {
-            let draft = &mut self.drafts[track.draft];
-            let run = Run::new(first - draft.base, track.site.size, stride, (next - first) / stride)
-                .expect("it stays inside its region");
+        if track.aimed_at.is_none() {
+            return false;
+        }
+        let ((next, stride), draft) = (Aimed(&self.cursors[track.site.cursor]).stop(), &mut self.drafts[track.draft]);
+        let swept = track.swept(next, stride, draft.base);
+        track.aimed_at = None;
+        if let Some(run) = swept {
             if track.site.mark.kind == MarkKind::Store {
                 draft.add_writes(run)
             } else {
@@ -157,7 +170,7 @@ impl Recorder {
             }
             track.latest = next - stride;
         }
-        next > first
+        swept.is_some()
     }
 
     fn collect_window(&mut self, number: usize) {

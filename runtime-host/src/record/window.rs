@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::element_shift;
 use scabbard_footprint::{Bitmap, Builder, ones};
@@ -72,18 +73,25 @@ impl Window {
     }
 
     /// Its cursor must have been closed.
-    pub(super) fn empty_into(self, bytes: &mut Builder, origin: u64) {
-        let words: Vec<_> = if crate::process::is_finishing() {
+    pub(super) fn empty_into(mut self, bytes: &mut Builder, origin: u64) {
+        if crate::process::is_finishing() {
             // At exit one thread ends the stretches of others, which may be just about to set a bit.
-            Box::leak(self.words).iter().map(|word| word.load(std::sync::atomic::Ordering::Relaxed)).collect()
-        } else {
-            self.words.into_iter().map(AtomicU64::into_inner).collect()
-        };
+            return Box::leak(Box::new(self)).copy_into(bytes, origin);
+        }
+        let words: Vec<_> = std::mem::take(&mut self.words).into_iter().map(AtomicU64::into_inner).collect();
+        self.add(&words, bytes, origin);
+    }
+
+    pub(super) fn copy_into(&self, bytes: &mut Builder, origin: u64) {
+        self.add(&self.words.iter().map(|word| word.load(Relaxed)).collect::<Vec<_>>(), bytes, origin);
+    }
+
+    fn add(&self, words: &[u64], bytes: &mut Builder, origin: u64) {
         let (start, shift) = (self.addresses.start - origin, element_shift(self.size));
         if self.size.is_power_of_two() && shift <= Bitmap::MAX_SHIFT {
-            bytes.add_elements(start, shift, &words);
+            bytes.add_elements(start, shift, words);
         } else {
-            ones(&words)
+            ones(words)
                 .for_each(|it| bytes.add(start + (it.start << shift)..start + ((it.end - 1) << shift) + self.size));
         }
     }

@@ -7,7 +7,7 @@ use scabbard_spmd::{Finding, Kind};
 use scabbard_trace::{Collective, Stage};
 
 use super::Digest;
-use crate::{Place, Report};
+use crate::{Diagnosis, Place, Report};
 
 type Call = (Collective, Arc<str>, Arc<Place>);
 
@@ -23,7 +23,7 @@ fn difference((mine, name, _): &Call, (theirs, other, _): &Call) -> Option<&'sta
     reasons.into_iter().find(|(_, differs)| *differs).map(|(what, _)| what)
 }
 
-fn mismatch(what: &str, sides: [(&Digest, &Call); 2]) -> Finding {
+fn mismatch(what: &str, sides: [(&Digest, &Call); 2]) -> Diagnosis {
     let [(first, (_, name, place)), (second, (_, other, theirs))] = sides;
     let (one, two) = (first.rank, second.rank);
     let places = if place.line() == theirs.line() {
@@ -38,26 +38,22 @@ fn mismatch(what: &str, sides: [(&Digest, &Call); 2]) -> Finding {
         format!("ranks disagree on the {what} where one makes `{name}`"),
         format!("make every member of the communicator give the same {what} here"),
     );
-    Finding {
-        kind: Kind::CollectiveMismatch,
-        title,
-        places,
-        branch: None,
-        fix,
-        ranks: vec![one.min(two), one.max(two)],
-    }
+    let ranks = vec![one.min(two), one.max(two)];
+    let what = Finding { kind: Kind::CollectiveMismatch, title, places, branch: None, fix, ranks };
+    Diagnosis { calls: [place, theirs].into_iter().take(what.places.len()).cloned().collect(), ..what.into() }
 }
 
-fn skipped((maker, (_, name, place)): (&Digest, &Call), skipper: &Digest) -> Finding {
+fn skipped((maker, (_, name, place)): (&Digest, &Call), skipper: &Digest) -> Diagnosis {
     let label = format!("rank {} made this call, and rank {} ended without it", maker.rank, skipper.rank);
-    Finding {
+    let what = Finding {
         kind: Kind::CollectiveMismatch,
         title: format!("some ranks skip `{name}`"),
         places: vec![(place.frame().clone(), label)],
         branch: None,
         fix: "have every member of the communicator make the call".into(),
         ranks: vec![maker.rank.min(skipper.rank), maker.rank.max(skipper.rank)],
-    }
+    };
+    Diagnosis { calls: vec![place.clone()], ..what.into() }
 }
 
 pub(super) fn compare(ranks: &[Digest], report: &mut Report) {
@@ -98,6 +94,6 @@ pub(super) fn compare(ranks: &[Digest], report: &mut Report) {
         faults
             .into_iter()
             .filter(|(at, _)| Some(*at) == first)
-            .for_each(|(_, finding)| report.add_diagnosis(finding.into()));
+            .for_each(|(_, diagnosis)| report.add_diagnosis(diagnosis));
     }
 }

@@ -15,7 +15,7 @@ use crate::catalog::Catalog;
 use crate::clock::{Clock, Epoch, Slot};
 use crate::order::Order;
 use crate::touch::Touch;
-use crate::{Inconsistent, Memory, Participant, Place, Who};
+use crate::{Inconsistent, Memory, Occasion, Participant, Place, Who};
 
 /// A point in one rank's run.
 pub(super) type Point = (Slot, Epoch);
@@ -151,8 +151,13 @@ impl Digester {
                 let who = Who::Call { name: catalog.name(name)?, issued: scabbard_trace::Stamp(0) };
                 let kind = if access.writes { Access::WRITE } else { Access::READ };
                 let kind = Access { atomic: access.atomic.map(|_| scabbard_trace::Scope::System), ..kind };
-                let participant =
-                    Participant { place: catalog.place(site)?, access: kind, who, rank: Some(self.digest.rank) };
+                let participant = Participant {
+                    place: catalog.place(site)?,
+                    access: kind,
+                    who,
+                    rank: Some(self.digest.rank),
+                    occasion: Occasion::Remote(id),
+                };
                 let remote = Remote {
                     id,
                     slot: order.moment(actor)?.slot,

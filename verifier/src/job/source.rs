@@ -41,11 +41,7 @@ pub(super) fn cross_check(ranks: &[Digest], report: &mut Report) {
         }
         if !is_shown {
             let is_reached = ranks.iter().any(|rank| !rank.lines.is_disjoint(&lines));
-            report.add_diagnosis(Diagnosis {
-                what,
-                evidence: Evidence::Static { reached: Some(is_reached) },
-                count: 1,
-            });
+            report.add_diagnosis(Diagnosis { evidence: Evidence::Static { reached: Some(is_reached) }, ..what.into() });
         }
     }
 }

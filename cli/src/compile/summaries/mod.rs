@@ -55,9 +55,11 @@ pub(crate) fn summarise(words: &[OsString], libraries: LibraryOptions) -> Result
     }
     ensure!(!compiles.is_empty(), "no source was given");
 
+    let bar = crate::progress::bar("compiling", compiles.len() as u64);
     let run = |(index, (mut command, failure)): (usize, (Command, String))| {
         let file = scratch.path().join(format!("{index}.summary"));
         compiler::run(command.env(FILE_VARIABLE, &file), &failure)?;
+        bar.inc(1);
         Summary::from_bytes(&std::fs::read(file).context(failure)?).context("the plugin is from another release")
     };
     compiles.into_par_iter().enumerate().map(run).collect()

@@ -163,7 +163,5 @@ fn apply(call: Call, what: ClCall) -> u64 {
 
 /// What a user event still holds back will never run.
 pub(super) fn finish_work_in_flight() {
-    if LazyLock::get(&OPEN_CL).is_some() {
-        with(|cl, _| cl.drain_at_exit());
-    }
+    with(|cl, _| cl.drain_at_exit());
 }

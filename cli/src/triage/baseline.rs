@@ -1,0 +1,54 @@
+//! The file of known findings: a header, then a line for each, which starts with its fingerprint.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::report::{Entry, position};
+
+const HEADER: &str = "scabbard baseline ";
+const VERSION: &str = "1";
+
+#[derive(Default)]
+pub(super) struct Baseline(HashSet<String>);
+
+impl Baseline {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let text = crate::read_text(path).with_context(|| format!("cannot read the baseline {}", path.display()))?;
+        let version = text.lines().next().and_then(|line| line.trim_end().strip_prefix(HEADER));
+        let version = version.with_context(|| format!("{} is not a Scabbard baseline", path.display()))?;
+        ensure!(
+            version == VERSION,
+            "the baseline {} has format version {}, and this release reads version {VERSION}",
+            path.display(),
+            version.escape_debug()
+        );
+        Ok(Self(text.lines().skip(1).filter_map(|line| line.split_whitespace().next()).map(String::from).collect()))
+    }
+
+    pub(super) fn write(path: &Path, entries: &[Entry]) -> Result<Self> {
+        let line = |entry: &Entry| {
+            let lines: Vec<_> =
+                entry.lines.iter().map(|frame| position(frame).replace(char::is_control, " ")).collect();
+            format!("{} {} {}\n", entry.fingerprint, entry.class(), lines.join(" "))
+        };
+        let text = format!("{HEADER}{VERSION}\n{}", String::from_iter(entries.iter().map(line)));
+        replace(path, &text).with_context(|| format!("cannot write the baseline {}", path.display()))?;
+        Ok(Self(entries.iter().map(|entry| entry.fingerprint.clone()).collect()))
+    }
+
+    pub(super) fn has(&self, entry: &Entry) -> bool {
+        self.0.contains(&entry.fingerprint)
+    }
+}
+
+/// A full disk must not cost the old one.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+    let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.with_file_name(""))?;
+    file.write_all(text.as_bytes())?;
+    Ok(file.persist(path).map(drop)?)
+}

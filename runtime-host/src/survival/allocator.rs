@@ -1,0 +1,102 @@
+//! Recording a signal handler's accesses takes memory, and the signal may have interrupted `malloc`. So a handler's memory
+//! comes from a reserve, and what it frees is left for the writer thread.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+/// Never reused, and resident only as far as it has been used. After that, `malloc` is risked.
+const RESERVE_BYTES: usize = 16 << 20;
+
+static mut RESERVE: [u8; RESERVE_BYTES] = [0; _];
+static USED: AtomicUsize = AtomicUsize::new(0);
+/// Nearly always zero, which spares a look at the thread-local.
+static HANDLERS_RUNNING: AtomicUsize = AtomicUsize::new(0);
+/// Each block starts with the address of the next.
+static TO_FREE: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
+
+thread_local! {
+    static IN_HANDLER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A handler that leaves by `longjmp` only makes its thread's allocations slower.
+pub(super) fn avoiding_malloc(handler: impl FnOnce()) {
+    HANDLERS_RUNNING.fetch_add(1, Relaxed);
+    let was_inside = IN_HANDLER.replace(true);
+    handler();
+    IN_HANDLER.set(was_inside);
+    HANDLERS_RUNNING.fetch_sub(1, Relaxed);
+}
+
+pub(super) fn free_what_was_put_off() {
+    let mut next = TO_FREE.swap(std::ptr::null_mut(), Acquire);
+    while !next.is_null() {
+        // SAFETY: `dealloc` linked these blocks, which came from the C library.
+        next = unsafe { (*next.cast(), libc::free(next.cast())).0 };
+    }
+}
+
+fn is_in_a_handler() -> bool {
+    HANDLERS_RUNNING.load(Relaxed) > 0 && IN_HANDLER.get()
+}
+
+fn reserve() -> *mut u8 {
+    (&raw mut RESERVE).cast()
+}
+
+fn is_reserved(block: *mut u8) -> bool {
+    block.addr().wrapping_sub(reserve().addr()) < RESERVE_BYTES
+}
+
+/// The bytes are zero.
+fn take_from_reserve(layout: Layout) -> Option<*mut u8> {
+    let take = |used: usize| Some(used + layout.size() + layout.align()).filter(|used| *used < RESERVE_BYTES);
+    let start = reserve().wrapping_add(is_in_a_handler().then(|| USED.fetch_update(Relaxed, Relaxed, take))?.ok()?);
+    Some(start.map_addr(|address| address.next_multiple_of(layout.align())))
+}
+
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+// SAFETY: each block is the system's or a fresh part of the reserve, and only the system's go back to it.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        take_from_reserve(layout).unwrap_or_else(|| unsafe { System.alloc(layout) })
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's promise.
+        take_from_reserve(layout).unwrap_or_else(|| unsafe { System.alloc_zeroed(layout) })
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        if is_reserved(block) {
+        } else if is_in_a_handler() {
+            // SAFETY: the block is no longer in use, and `malloc` gives none too small for an address.
+            let link = |next| unsafe { (block.cast::<*mut u8>().write(next), Some(block)).1 };
+            _ = TO_FREE.fetch_update(Release, Relaxed, link);
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { System.dealloc(block, layout) }
+        }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller's promise, and the new block is apart from the old.
+        unsafe {
+            if !is_reserved(block) && !is_in_a_handler() {
+                return System.realloc(block, layout, size);
+            }
+            let new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if !new.is_null() {
+                new.copy_from_nonoverlapping(block, size.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            new
+        }
+    }
+}
