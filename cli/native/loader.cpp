@@ -10,6 +10,7 @@ struct PluginInfo {
   void* words[4];
 };
 
+// NOLINTNEXTLINE(clang-diagnostic-return-type-c-linkage): LLVM's own declaration is the same.
 extern "C" PluginInfo llvmGetPassPluginInfo() {
   unsigned major = 0, minor = 0, patch = 0;
   if (void* get_version = dlsym(RTLD_DEFAULT, "LLVMGetVersion")) {

@@ -222,11 +222,12 @@ impl Case {
                 }
             }
             if group == "core" {
-                // Each case takes one vendor's back end or the other's, to save time.
+                // To save time, each case takes one vendor's back end, and the GPU's recorder under the other's language.
                 if self.text.lines().count() % 2 == number {
                     add(extension, "builds for GPUs", Box::new(move |case| case.build_for_gpus(extension)));
+                } else {
+                    add(extension, "under the GPU's recorder", Box::new(move |case| case.compare_recorders(extension)));
                 }
-                add(extension, "under the GPU's recorder", Box::new(move |case| case.compare_recorders(extension)));
             } else if self.values("recorders") == ["both"] {
                 let run = move |case: Case| case.check_under_the_gpus_recorder(extension);
                 add(extension, "under the GPU's recorder", Box::new(run));

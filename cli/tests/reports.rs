@@ -206,8 +206,8 @@ fn a_terminal_gets_a_progress_bar_and_colour_unless_told_not_to() {
 fn stats_count_events_and_rank_lines_by_their_size() {
     let folder = Folder::new();
     Outcome::of(folder.scabbard_command().args(["trace", "-t", "trace"]).arg(PLAIN.path("a")).arg("500")).exits(0);
-    let outcome = folder.scabbard("stats --top 1 trace").exits(0).says(" 502  kernel launches").says(" 501  `put` at");
-    assert!(!outcome.stdout.contains("`peek`"));
+    folder.scabbard("stats trace").exits(0).says(" 502  kernel launches").says(" 501  `put` at").says("`peek` at");
+    assert!(!folder.scabbard("stats --top 4 trace").says("`put` at").stdout.contains("`peek`"));
     folder.write("cut", folder.read("trace").split_last().unwrap().1);
     folder.scabbard("stats cut").exits(2).says("cut off");
 }

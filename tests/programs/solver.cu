@@ -21,7 +21,7 @@ __global__ void peek(const int* fresh, int* out) { *out = *fresh; }  //@peek
     fail();
   } catch (int) {
   }
-  return total(field) > 8;  //@total
+  return total(field) < 0;  //@total
 }
 
 int main(int count, char** words) {

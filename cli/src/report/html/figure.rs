@@ -185,10 +185,9 @@ impl Figure<'_> {
         let line =
             if middles.len() > 1 { format!("<path class=race d='M{}' />", middles.join("L")) } else { String::new() };
         let badges = steps().map(|(number, step, (_, right, y))| {
-            let (x, y) = (
-                right - 4 - if marked[0].1 == marked[marked.len() - 1].1 { 18 * (2 - *number as u64) } else { 0 },
-                y - BAR / 2,
-            );
+            // Both accesses may be one call's.
+            let is_first_of_two = matches!(marked, [(first, one), (_, other)] if one == other && first == number);
+            let (x, y) = (right - if is_first_of_two { 22 } else { 4 }, y - BAR / 2);
             let badge =
                 format!("<g class=badge><circle cx={x} cy={y} r=8 /><text x={x} y={}>{number}</text></g>", y + 4);
             self.bar(step, " racing") + &badge

@@ -11,7 +11,7 @@ use super::{Sources, summary, words};
 use crate::triage::Verdict;
 
 /// In the timeline's units, of which a launch takes six.
-const AROUND_AN_ACCESS: u64 = 24;
+const AROUND_AN_ACCESS: u64 = 30;
 const AROUND_THE_ENDS: u64 = 900;
 const MOST_FIGURES: usize = 200;
 const CONTEXT_LINES: u32 = 2;

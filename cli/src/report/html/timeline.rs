@@ -229,14 +229,21 @@ impl Reading<'_> {
 
     fn add_of_the_job(&mut self, event: JobEvent) -> Option<()> {
         let (side, actor, channel, turn) = match event {
-            JobEvent::Rank { rank, .. } => return Some(self.timeline.ranks[self.trace] = Some(rank)),
+            JobEvent::Rank { rank, .. } => {
+                self.timeline.ranks[self.trace] = Some(rank);
+                return Some(());
+            }
             JobEvent::Collective { call, name, site } if matches!(call.stage, Stage::Blocking | Stage::NonBlocking) => {
                 return self
                     .step(Actor::Thread(scabbard_trace::ThreadId(0)), Shape::Call, Some(name), Some(site), None)
                     .map(drop);
             }
             JobEvent::Remote { id, actor, name, site, .. } => {
-                let step = self.step(actor, Shape::Call, Some(name), Some(site), None);
+                // A call that has a local buffer too is there already.
+                let latest = self.lanes.get(&actor).and_then(|lane| self.timeline.lanes[*lane].latest);
+                let is_the_same = |it: &Step| it.shape == Shape::Call && self.lines.get(&site) == Some(&it.line);
+                let step = latest.filter(|latest| is_the_same(&self.timeline.steps[*latest]));
+                let step = step.or_else(|| self.step(actor, Shape::Call, Some(name), Some(site), None));
                 return step.map(|step| self.mark(Occasion::Remote(id), step));
             }
             JobEvent::Post { actor, channel, turn } => (0, actor, channel, turn),
