@@ -14,7 +14,7 @@ const UNIT: u64 = 15;
 const GAP: u64 = 110;
 const LANE: u64 = 46;
 const BAR: u64 = 22;
-const LETTERS_IN_A_BAR: usize = 13;
+const LETTERS_IN_A_BAR: usize = 11;
 
 struct Figure<'a> {
     timeline: &'a Timeline,

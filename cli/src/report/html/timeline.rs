@@ -219,6 +219,8 @@ impl Reading<'_> {
                 let step = self.step(call.actor, Shape::Call, Some(call.name), Some(call.site), None)?;
                 self.mark(Occasion::Issue(call.issued), step);
             }
+            // As when an event is recorded: the stream waits for nothing that is still running.
+            Event::Order { from: Actor::Thread(_), to: Actor::Queue(_) } => {}
             Event::Order { from, to } => self.order(from, to),
             Event::Retire(actor) => _ = self.steps.remove(&actor),
             Event::Job(event) => self.add_of_the_job(event)?,
