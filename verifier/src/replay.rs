@@ -145,6 +145,7 @@ impl Replay {
 
     fn end_open_stretches(&mut self) -> Result<(), Inconsistent> {
         let mut stretches: Vec<_> = std::mem::take(&mut self.open).into_values().collect();
+        stretches.retain(|stretch| !stretch.footprints.is_empty());
         stretches.sort_by_key(|stretch| stretch.ended);
         stretches.into_iter().try_for_each(|stretch| self.add_stretch(stretch))
     }

@@ -165,7 +165,7 @@ pub(crate) fn before(call: Call, what: Option<SpmdCall>) -> calls::After {
     Box::new(move |result| {
         with_state(|state| {
             // What a reduction's own function did to the buffers is the call's doing.
-            (!is_local).then(|| state.recorder.finish(|_| {}));
+            (!is_local).then(|| state.recorder.discard());
             after.flatten().into_iter().for_each(|after| after(state, result));
         });
         IN_GPU_CALL.set(false);

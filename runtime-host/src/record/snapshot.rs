@@ -20,6 +20,8 @@ const BYTES_A_SECOND: f64 = 2e6;
 pub(super) struct Snapshots {
     due: Option<Instant>,
     latest_hash: u64,
+    /// Set once a copy is in the trace.
+    actor: Option<Actor>,
 }
 
 impl Recorder {
@@ -42,12 +44,23 @@ impl Recorder {
             let event = Event::Provisional(Stretch { actor, ended, footprints });
             let pause = Duration::from_secs_f64(event.weight() as f64 / BYTES_A_SECOND);
             self.snapshots.due = Some(now + pause.max(NEXT_AFTER).max(20 * now.elapsed()));
-            is_worth_it.then(|| log::emit(event));
+            if is_worth_it {
+                self.snapshots.actor = Some(actor);
+                log::emit(event);
+            }
         };
         match backlog {
             Some(backlog) => backlog.with_unwritten_touches(emit),
             None => emit(Vec::new()),
         }
+    }
+
+    /// Ends the stretch, and leaves it out of the trace.
+    pub(crate) fn discard(&mut self) {
+        if let Some(actor) = self.snapshots.actor {
+            log::emit(Event::Provisional(Stretch { actor, ended: counters::now(), footprints: Vec::new() }));
+        }
+        self.finish(drop);
     }
 
     fn footprints_so_far(&mut self) -> Vec<Footprint> {

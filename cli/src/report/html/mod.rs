@@ -1,6 +1,7 @@
 //! The report as one page, which has no scripts and loads nothing.
 
 mod figure;
+mod reading;
 mod timeline;
 
 use std::collections::BTreeSet;
