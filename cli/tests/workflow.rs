@@ -87,6 +87,15 @@ fn a_source_as_windows_saves_it() {
 }
 
 #[test]
+fn response_files_name_paths_with_spaces_and_accents() {
+    let folder = Folder::with("größe 1.cu", SLEEPER);
+    folder.write("mes options é", "\u{feff}-O1 -o 'mon app'\r\n@sources\\ à\\ lire\r\n");
+    folder.write("sources à lire", "\u{feff}\"größe 1.cu\"\r\n");
+    folder.shell("scabbard instr --device cpu $CLANG '@mes options é'").exits(0);
+    folder.shell("scabbard check './mon app'").exits(1).says("größe 1.cu:3").says("größe 1.cu:12");
+}
+
+#[test]
 fn run_passes_arguments_and_says_where_it_runs() {
     let outcome = Folder::with("a.cu", SLEEPER).scabbard("run -O1 a.cu -- --format").exits(0).says("on the CPU device");
     assert_eq!(outcome.says("exit status: 5").stdout, "--format 7\n".repeat(3));
