@@ -87,7 +87,7 @@ impl Case {
             let mended = advice::apply(&self.text, &outcome.json());
             if mended != self.text {
                 folder.write(&file, mended);
-                folder.shell(&line).exits(0);
+                folder.shell(&format!("{line} -DADVISED")).exits(0);
             }
         }
         Ok(())
