@@ -94,7 +94,7 @@ choices! {
         8 => Deliver { ids, actor, how },
         9 => Observe { actor, place, time }
     }
-    Turn { 0 => Numbered(number), 1 => InOrder(serial), 2 => At(time) }
+    Turn { 0 => Numbered(number), 1 => InOrder(serial), 2 => At(time), 3 => Next(serial) }
     Stage { 0 => Joining, 1 => Blocking, 2 => NonBlocking, 3 => Ending }
     Delivery { 0 => Now, 1 => Fenced, 2 => With { channel, number } }
     Actor { 0 => Thread(id), 1 => Queue(id), 2 => Work(id), 3 => Signal(id) }

@@ -70,6 +70,8 @@ pub enum Turn {
     InOrder(u64),
     /// All that have an earlier time, in nanoseconds. Only a lock or a flag leaves order to timing.
     At(u64),
+    /// For an await among those in order: the post that the next of them is for.
+    Next(u64),
 }
 
 /// What must be the same for all members of a group, or is not known.

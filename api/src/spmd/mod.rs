@@ -44,6 +44,10 @@ pub enum Kind {
     Size,
     /// To `To`, from `From`, or both.
     Message,
+    /// Finds a message, unless its `Flag` is clear. If it `takes` it, a later call with no `From` gets the data.
+    Probe {
+        takes: bool,
+    },
     Collective(Pattern),
     /// Of `Request`, or of `Count` of them, or of those that `Index` or `Done` says. With a `Flag`, only if that is set.
     Complete,

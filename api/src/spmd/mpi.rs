@@ -12,6 +12,7 @@ const PART: Kind = NewCommunicator { is_whole: false };
 const TRANSFERS: &[(&str, Kind, &str)] = &[
     ("send ssend rsend bsend", Message, "Send Count Type To Tag Comm"),
     ("recv", Message, "Recv Count Type From Tag Comm Status"),
+    ("mrecv", Message, "Recv Count Type _ Status"),
     ("sendrecv", Message, "Send SendCount SendType To Tag Recv RecvCount RecvType From RecvTag Comm Status"),
     ("sendrecv_replace", Message, "Both Count Type To Tag From RecvTag Comm Status"),
     ("barrier", Collective(Barrier), "Comm"),
@@ -68,6 +69,10 @@ const OTHERS: &[(&str, Kind, &str)] = &[
     ("abort", Abort, ""),
     ("comm_rank", Rank, "Comm Out"),
     ("comm_size", Size, "Comm Out"),
+    ("probe", Probe { takes: false }, "From Tag Comm Status"),
+    ("iprobe", Probe { takes: false }, "From Tag Comm Flag Status"),
+    ("mprobe", Probe { takes: true }, "From Tag Comm _ Status"),
+    ("improbe", Probe { takes: true }, "From Tag Comm Flag _ Status"),
     ("wait", Complete, "Request Status"),
     ("test", Complete, "Request Flag Status"),
     ("waitall", Complete, "Count Request Status"),
@@ -119,7 +124,7 @@ const OTHERS: &[(&str, Kind, &str)] = &[
     ("win_test", EndExposure, "Window Flag"),
 ];
 
-const VARYING: &str = "wtime cart_shift cart_get group_rank get_count get_elements get_processor_name probe iprobe test_cancelled \
+const VARYING: &str = "wtime cart_shift cart_get group_rank get_count get_elements get_processor_name test_cancelled \
     dist_graph_neighbors graph_neighbors request_get_status win_shared_query";
 const LOCAL: &str = "type_ op_ info_ group_ errhandler_ error_ add_error attr_ keyval_ cart dims_ get_ wtick pack unpack status_ \
     initialized finalized is_thread query_ comm_get comm_set comm_compare comm_test comm_remote comm_create_ comm_free_keyval \

@@ -9,8 +9,8 @@ use scabbard_trace::{JobEvent, Turn};
 
 use super::groups::Group;
 use super::library::Mpi;
-use super::requests::{Ending, Order, Plan};
-use super::{Invocation, emit, job, number_for};
+use super::requests::{Ending, Order, Plan, Statuses};
+use super::{After, Invocation, emit, job, number_for, then};
 use crate::thread::State;
 
 /// The source and the tag that a receive found, or `None` if it was cancelled.
@@ -32,16 +32,18 @@ fn own_rank() -> Option<u32> {
     job().identity.map(|(rank, _)| rank)
 }
 
+fn next_serial() -> u64 {
+    static SERIALS: AtomicU64 = AtomicU64::new(0);
+    SERIALS.fetch_add(1, Relaxed)
+}
+
 impl Message {
     pub(super) fn start(&self, state: &mut State) -> Ending {
-        static SERIALS: AtomicU64 = AtomicU64::new(0);
         // Sends are in the trace in order already, and equal numbers compress better.
         self.channel
             .into_iter()
             .for_each(|channel| emit(JobEvent::Post { actor: state.actor(), channel, turn: Turn::InOrder(0) }));
-        self.receive
-            .clone()
-            .map_or(Ending::Nothing, |it| Ending::Receive(it, Turn::InOrder(SERIALS.fetch_add(1, Relaxed))))
+        self.receive.clone().map_or(Ending::Nothing, |it| Ending::Receive(it, Turn::InOrder(next_serial())))
     }
 }
 
@@ -66,8 +68,19 @@ pub(super) fn plan(it: Invocation) -> Option<Plan> {
         message.receive =
             from.zip(it.int(Role::RecvTag)).map(|(from, tag)| Receive { group, source_and_tag: [from, tag] });
     }
-    let buffers = [(Role::Send, to), (Role::Recv, from)]
+    let buffers = [(Role::Send, to.is_some()), (Role::Recv, from.is_some() || !it.what.has(Role::From))]
         .into_iter()
-        .filter_map(|(role, peer)| it.buffer(role, peer.is_some().into()));
+        .filter_map(|(role, is_used)| it.buffer(role, is_used.into()));
     Some(Plan { name: it.name(), buffers: buffers.collect(), order: Order::Message(message) })
+}
+
+pub(super) fn probe(it: Invocation, takes: bool) -> After {
+    let Order::Message(Message { receive: Some(receive), .. }) = plan(it)?.order else { return None };
+    let statuses = receive.has_a_wildcard().then(|| Statuses::provide(it, 1)).flatten();
+    then(move |state, result| {
+        if result == 0 && it.item(Role::Flag, 0, 4) != Some(0) {
+            let turn = if takes { Turn::InOrder } else { Turn::Next };
+            Ending::Receive(receive, turn(next_serial())).finish(state, statuses.map(|it| it.envelope(0)));
+        }
+    })
 }

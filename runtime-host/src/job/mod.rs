@@ -209,6 +209,7 @@ fn begin(state: &mut State, it: Invocation) -> After {
             collectives::barrier(state, it, it.group(), Stage::Ending)
         }
         Kind::Message => requests::issue(state, it, messages::plan(it)),
+        Kind::Probe { takes } => messages::probe(it, takes),
         Kind::Collective(pattern) => requests::issue(state, it, collectives::plan(it, pattern)),
         Kind::Complete => requests::complete(it),
         Kind::Start => requests::start(state, it),

@@ -88,13 +88,13 @@ impl Plan {
 }
 
 /// The statuses that a call fills: the program's, or our own if it ignores them and we cannot.
-struct Statuses {
+pub(super) struct Statuses {
     it: Invocation,
     _own: Vec<u64>,
 }
 
 impl Statuses {
-    fn provide(it: Invocation, count: u64) -> Option<Self> {
+    pub(super) fn provide(it: Invocation, count: u64) -> Option<Self> {
         let mut own = Vec::new();
         // Every MPI's way to ignore them is 0 or 1.
         if it.get(Role::Status)? <= 1 {
@@ -104,7 +104,7 @@ impl Statuses {
         Some(Self { it, _own: own })
     }
 
-    fn envelope(&self, index: u64) -> Envelope {
+    pub(super) fn envelope(&self, index: u64) -> Envelope {
         let ((size, source), it) = (Mpi::get().abi.status_layout(), self.it);
         let field = |offset| it.item(Role::Status, (index * size + offset) / 4, 4);
         Some([field(source)?, field(source + 4)?])

@@ -55,6 +55,10 @@ impl Machine<'_> {
             Kind::Abort => self.state = State::default(),
             Kind::Rank | Kind::Size => return self.ask_of_communicator(it),
             Kind::Message => self.pass_message(it),
+            Kind::Probe { .. } => {
+                self.hand_off(Handoff::Acquire, false);
+                self.guess(name, arguments, true);
+            }
             Kind::Collective(pattern) => self.take_part(it, pattern),
             Kind::Complete | Kind::FreeRequest => self.complete_requests(it),
             Kind::Start => self.start_requests(it),
@@ -228,7 +232,8 @@ impl Machine<'_> {
                 it.call.has(role)
                     && (it.call.model != Model::Mpi || it.number(role, rank) != Some(self.handles.abi.no_process()))
             };
-            let (sends, receives) = (is_real(Role::To), is_real(Role::From));
+            let was_probed = !it.call.has(Role::To) && !it.call.has(Role::From);
+            let (sends, receives) = (is_real(Role::To), is_real(Role::From) || was_probed);
             let uses = [(SENT, sends), (RECEIVED, receives)]
                 .into_iter()
                 .filter_map(|(side, is_used)| self.buffer(it, rank, side, is_used.into()))

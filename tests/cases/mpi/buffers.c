@@ -113,12 +113,22 @@ static void loop_after_an_idle_spell(void) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+static void receive_after_a_matched_probe(void) {
+  MPI_Message message;
+  MPI_Request requests[2];
+  MPI_Isend(out, 1, MPI_INT, peer, 8, WORLD, &requests[0]);
+  for (int any = 0; !any;) MPI_Improbe(peer, 8, WORLD, &any, &message, MPI_STATUS_IGNORE);
+  MPI_Imrecv(in, 1, MPI_INT, &message, &requests[1]);  //@matched
+  in[PICK(0, 1)] = 1;  //@matched
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
   peer = 1 - rank;
   persistent(), any_of_two(), failed_test(), one_of_two_small_sends(), reduction_of_our_own(), uneven_blocks();
-  freed_early(), cancelled(), loop_after_an_idle_spell();
+  freed_early(), cancelled(), loop_after_an_idle_spell(), receive_after_a_matched_probe();
   MPI_Finalize();
   return finish(0, 0);
 }

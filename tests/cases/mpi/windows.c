@@ -69,6 +69,41 @@ static void relayed_message(void) {
   }
 }
 
+// The probe finds the second message, and leaves it for the receive.
+static void probed_message(void) {
+  if (rank == 0) {
+    TELL(1, 2);
+    PICK(TELL(1, 2), 0);
+    PUT(10);  //@probe
+    MPI_Win_flush(1, window);
+    FIX(TELL(1, 2));
+    TELL(1, 2);
+  } else if (rank == 1) {
+    HEAR(0, 2);
+    MPI_Probe(0, 2, WORLD, MPI_STATUS_IGNORE);
+    for (int any = 0; !any;) MPI_Iprobe(0, MPI_ANY_TAG, WORLD, &any, MPI_STATUS_IGNORE);
+    seen = own[10];  //@probe
+    HEAR(0, 2), HEAR(0, 2);
+  }
+}
+
+// The probe takes the first message, so the receive gets the second.
+static void matched_probe(void) {
+  MPI_Message message;
+  if (rank == 0) {
+    TELL(1, 3);
+    PICK(TELL(1, 3), 0);
+    PUT(11);  //@matched_probe
+    MPI_Win_flush(1, window);
+    FIX(TELL(1, 3));
+  } else if (rank == 1) {
+    MPI_Mprobe(0, 3, WORLD, &message, MPI_STATUS_IGNORE);
+    HEAR(0, 3);
+    seen = own[11];  //@matched_probe
+    MPI_Mrecv(NULL, 0, MPI_INT, &message, MPI_STATUS_IGNORE);
+  }
+}
+
 static void direction_of_a_broadcast(void) {
   int token = 0;
   if (rank == 0) PUT(5);  //@broadcast
@@ -117,6 +152,7 @@ int main(int argc, char** argv) {
   fence(), locks(), MPI_Barrier(WORLD), epochs_of_groups(), MPI_Barrier(WORLD);
   MPI_Win_lock_all(MPI_MODE_NOCHECK, window);
   local_flush(), relayed_message(), direction_of_a_broadcast(), barrier_of_some(), accumulates(), atomic_flag();
+  probed_message(), matched_probe();
   MPI_Win_unlock_all(window);
   MPI_Win_free(&window);
   MPI_Finalize();

@@ -94,14 +94,17 @@ impl Matching {
                         _ = all.add(Key::Numbered(channel, number), side, side as u64, (rank, index))
                     }
                     Turn::At(time) => _ = all.add(Key::Timed(channel), side, time, (rank, index)),
-                    Turn::InOrder(serial) => in_order.push((channel, side, serial, index)),
+                    Turn::InOrder(serial) => in_order.push((channel, side, serial, index, 1)),
+                    Turn::Next(serial) => in_order.push((channel, side, serial, index, 0)),
                 }
             }
             in_order.sort_unstable();
             for steps in in_order.chunk_by(|first, second| (first.0, first.1) == (second.0, second.1)) {
                 let (channel, side, ..) = steps[0];
-                for (number, (.., index)) in (digest.skipped.get(&channel).map_or(0, |it| it[side])..).zip(steps) {
+                let mut number = digest.skipped.get(&channel).map_or(0, |it| it[side]);
+                for (.., index, taken) in steps {
                     all.add(Key::InOrder(channel, number), side, side as u64, (rank, *index));
+                    number += taken;
                 }
             }
         }

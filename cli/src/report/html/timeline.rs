@@ -100,13 +100,19 @@ impl Timeline {
         for mut sides in std::mem::take(&mut self.channels).into_values() {
             let (mut groups, mut timed) = (BTreeMap::<_, [Vec<StepId>; 2]>::new(), Vec::new());
             for (side, steps) in sides.iter_mut().enumerate() {
-                steps.sort_by_key(|(Turn::Numbered(number) | Turn::InOrder(number) | Turn::At(number), _)| *number);
-                for (place, (turn, step)) in (0..).zip(steps.drain(..)) {
+                steps.sort_by_key(
+                    |(Turn::Numbered(number) | Turn::InOrder(number) | Turn::At(number) | Turn::Next(number), _)| {
+                        *number
+                    },
+                );
+                let mut place = 0;
+                for (turn, step) in steps.drain(..) {
                     match turn {
                         Turn::Numbered(number) => groups.entry(number).or_default()[side].push(step),
-                        Turn::InOrder(_) => groups.entry(place).or_default()[side].push(step),
+                        Turn::InOrder(_) | Turn::Next(_) => groups.entry(place).or_default()[side].push(step),
                         Turn::At(time) => timed.push((time, side, step)),
                     }
+                    place += u64::from(matches!(turn, Turn::InOrder(_)));
                 }
             }
             timed.sort_unstable();
