@@ -5,6 +5,7 @@ mod handoffs;
 pub(crate) mod heap;
 pub(crate) mod kokkos;
 mod openmp;
+mod own_locks;
 pub(crate) mod pools;
 mod pthreads;
 

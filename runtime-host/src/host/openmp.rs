@@ -251,6 +251,7 @@ type SetCallback = extern "C" fn(event: c_int, callback: *const ()) -> c_int;
 
 extern "C" fn initialize(look_up: extern "C" fn(*const c_char) -> Option<SetCallback>) -> c_int {
     let Some(set) = look_up(c"ompt_set_callback".as_ptr()) else { return 0 };
+    super::own_locks::note_library_of(set as *const () as u64);
     // Each takes the first few of its event's arguments, which the C ABI allows.
     let callbacks = [
         (3, parallel_begin as *const ()),

@@ -11,6 +11,7 @@ use scabbard_abi::Handoff::{Acquire, Release};
 use scabbard_trace::{Actor, Event, ThreadId};
 
 use super::handoffs::{Key, forget, hand_off, release};
+use super::own_locks::{is_openmps, passing_the_caller};
 use crate::prebuilt::next_definition;
 use crate::thread::{IN_GPU_CALL, is_nested, start_thread, with_state};
 use crate::{lock, log};
@@ -24,19 +25,26 @@ const fn terminated(name: &str) -> &CStr {
     name
 }
 
-/// Defines each function, in whose body `$real` is the C library's. They unwind when a thread is cancelled.
+/// The C library's function of this name. They unwind when a thread is cancelled.
+macro_rules! real {
+    ($name:ident($($argument:ident: $type:ty),*)) => {{
+        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        let name = const { terminated(concat!(stringify!($name), "\0")) };
+        // SAFETY: the C library's function of this name has this signature, and gets the caller's own arguments.
+        move |$($argument: $type),*| unsafe {
+            std::mem::transmute::<*mut c_void, unsafe extern "C-unwind" fn($($type),*) -> c_int>(
+                next_definition(name, &NEXT),
+            )($($argument),*)
+        }
+    }};
+}
+
+/// Defines each function, in whose body `$real` is the C library's.
 macro_rules! interpose {
     ($($name:ident($($argument:ident: $type:ty),*) |$real:ident| $body:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name($($argument: $type),*) -> c_int {
-            static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-            let name = const { terminated(concat!(stringify!($name), "\0")) };
-            // SAFETY: the C library's function of this name has this signature, and gets the caller's own arguments.
-            let $real = |$($argument: $type),*| unsafe {
-                std::mem::transmute::<*mut c_void, unsafe extern "C-unwind" fn($($type),*) -> c_int>(
-                    next_definition(name, &NEXT),
-                )($($argument),*)
-            };
+            let $real = real!($name($($argument: $type),*));
             $body
         }
     )*};
@@ -74,15 +82,11 @@ interpose! {
     pthread_mutex_trylock(mutex: Object) |real| acquired(mutex, real(mutex));
     pthread_mutex_timedlock(mutex: Object, until: Deadline) |real| acquired(mutex, real(mutex, until));
     pthread_mutex_clocklock(mutex: Object, clock: clockid_t, until: Deadline) |real| acquired(mutex, real(mutex, clock, until));
-    pthread_mutex_unlock(mutex: Object) |real| real(released(mutex));
     pthread_mutex_destroy(mutex: Object) |real| real(destroyed(mutex));
     pthread_spin_lock(object: Object) |real| acquired(object, real(object));
     pthread_spin_trylock(object: Object) |real| acquired(object, real(object));
     pthread_spin_unlock(object: Object) |real| real(released(object));
 
-    pthread_cond_wait(condition: Object, mutex: Object) |real| relocked(mutex, real(condition, released(mutex)));
-    pthread_cond_timedwait(condition: Object, mutex: Object, until: Deadline) |real|
-        relocked(mutex, real(condition, released(mutex), until));
     pthread_cond_clockwait(condition: Object, mutex: Object, clock: clockid_t, until: Deadline) |real|
         relocked(mutex, real(condition, released(mutex), clock, until));
 
@@ -134,6 +138,27 @@ interpose! {
     pthread_join(thread: pthread_t, result: Object) |real| join(thread, || real(thread, result));
     pthread_tryjoin_np(thread: pthread_t, result: Object) |real| join(thread, || real(thread, result));
     pthread_timedjoin_np(thread: pthread_t, result: Object, until: Deadline) |real| join(thread, || real(thread, result, until));
+}
+
+passing_the_caller!(pthread_mutex_unlock => unlock, pthread_cond_wait => wait, pthread_cond_timedwait => wait_until);
+
+fn released_by(caller: u64, mutex: Object) -> Object {
+    if is_openmps(caller) { mutex } else { released(mutex) }
+}
+
+unsafe extern "C-unwind" fn unlock(mutex: Object, _: Object, _: Deadline, caller: u64) -> c_int {
+    let real = real!(pthread_mutex_unlock(mutex: Object));
+    real(released_by(caller, mutex))
+}
+
+unsafe extern "C-unwind" fn wait(condition: Object, mutex: Object, _: Deadline, caller: u64) -> c_int {
+    let real = real!(pthread_cond_wait(condition: Object, mutex: Object));
+    relocked(mutex, real(condition, released_by(caller, mutex)))
+}
+
+unsafe extern "C-unwind" fn wait_until(condition: Object, mutex: Object, until: Deadline, caller: u64) -> c_int {
+    let real = real!(pthread_cond_timedwait(condition: Object, mutex: Object, until: Deadline));
+    relocked(mutex, real(condition, released_by(caller, mutex), until))
 }
 
 fn write_locked(object: Object, status: c_int) -> c_int {

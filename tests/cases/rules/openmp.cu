@@ -3,6 +3,7 @@
 // flags: -fopenmp
 // expect: pairs
 #include <omp.h>
+#include <unistd.h>
 
 #include "rules.h"
 
@@ -115,6 +116,23 @@ void omp_depend() {
   }
 }
 
+void omp_wake_up() {
+  int *x = zeros(), done = 0;
+  kmp_set_blocktime(0);
+#pragma omp parallel num_threads(2)
+  {
+    if (omp_get_thread_num() == 1) *x = 1, raise(done);  //@omp_wake_up
+    FIX(_Pragma("omp barrier"))
+    if (omp_get_thread_num() == 0) {
+      await(done), usleep(100000);
+#pragma omp task
+      seen = 0;
+      READ(0, x);  //@omp_wake_up
+    }
+  }
+}
+
 int main() {
-  return check(warm_up, omp_fork, omp_join, omp_barrier, omp_lock, omp_task, omp_taskwait, omp_taskgroup, omp_depend);
+  return check(warm_up, omp_fork, omp_join, omp_barrier, omp_lock, omp_task, omp_taskwait, omp_taskgroup, omp_depend,
+               omp_wake_up);
 }
