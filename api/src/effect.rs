@@ -219,6 +219,11 @@ impl Configuration {
     pub const BLOCK_OFFSET: u64 = 12;
     pub const SHARED_BYTES_OFFSET: u64 = 24;
     pub const STREAM_OFFSET: u64 = 32;
+    /// Of a pointer to the attributes, which their count follows.
+    pub const ATTRIBUTES_OFFSET: u64 = 40;
+    /// Each starts with its id, and has its value 8 bytes on.
+    pub const ATTRIBUTE_BYTES: u64 = 72;
+    pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
 }
 
 #[derive(Clone, Copy, Debug)]

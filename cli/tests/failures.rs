@@ -84,6 +84,21 @@ fn an_unsupported_call() {
 }
 
 #[test]
+fn a_launch_that_may_start_before_its_turn() {
+    let source = "__global__ void add(int* out) { ++*out; }
+        int main(int count, char**) {
+          int* out; cudaMalloc(&out, 4), cudaMemset(out, 0, 4);
+          cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributePriority}, {cudaLaunchAttributeProgrammaticStreamSerialization}};
+          attributes[1].val.programmaticStreamSerializationAllowed = count > 1;
+          cudaLaunchConfig_t configuration = {1, 1, 0, 0, attributes, 2};
+          add<<<1, 1>>>(out), cudaLaunchKernelEx(&configuration, add, out);
+          return cudaDeviceSynchronize(); }";
+    let folder = Folder::with("a.cu", source);
+    folder.shell("scabbard instr --device cpu $CLANG a.cu -o a; scabbard check ./a").exits(0);
+    folder.scabbard("check ./a early").exits(2).says("programmatic dependent launch").says("a.cu:7");
+}
+
+#[test]
 fn an_unsupported_intrinsic_assembly_or_device_function() {
     run("a.cu", &kernel("*out = __nvvm_read_ptx_sreg_pm0();"))
         .exits(2)

@@ -39,6 +39,13 @@ impl Arguments {
         if self.get(arg) == 0 { 0 } else { unsafe { ((self.get(arg) + offset) as *const u64).read_unaligned() } }
     }
 
+    /// An `int` behind a pointer in the struct that an argument points to, or zero if either is null.
+    pub(crate) fn behind_field(self, arg: Arg, field: u64, offset: u64) -> u32 {
+        let pointer = self.field(arg, field);
+        // SAFETY: the description says that the call follows that pointer, and reads this.
+        if pointer == 0 { 0 } else { unsafe { ((pointer + offset) as *const u32).read_unaligned() } }
+    }
+
     /// The words that an argument points to. No more may be taken than the call itself reads.
     pub(crate) fn array(self, arg: Arg) -> impl Iterator<Item = u64> {
         (0..).map(move |index| self.field(arg, 8 * index))

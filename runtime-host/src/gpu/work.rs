@@ -119,6 +119,21 @@ impl Context {
         Destination { queue: Streams::get().find(handle, self.device, self.call.position), stream }
     }
 
+    /// Such a kernel need not follow its stream's order, and what it does follow is not modelled.
+    pub(super) fn report_early_start(self, configuration: Configuration) {
+        let Configuration::Struct(pointer) = configuration else { return };
+        let (arguments, list) = (self.call.arguments, Configuration::ATTRIBUTES_OFFSET);
+        let count = arguments.number(pointer, list + 8, 4).unwrap_or(0) as u64;
+        let may_start_early = (0..count).map(|index| index * Configuration::ATTRIBUTE_BYTES).any(|at| {
+            arguments.behind_field(pointer, list, at) == Configuration::PROGRAMMATIC_SERIALIZATION
+                && arguments.behind_field(pointer, list, at + 8) != 0
+        });
+        if may_start_early {
+            let what = "the overlap of a programmatic dependent launch with the kernel before it";
+            self.call.position.report_unchecked(what.into(), true);
+        }
+    }
+
     pub(super) fn enqueue(self, state: &mut State, to: Destination, kind: WorkKind, name: NameId) -> Issued {
         self.enqueue_as(false, state, to, kind, name)
     }
@@ -148,6 +163,7 @@ pub(super) fn launch(
     let Some(kernel) = symbols::kernel(it.get(kernel)) else {
         return super::prebuilt::launch(state, it, to, Vec::new());
     };
+    it.report_early_start(configuration);
     let name = state.labels.last().copied().unwrap_or_else(|| kernel.name());
     let issued = it.enqueue_as(name.is_skipped, state, to, WorkKind::Kernel, name.id);
     if !kernel.has_hidden_arguments {

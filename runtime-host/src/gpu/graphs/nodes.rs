@@ -93,6 +93,7 @@ impl Action {
     }
 
     pub(super) fn of_launch(it: Context, handle: Arg, arguments: Arg, configuration: Configuration) -> Result<Self> {
+        it.report_early_start(configuration);
         let (shape, shared_bytes) = match configuration {
             Configuration::Arguments { block, stream } => {
                 (std::array::from_fn(|index| it.get(Arg(block.0 - 2 + index))), it.get(Arg(stream.0 - 1)))
