@@ -92,7 +92,7 @@ fn response_files_name_paths_with_spaces_and_accents() {
     folder.write("mes options é", "\u{feff}-O1 -o 'mon app'\r\n@sources\\ à\\ lire\r\n");
     folder.write("sources à lire", "\u{feff}\"größe 1.cu\"\r\n");
     folder.shell("scabbard instr --device cpu $CLANG '@mes options é'").exits(0);
-    folder.shell("scabbard check './mon app'").exits(1).says("größe 1.cu:3").says("größe 1.cu:12");
+    folder.shell("scabbard check './mon app'").exits(1).says("(1) write by kernel `fill`").says("größe 1.cu:12");
 }
 
 #[test]
