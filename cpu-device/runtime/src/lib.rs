@@ -10,6 +10,7 @@ mod launch;
 mod memory;
 mod observer;
 mod registry;
+mod spin;
 mod stream;
 mod transfer;
 

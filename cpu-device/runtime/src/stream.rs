@@ -1,12 +1,15 @@
 //! One stream: its queue, and the thread that runs it.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use crate::kernel::{Arena, Launch};
 use crate::lock;
 use crate::observer::{self, Observation};
+use crate::spin::spin_until;
 
 pub(crate) const THREAD_NAME: &str = "scabbard-stream";
 const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
@@ -36,6 +39,9 @@ pub(crate) struct Stream {
     pub(crate) kind: Kind,
     pub(crate) device: usize,
     progress: Mutex<Progress>,
+    /// Copies of its counts, which may lag, for a spin to read without the lock.
+    enqueued: AtomicU64,
+    completed: AtomicU64,
     work_arrived: Condvar,
     work_completed: Condvar,
 }
@@ -65,6 +71,7 @@ impl Point {
     }
 
     pub(crate) fn wait(&self) {
+        spin_until(|| self.stream.completed.load(Relaxed) >= self.count);
         drop(self.stream.work_completed.wait_while(lock(&self.stream.progress), |it| it.must_wait_for(self.count)));
     }
 }
@@ -80,8 +87,8 @@ impl Progress {
 
 impl Stream {
     pub(crate) fn new(kind: Kind, device: usize) -> Arc<Self> {
-        let (work_arrived, work_completed) = Default::default();
-        Arc::new(Self { kind, device, progress: Mutex::default(), work_arrived, work_completed })
+        let (progress, enqueued, completed, work_arrived, work_completed) = Default::default();
+        Arc::new(Self { kind, device, progress, enqueued, completed, work_arrived, work_completed })
     }
 
     pub(crate) fn end(self: &Arc<Self>) -> Point {
@@ -113,11 +120,13 @@ impl Stream {
         let end = Point { stream: self.clone(), count: progress.enqueued };
         let must_wake = std::mem::take(&mut progress.is_idle);
         drop(progress);
+        self.enqueued.fetch_add(1, Relaxed);
         must_wake.then(|| self.work_arrived.notify_one());
         end
     }
 
     fn next_operation(&self) -> Option<Operation> {
+        spin_until(|| self.enqueued.load(Relaxed) > self.completed.load(Relaxed));
         let is_idle = |it: &mut Progress| (it.is_idle = it.queue.is_empty(), it.is_idle).1;
         let waited = self.work_arrived.wait_timeout_while(lock(&self.progress), IDLE_THREAD_LIFETIME, is_idle);
         let mut progress = waited.expect("a panic aborts").0;
@@ -147,6 +156,7 @@ impl Stream {
             let completed = progress.completed;
             let must_wake = progress.awaited.take_if(|count| *count <= completed).is_some();
             drop(progress);
+            self.completed.fetch_add(1, Relaxed);
             must_wake.then(|| self.work_completed.notify_all());
         }
     }
