@@ -36,10 +36,22 @@ fn measure(folder: &Folder, words: &[&str]) -> Cost {
     Cost { seconds: seconds.iter().sum(), megabytes: usage.ru_maxrss as f64 / 1024.0, printed }
 }
 
-/// The run, the verification, and the trace's size.
-fn check(folder: &Folder, words: &[&str]) -> (Cost, Cost, u64) {
+/// The least of three for each. They take turns, so that a slow spell of the machine's favours none.
+fn least<const COUNT: usize>(round: impl Fn() -> [Cost; COUNT]) -> [Cost; COUNT] {
+    let mut best = round();
+    for _ in 1..3 {
+        best.iter_mut()
+            .zip(round())
+            .filter(|(best, new)| new.seconds < best.seconds)
+            .for_each(|(best, new)| *best = new);
+    }
+    best
+}
+
+/// The run, and the verification.
+fn check(folder: &Folder, words: &[&str]) -> [Cost; 2] {
     let run = measure(folder, &[&[SCABBARD, "trace", "-t", "trace"], words].concat());
-    (run, measure(folder, &[SCABBARD, "verif", "trace"]), folder.path("trace").metadata().unwrap().len())
+    [run, measure(folder, &[SCABBARD, "verif", "trace"])]
 }
 
 fn source(name: &str) -> String {
@@ -77,9 +89,13 @@ fn speed(wanted: impl Fn(&str) -> bool) {
         "Memory added",
     ]);
     for name in names(&folder, wanted) {
-        let [native, sanitized] =
-            ["./native", "./sanitized"].map(|program| measure(&folder, &[program, &name, REPEATS]));
-        let (run, verif, bytes) = check(&folder, &["./checked", &name, REPEATS]);
+        let [native, sanitized, run, verif] = least(|| {
+            let [native, sanitized] =
+                ["./native", "./sanitized"].map(|program| measure(&folder, &[program, &name, REPEATS]));
+            let [run, verif] = check(&folder, &["./checked", &name, REPEATS]);
+            [native, sanitized, run, verif]
+        });
+        let bytes = folder.path("trace").metadata().unwrap().len();
         assert_eq!(run.printed, native.printed);
         let accesses: f64 = run.printed.split(' ').nth(1).unwrap().parse().unwrap();
         let total = run.seconds + verif.seconds;
@@ -103,8 +119,11 @@ fn scale(wanted: impl Fn(&str) -> bool) {
     instrument(&folder, &["-O2", &source("bench/scale.cu"), "-o", "checked"]);
     heading(&["Many", "Count", "Run", "× a tenth", "`verif`", "× a tenth", "Run's memory", "`verif`'s memory"]);
     for name in names(&folder, wanted) {
-        let [(small_run, small_verif, _), (run, verif, _)] =
-            ["1", "10"].map(|scale| check(&folder, &["./checked", &name, scale]));
+        let [small_run, small_verif, run, verif] = least(|| {
+            let [[small_run, small_verif], [run, verif]] =
+                ["1", "10"].map(|scale| check(&folder, &["./checked", &name, scale]));
+            [small_run, small_verif, run, verif]
+        });
         println!(
             "| {name} | {} | {:.2} s | {:.1} | {:.2} s | {:.1} | {:.0} MB | {:.0} MB |",
             run.printed.trim().trim_start_matches("count "),
@@ -124,8 +143,7 @@ fn jobs() {
     for size in [102, 1024] {
         let folder = Folder::new();
         ranks::write(&folder.path("trace"), size);
-        let runs = (0..3).map(|_| measure(&folder, &[SCABBARD, "verif", "trace"]));
-        let Cost { seconds, megabytes, .. } = runs.min_by(|one, other| one.seconds.total_cmp(&other.seconds)).unwrap();
+        let [Cost { seconds, megabytes, .. }] = least(|| [measure(&folder, &[SCABBARD, "verif", "trace"])]);
         println!("| {size} | {seconds:.2} s | {:.1} | {megabytes:.0} MB |", seconds / *first.get_or_insert(seconds));
     }
 }
@@ -140,8 +158,9 @@ fn compile() {
     {
         let command =
             [&clang, "-O2", "-w", "-c", "-Qunused-arguments", "--offload-arch=sm_80", &toolkit, language, &source];
-        let plain = measure(&folder, &command).seconds;
-        let ours = measure(&folder, &[&[SCABBARD, "instr", "--device", device][..], &command].concat()).seconds;
+        let instrumented = [&[SCABBARD, "instr", "--device", device][..], &command].concat();
+        let [plain, ours] =
+            least(|| [measure(&folder, &command), measure(&folder, &instrumented)]).map(|it| it.seconds);
         println!("| {title} | {plain:.2} s | {ours:.2} s | {:.2} |", ours / plain);
     }
 }
@@ -152,7 +171,7 @@ fn opencl() {
     instrument(&folder, &["-O2", &source, "-lOpenCL", "-o", "checked"]);
     measure(&folder, &[&clang(), "-O2", &source, "-lOpenCL", "-o", "native"]);
     let on_pocl = |program| [&["env"][..], &support::POCL.each_ref().map(String::as_str), &[program]].concat();
-    let [_, (run, verif, _)] = [(); 2].map(|()| check(&folder, &on_pocl("./checked")));
+    let [_, [run, verif]] = [(); 2].map(|()| check(&folder, &on_pocl("./checked")));
     let [_, native] = [(); 2].map(|()| measure(&folder, &on_pocl("./native")));
     let other = measure(&folder, &["oclgrind", "--data-races", "./native"]);
     assert_eq!([&run.printed, &other.printed], [&native.printed; 2]);
