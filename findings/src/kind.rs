@@ -64,6 +64,9 @@ kinds! {
     BarrierDivergence: "barrier-divergence", Error,
         "Threads that must meet at a barrier or a warp operation do not";
     CollectiveMismatch: "collective-mismatch", Error, "Ranks disagree on a collective call";
+    MessageMismatch: "message-mismatch", Error,
+        "A message does not fit its receive, or is never received";
+    Deadlock: "deadlock", Error, "Ranks wait for each other, or would if MPI buffered nothing";
     MissingWait: "missing-wait", Warning, "A request is never completed";
     ThreadSafety: "thread-safety", Error,
         "Threads make calls that the library does not allow at once";
@@ -73,8 +76,9 @@ kinds! {
     InvalidAccess: "invalid-access", Error,
         "An access is null, wild or misaligned, or is to memory that this side cannot reach";
     StaleRead: "stale-read", Warning, "A load of mapped data whose other copy is newer";
-    ApiError: "api-error", Error, "A call failed, and the program never looked at the error";
-    Leak: "leak", Note, "A line keeps allocating device memory that is never freed";
+    ApiError: "api-error", Error,
+        "A call is one that its API forbids, or failed and the program never looked at the error";
+    Leak: "leak", Note, "Device memory or one of MPI's handles is never freed";
 }
 
 impl FindingKind {
