@@ -67,7 +67,7 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
         Subcommand::Doctor => Ok(doctor::examine()),
         Subcommand::Setup { toolkits } => {
             for toolkit in toolkits {
-                install::toolkit(toolkit)?;
+                install::set_up(&toolkit)?;
             }
             Ok(CLEAN)
         }

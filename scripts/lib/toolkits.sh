@@ -3,6 +3,8 @@
 
 cuda_parts=(nvidia-cuda-runtime==13.0.96 nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88
   nvidia-cuda-cccl==13.0.85 nvidia-curand==10.4.5.76 nvidia-cuda-profiler-api==13.0.85 nvidia-nvml-dev==13.0.87)
+cuda12_parts=(nvidia-cuda-runtime-cu12==12.9.79 nvidia-cuda-nvcc-cu12==12.9.86 nvidia-cuda-cccl-cu12==12.9.27
+  nvidia-curand-cu12==10.3.10.19 nvidia-cuda-profiler-api-cu12==12.9.79 nvidia-nvml-dev-cu12==12.9.79)
 hip_parts=(libamdhip64-dev '~n^libamdhip64-[0-9]+$ ~V.' '~n^rocm-device-libs-2[12]$ ~V.')
 nccl_parts=(nvidia-nccl-cu13==2.32.7)
 nvshmem_parts=(nvidia-nvshmem-cu13==3.9.1)
@@ -11,13 +13,14 @@ opencl_parts=(pocl-cpu=7.1)
 # shellcheck disable=SC2034 # `provide` refers to these by name.
 {
   cuda_terms="NVIDIA's licence agreement for the CUDA Toolkit"
+  cuda12_terms=$cuda_terms
   hip_terms="their authors' licences, chiefly MIT and NCSA"
   nccl_terms="NVIDIA's licence for NCCL"
   nvshmem_terms="NVIDIA's licence for NVSHMEM"
   opencl_terms="their authors' licences (PoCL's is MIT)"
 }
 
-# provide cuda|hip|nccl|nvshmem|opencl FOLDER
+# provide cuda|cuda12|hip|nccl|nvshmem|opencl FOLDER
 provide() {
   local -n parts=$1_parts terms=$1_terms
   mkdir -p "${2%/*}"
@@ -66,6 +69,8 @@ add_licences_of_wheels() {
 
 add_licences_cuda() { add_licences_of_wheels "$1" "${cuda_parts[@]}"; }
 
+add_licences_cuda12() { add_licences_of_wheels "$1" "${cuda12_parts[@]}"; }
+
 add_licences_nccl() { add_licences_of_wheels "$1" "${nccl_parts[@]}"; }
 
 add_licences_nvshmem() { add_licences_of_wheels "$1" "${nvshmem_parts[@]}"; }
@@ -106,6 +111,85 @@ unpack_cuda() {
   # nvcc and CMake look for these names, which the wheels lack.
   ln -s lib "$1/lib64"
   ln -s libcudart.so.13 "$1/lib/libcudart.so"
+}
+
+# These wheels have no nvcc, and of its tools only ptxas.
+unpack_cuda12() {
+  say "unpacking CUDA 12.9 from NVIDIA's wheels into $1: $2"
+  local wheels
+  wheels=$(mktemp -d "$1.XXXXXX")
+  download_wheels "$wheels" "${cuda12_parts[@]}" || {
+    rm -rf "$wheels"
+    fail "could not download CUDA 12; set CUDA_PATH to a toolkit of your own"
+  }
+  extract_wheels "$wheels" "$wheels/files" 'bin|include|lib/libcuda|nvvm/libdevice'
+  keep_licences_of_wheels "$wheels" "$wheels/files"
+  chmod +x "$wheels"/files/bin/*
+  ln -s ../../cuda/bin/{fatbinary,nvlink} "$wheels/files/bin/"
+  ln -s lib "$wheels/files/lib64"
+  ln -s libcudart.so.12 "$wheels/files/lib/libcudart.so"
+  rm -rf "$1"
+  mv "$wheels/files" "$1"
+  rm -rf "$wheels"
+}
+
+# extract_wheels WHEELS FOLDER PATTERN: the files of each `nvidia/NAME/` whose paths below it start with the pattern.
+extract_wheels() {
+  python3 -c 'import pathlib, re, shutil, sys, zipfile
+for path in pathlib.Path(sys.argv[1]).glob("*.whl"):
+    with zipfile.ZipFile(path) as wheel:
+        for name in wheel.namelist():
+            inside = re.fullmatch(f"nvidia/[^/]+/((?:{sys.argv[3]}).*)", name)
+            if inside and not name.endswith(("/", ".py")) and ".." not in name.split("/"):
+                copy = pathlib.Path(sys.argv[2], inside[1])
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                with wheel.open(name) as source, copy.open("wb") as target:
+                    shutil.copyfileobj(source, target)' "$@"
+}
+
+# add_part FOLDER PART HOW PACKAGE...: adds to a toolkit that builds may be using, so each file appears whole, and none
+# is removed. HOW is one of the three functions below, which gather the files in a folder that is laid out as the toolkit is.
+add_part() {
+  local folder=$1 part=$2 how=$3
+  shift 3
+  exec 8>"$folder.lock"
+  flock 8
+  [[ $(cat "$folder/added/$part" 2>/dev/null) != "$*" ]] || return 0
+  say "adding $* to $folder, under the licences that are kept in $folder/licences"
+  staging=$(mktemp -d "$folder.XXXXXX")
+  trap 'rm -rf "$staging"' EXIT
+  "$how" "$staging/files" "$@"
+  python3 -c 'import pathlib, sys
+for path in list(pathlib.Path(sys.argv[1]).rglob("*")):
+    if path.is_symlink() or path.is_file():
+        place = pathlib.Path(sys.argv[2], path.relative_to(sys.argv[1]))
+        place.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(place)' "$staging/files" "$folder"
+  mkdir -p "$folder/added"
+  echo "$*" >"$folder/added/$part"
+}
+
+headers_of_wheels() { gather_from_wheels include/ "$@"; }
+
+libraries_of_wheels() { gather_from_wheels lib/ "$@"; }
+
+# gather_from_wheels PATTERN FOLDER WHEEL...
+gather_from_wheels() {
+  download_wheels "$2.wheels" --no-cache-dir "${@:3}" || fail "could not download ${*:3}"
+  extract_wheels "$2.wheels" "$2" "$1"
+  keep_licences_of_wheels "$2.wheels" "$2"
+}
+
+# Only a library that is all headers can keep its CMake package, since the others' name files that are not there.
+headers_of_packages() {
+  local package
+  unpack_packages forky "$1.usr" "${@:2}"
+  add_licences_hip "$1.usr"
+  mkdir -p "$1/lib/cmake"
+  for package in "$1".usr/{share,lib,lib/*}/cmake/{rocprim,hipcub,rocthrust}; do
+    [[ ! -d $package ]] || mv "$package" "$1/lib/cmake/"
+  done
+  mv "$1.usr/include" "$1.usr/licences" "$1/"
 }
 
 # Debian 12's PoCL takes no SPIR-V.

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use clap::{CommandFactory, Parser};
 
 pub(crate) use self::options::{
-    BuildOptions, BuildStep, FilterOptions, KernelDevice, Kit, Language, LibraryOptions,
-    OtherCompilers, ReportFormat, ReportOptions, name_of,
+    BuildOptions, BuildStep, FilterOptions, KernelDevice, Language, LibraryOptions, OtherCompilers,
+    ReportFormat, ReportOptions,
 };
 
 const SPMD_RANKS: RangeInclusive<i64> = 1..=scabbard_spmd::MOST_RANKS as i64;
@@ -123,8 +123,10 @@ pub(crate) enum Subcommand {
     /// Download the toolkits that this machine lacks into the user's cache, under their vendors'
     /// terms
     Setup {
-        #[arg(default_values = ["cuda", "hip"])]
-        toolkits: Vec<Kit>,
+        /// `opencl` is PoCL. Of a library, only the headers are fetched. A build gets `cuda12` and
+        /// the math libraries by itself, when it first needs them
+        #[arg(default_values = ["cuda", "hip"], value_parser = crate::install::names())]
+        toolkits: Vec<String>,
     },
     /// Print the folder for SCABBARD_PATH
     Path,

@@ -27,18 +27,6 @@ pub(crate) enum Language {
     Hip,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Kit {
-    Cuda,
-    Hip,
-    /// Only its headers
-    Nccl,
-    /// Only its headers
-    Nvshmem,
-    /// PoCL, a device that takes SPIR-V and runs it on the CPU
-    Opencl,
-}
-
 impl Language {
     pub(crate) fn vendor(self) -> Vendor {
         match self {

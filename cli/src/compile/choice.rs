@@ -147,7 +147,7 @@ fn as_a_host_compiler(
     command.args(words);
     if driver == Some(Driver::Gcc) && invocation.has_sources() {
         for toolkit in Toolkit::installed() {
-            command.arg(joined("-idirafter", &toolkit.include()));
+            command.args(toolkit.host_header_flags());
         }
     }
     if invocation.goal == Goal::Link && invocation.has_flag("-shared") {

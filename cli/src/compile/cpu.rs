@@ -8,7 +8,7 @@ use scabbard_abi::RELOCATABLE_VARIABLE;
 use scabbard_api::Vendor;
 
 use super::invocation::SourceFile;
-use super::{Build, compiler};
+use super::{Build, remedies};
 
 /// Set to `gpu`, the CPU device runs the recorder that real GPUs do, to test it.
 const RECORDER_VARIABLE: &str = "SCABBARD_RECORDER";
@@ -53,7 +53,7 @@ impl Build<'_> {
             device.args(["-Xclang", "-disable-llvm-passes"]);
         }
         device.args(["-emit-llvm", "-c", "-o"]).arg(&bitcode);
-        compiler::run(&mut device, &source.failure())?;
+        remedies::run(&mut device, &source.failure())?;
 
         host.arg("--offload-host-only");
         host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"])

@@ -6,10 +6,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 
+use super::Build;
 use super::invocation::SourceFile;
-use super::{Build, compiler};
+use super::remedies::{self, Rejection, output_of};
 
 /// Clang takes these flags, but its code would not work with gcc's libraries for them, or would
 /// ignore them.
@@ -71,7 +72,7 @@ impl Build<'_> {
         let mut command = self.gcc_command(gcc, source)?;
         command.args(self.invocation.dependency_flags());
         command.args(["-c", "-o"]).arg(object);
-        compiler::run(&mut command, &source.failure())
+        remedies::run(&mut command, &source.failure())
     }
 
     /// Prints nothing. Returns whether clang took the file and its flags.
@@ -109,8 +110,10 @@ impl Build<'_> {
         {
             return Ok(std::io::stderr().write_all(&check.stderr)?);
         }
-        std::io::stderr().write_all(&attempt.stderr)?;
-        anyhow::bail!(source.failure())
+        bail!(Rejection {
+            failure: source.failure(),
+            messages: attempt.stderr
+        })
     }
 
     /// It writes the dependency file too.
@@ -134,6 +137,7 @@ impl Build<'_> {
             }
         }
         self.add_host_headers(&mut command)?;
+        self.mark_cuda_release(&mut command, source)?;
         source.add_to(&mut command);
         Ok(command)
     }
@@ -147,10 +151,4 @@ fn starts_with_any(flag: &OsStr, prefixes: &[&str]) -> bool {
     prefixes
         .iter()
         .any(|prefix| flag.as_encoded_bytes().starts_with(prefix.as_bytes()))
-}
-
-fn output_of(command: &mut Command) -> Result<Output> {
-    command
-        .output()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))
 }

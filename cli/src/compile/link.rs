@@ -10,11 +10,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use scabbard_api::Vendor;
 
+use super::cuda_12::{self, CudaRelease};
 use super::objects::{self, PlainCode, Survey};
 use super::source::joined;
+use super::unsupported::is_a_vendors_function;
 use super::{Build, Driver, compiler, escaped};
 use crate::arguments::KernelDevice;
 use crate::{aliases, cache, home};
@@ -47,7 +49,7 @@ impl Build<'_> {
         &self,
         inputs: &[OsString],
         compiled: &[(&Path, PathBuf)],
-        mut linker: Option<&Path>,
+        linker: Option<&Path>,
     ) -> Result<()> {
         let mut survey = objects::survey(
             self.invocation,
@@ -59,7 +61,45 @@ impl Build<'_> {
                 survey.add_plain_source(&source.path);
             }
         }
-        let mut inputs = [self.needs_of(&survey)?, inputs.to_vec()].concat();
+        let invocation = &self
+            .invocation
+            .for_release(self.cuda_release_of(&survey)?)?;
+        Build {
+            invocation,
+            ..*self
+        }
+        .link_surveyed(inputs, &survey, linker)
+    }
+
+    fn cuda_release_of(&self, survey: &Survey) -> Result<CudaRelease> {
+        let Some(older) = &survey.built_with_cuda_12 else {
+            return Ok(CudaRelease::AsFound);
+        };
+        if let Some(newer) = &survey.built_with_another_cuda
+            && self.device == KernelDevice::Gpu
+        {
+            bail!(
+                "{} was compiled with CUDA 12 and {} was not, and a program for a GPU can have only \
+                 one: build it all again with {}=12",
+                older.display(),
+                newer.display(),
+                cuda_12::VARIABLE
+            );
+        }
+        Ok(CudaRelease::Twelve)
+    }
+
+    fn link_surveyed(
+        &self,
+        inputs: &[OsString],
+        survey: &Survey,
+        mut linker: Option<&Path>,
+    ) -> Result<()> {
+        let mut inputs = [
+            self.needs_of(survey)?,
+            self.with_libraries_resolved(inputs)?,
+        ]
+        .concat();
         // The runtime is a shared library.
         inputs.retain(|word| word != "-static" && word != "-static-pie");
         // gcc's code calls our runtime in the place of the sanitizers' own.
@@ -73,7 +113,7 @@ impl Build<'_> {
             }
             linker = None;
         }
-        if let Some(object) = self.name_plain_code(&survey)? {
+        if let Some(object) = self.name_plain_code(survey)? {
             inputs.push(object);
         }
 
@@ -84,7 +124,7 @@ impl Build<'_> {
             first_inputs.push("-Wl,-z,defs".into());
         }
         let mut outcome = self.try_link(linker, &first_inputs)?;
-        let additions = self.additions_after(&outcome, &survey)?;
+        let additions = self.additions_after(&outcome, survey)?;
         if !additions.is_empty() || (is_shared && !outcome.status.success()) {
             inputs.extend(additions);
             outcome = self.try_link(linker, &inputs)?;
@@ -112,22 +152,18 @@ impl Build<'_> {
                 additions.extend(self.vendor_libraries(vendor, must_be_shared)?);
             }
         }
+        if self.device == KernelDevice::Cpu {
+            additions.extend(self.refusals_of(&missing)?);
+        }
         Ok(additions)
     }
 
-    /// Shows the linker's messages, and names the cause if it failed.
+    /// Shows the linker's messages.
     fn conclude(&self, outcome: &Output) -> Result<()> {
         std::io::stdout().write_all(&outcome.stdout)?;
         std::io::stderr().write_all(&outcome.stderr)?;
-        if outcome.status.success() {
-            return Ok(());
-        }
-        let missing = undefined_api_calls(outcome);
-        if missing.is_empty() || self.device == KernelDevice::Gpu {
-            bail!("the program did not link");
-        }
-        let names: Vec<_> = missing.iter().map(|name| format!("`{name}`")).collect();
-        bail!("the CPU device does not support {}", names.join(", "))
+        ensure!(outcome.status.success(), "the program did not link");
+        Ok(())
     }
 
     /// These come before the command's own inputs.
@@ -167,8 +203,13 @@ impl Build<'_> {
             "void __scabbard_unchecked(const char*), __scabbard_unseen_code(const char*);\n\
              __attribute__((constructor)) static void say(void) {{ {calls} }}"
         );
-        let source = self.scratch.join("unchecked.c");
-        let object = self.scratch.join("unchecked.o");
+        self.object_from_c("unchecked", &text).map(Some)
+    }
+
+    /// It is not instrumented.
+    pub(super) fn object_from_c(&self, name: &str, text: &str) -> Result<OsString> {
+        let source = self.scratch.join(name).with_extension("c");
+        let object = source.with_extension("o");
         std::fs::write(&source, text)?;
         let mut command = self.compiler.command();
         command
@@ -176,7 +217,7 @@ impl Build<'_> {
             .arg(source)
             .arg(joined("-o", &object));
         compiler::run(&mut command, "the compiler failed")?;
-        Ok(Some(object.into()))
+        Ok(object.into())
     }
 
     /// lld writes a temporary file beside its output first, and takes each `%` in that path for a
@@ -245,10 +286,11 @@ fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
         // In the words of lld and mold, and then of GNU's linkers.
         let found = line
             .split_once("undefined symbol: ")
+            .or(line.split_once("undefined reference: "))
             .or(line.split_once("undefined reference to "));
         if let Some((_, quoted)) = found {
             let name = quoted.trim_matches(['`', '\'']);
-            if is_of_a_gpu_api(name) {
+            if is_of_a_gpu_api(name) || is_a_vendors_function(name) {
                 names.insert(name.to_owned());
             }
         }
@@ -258,7 +300,7 @@ fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
 
 fn is_of_a_gpu_api(name: &str) -> bool {
     let name = name.trim_start_matches('_');
-    let rest = ["cuda", "hip", "cu", "nvml"]
+    let rest = ["cuda", "hip", "cu"]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix));
     // A C++ function's name comes with its parameters.

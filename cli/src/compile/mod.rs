@@ -5,11 +5,14 @@
 //! by `host` if it was meant for gcc. `cpu` and `gpu` add what its kernels need for their device.
 //! Last, `link` joins the objects with the runtime.
 //!
+//! `remedies` tries a compile again with what it lacked: one of `vendor_libraries`, or `cuda_12`.
+//!
 //! "Plain" code is code that was compiled without instrumentation.
 
 mod choice;
 mod compiler;
 mod cpu;
+mod cuda_12;
 mod driver_names;
 mod drivers;
 mod flags;
@@ -19,15 +22,19 @@ mod host;
 mod invocation;
 pub(crate) mod kernels;
 mod link;
+mod link_libraries;
 mod objects;
 mod offload;
 mod parallel;
 mod plugins;
+mod remedies;
 mod response;
 mod source;
 mod summaries;
 mod supplements;
 mod toolkit;
+mod unsupported;
+mod vendor_libraries;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -45,10 +52,14 @@ use self::invocation::{CommandWord, Goal, SourceFile};
 pub(crate) use self::parallel::{flags as parallel_flags, launcher};
 pub(crate) use self::summaries::summarise;
 pub(crate) use self::toolkit::Toolkit;
+pub(crate) use self::vendor_libraries::{
+    EMPTY_LIBRARIES, Packages, VENDOR_LIBRARIES, VendorLibrary,
+};
 
 use crate::arguments::{BuildOptions, KernelDevice};
 
 /// One compiler command that is being carried out.
+#[derive(Clone, Copy)]
 struct Build<'a> {
     device: KernelDevice,
     compiler: &'a Compiler,
@@ -140,6 +151,22 @@ impl Build<'_> {
     }
 
     fn compile_one(
+        &self,
+        own: OwnCompiler,
+        source: &SourceFile,
+        output: Option<&Path>,
+    ) -> Result<()> {
+        remedies::retrying(self.compiler, self.invocation, |release| {
+            let invocation = &self.invocation.for_release(release)?;
+            Build {
+                invocation,
+                ..*self
+            }
+            .try_to_compile(own, source, output)
+        })
+    }
+
+    fn try_to_compile(
         &self,
         own: OwnCompiler,
         source: &SourceFile,

@@ -9,7 +9,7 @@ use scabbard_abi::{LIBRARY_PATHS_VARIABLE, LIBRARY_SOURCES_VARIABLE};
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, SourceFile};
-use super::{Build, Toolkit, compiler, gpu};
+use super::{Build, Toolkit, cuda_12, gpu, remedies};
 use crate::arguments::KernelDevice;
 use crate::{aliases, cache};
 
@@ -23,7 +23,7 @@ pub(super) fn joined(flag: &str, path: &Path) -> OsString {
 
 impl Build<'_> {
     pub(super) fn toolkit(&self, vendor: Vendor) -> Result<Toolkit> {
-        Toolkit::find(vendor, self.invocation.values(Toolkit::flag(vendor)).pop())
+        Toolkit::for_command(vendor, self.invocation)
     }
 
     fn toolkits(&self) -> impl Iterator<Item = Toolkit> {
@@ -33,7 +33,7 @@ impl Build<'_> {
     }
 
     pub(super) fn compile(&self, source: &SourceFile, output: Option<&Path>) -> Result<()> {
-        compiler::run(&mut self.clang_command(source, output)?, &source.failure())
+        remedies::run(&mut self.clang_command(source, output)?, &source.failure())
     }
 
     pub(super) fn clang_command(
@@ -117,14 +117,31 @@ impl Build<'_> {
             }
             None => self.add_host_headers(&mut command)?,
         }
+        self.mark_cuda_release(&mut command, source)?;
         source.add_to(&mut command);
         Ok(command)
+    }
+
+    /// Tells the link that the object needs another CUDA than the one that it would find.
+    pub(super) fn mark_cuda_release(
+        &self,
+        command: &mut Command,
+        source: &SourceFile,
+    ) -> Result<()> {
+        let is_twelve = |cuda: Toolkit| cuda.is_in_the_cache() && !cuda.is_cuda_13();
+        if self.invocation.makes_objects()
+            && (source.is_c_or_cpp() || source.vendor() == Some(Vendor::Cuda))
+            && self.toolkit(Vendor::Cuda).is_ok_and(is_twelve)
+        {
+            command.arg("-include").arg(cuda_12::marker_header()?);
+        }
+        Ok(())
     }
 
     pub(super) fn add_host_headers(&self, command: &mut Command) -> Result<()> {
         add_annotations(command)?;
         for toolkit in self.toolkits() {
-            command.arg(joined("-idirafter", &toolkit.include()));
+            command.args(toolkit.host_header_flags());
         }
         command.arg("-D__HIP_PLATFORM_AMD__");
         Ok(())
@@ -152,15 +169,14 @@ impl Build<'_> {
 
     fn add_cuda_flags(&self, command: &mut Command, toolkit: &Toolkit) -> Result<()> {
         let version = self.compiler.version();
-        // Only CUDA 13 has this folder.
-        let cccl = toolkit.include().join("cccl");
-        if version < 22 && cccl.exists() {
+        if version < cuda_12::CLANG_FOR_CUDA_13 && toolkit.is_cuda_13() {
             bail!("clang {version} cannot compile CUDA 13's headers: use clang 22, or CUDA 12");
         }
         let nvcc = cache::lasting_file("nvcc.h", include_bytes!("nvcc.h"))?;
         command.arg(joined("--cuda-path=", &toolkit.root));
         command.arg("-Wno-unknown-cuda-version");
-        command.arg(joined("-isystem", &cccl));
+        command.arg(joined("-isystem", &toolkit.include().join("cccl")));
+        command.args(toolkit.host_header_flags());
         command.arg("-include").arg(nvcc);
 
         // Clang's driver passes the flag on only for HIP, and `<<<...>>>` takes no notice of the

@@ -7,7 +7,7 @@ use anyhow::Result;
 use scabbard_api::Vendor;
 
 use super::source::joined;
-use super::{Build, compiler};
+use super::{Build, Toolkit, compiler};
 
 /// A C file that the command carries inside itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,22 +62,41 @@ impl Build<'_> {
         if needs_queries || PROPERTIES.defines_any(missing) {
             objects.push(self.compile_supplement(vendor, PROPERTIES)?);
         }
+        // Beside objects of CUDA 12, where this call has another name and layout.
+        if vendor == Vendor::Cuda
+            && missing.contains(&"GetDeviceProperties")
+            && !self.toolkit(vendor)?.is_cuda_13()
+            && let Ok(newer) = Toolkit::find(vendor, None)
+            && newer.is_cuda_13()
+        {
+            objects.push(self.compile_with_headers_of(&newer, vendor, PROPERTIES)?);
+        }
         Ok(objects)
     }
 
     fn compile_supplement(&self, vendor: Vendor, file: Supplement) -> Result<OsString> {
+        self.compile_with_headers_of(&self.toolkit(vendor)?, vendor, file)
+    }
+
+    fn compile_with_headers_of(
+        &self,
+        toolkit: &Toolkit,
+        vendor: Vendor,
+        file: Supplement,
+    ) -> Result<OsString> {
         for Supplement { name, text } in HEADERS.into_iter().chain([file]) {
             std::fs::write(self.scratch.join(name), text)?;
         }
+        let release = if toolkit.is_cuda_13() { "13" } else { "" };
         let object = self
             .scratch
-            .join(format!("{}_{}.o", vendor.prefix(), file.name));
+            .join(format!("{}{release}_{}.o", vendor.prefix(), file.name));
         let mut command = self.compiler.command();
         command
             .args(["-x", "c", "-fPIC", "-w", "-c"])
             .arg(self.scratch.join(file.name))
             .arg(joined("-o", &object));
-        command.arg(joined("-I", &self.toolkit(vendor)?.include()));
+        command.arg(joined("-I", &toolkit.include()));
         if vendor == Vendor::Hip {
             command.args(["-DSCABBARD_HIP", "-D__HIP_PLATFORM_AMD__"]);
         }

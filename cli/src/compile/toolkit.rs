@@ -1,10 +1,14 @@
 //! Finds the vendors' headers.
 
 use std::env::var_os;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use scabbard_api::Vendor;
+
+use super::CompilerInvocation;
+use super::source::joined;
 
 pub(crate) struct Toolkit {
     pub(crate) root: PathBuf,
@@ -62,6 +66,46 @@ impl Toolkit {
         [Vendor::Cuda, Vendor::Hip]
             .into_iter()
             .filter_map(|vendor| Self::find(vendor, None).ok())
+    }
+
+    pub(super) fn for_command(vendor: Vendor, invocation: &CompilerInvocation) -> Result<Self> {
+        Self::find(vendor, invocation.values(Self::flag(vendor)).pop())
+    }
+
+    pub(crate) fn cached_cuda_12() -> Option<Self> {
+        let root = crate::cache::folder().ok()?.join("cuda12");
+        Self::is_at(Vendor::Cuda, &root).then_some(Self { root })
+    }
+
+    /// Whether a file or folder is part of a toolkit that `scabbard setup` has unpacked.
+    pub(super) fn cache_holds(path: &Path) -> bool {
+        let (Ok(cache), Ok(path)) = (crate::cache::folder(), path.canonicalize()) else {
+            return false;
+        };
+        ["cuda", "cuda12", "hip"].into_iter().any(|name| {
+            let root = cache.join(name).canonicalize();
+            root.is_ok_and(|root| path.starts_with(root))
+        })
+    }
+
+    /// Only such a one is ever added to.
+    pub(crate) fn is_in_the_cache(&self) -> bool {
+        Self::cache_holds(&self.root)
+    }
+
+    /// Or later. No earlier one has this folder.
+    pub(crate) fn is_cuda_13(&self) -> bool {
+        self.include().join("cccl").exists()
+    }
+
+    /// Whether it has been given this since it was unpacked.
+    pub(crate) fn has_part(&self, part: &str) -> bool {
+        self.root.join("added").join(part).exists()
+    }
+
+    pub(super) fn has_library(&self, name: &str) -> bool {
+        let files = [format!("lib{name}.so"), format!("lib{name}.a")];
+        files.iter().any(|file| self.folder_with(file).is_ok())
     }
 
     /// `given` is the root that the compiler's command line names.
@@ -132,6 +176,16 @@ impl Toolkit {
             "{} lacks {file}, which a build for a GPU needs",
             self.root.display()
         )
+    }
+
+    /// They put its headers after all others. Older code includes NVTX's without their folder.
+    pub(super) fn host_header_flags(&self) -> Vec<OsString> {
+        let include = self.include();
+        let folders = [include.clone(), include.join("cccl"), include.join("nvtx3")];
+        let existing = folders.iter().filter(|folder| folder.is_dir());
+        existing
+            .map(|folder| joined("-idirafter", folder))
+            .collect()
     }
 
     pub(super) fn include(&self) -> PathBuf {

@@ -19,7 +19,7 @@ use scabbard_trace::METADATA_FILE_VARIABLE;
 pub(crate) use self::stand_in::{is_a_stand_in, step_aside};
 use crate::arguments::BuildOptions;
 use crate::compile::{Driver, Toolkit};
-use crate::{aliases, cache, home, program};
+use crate::{aliases, cache, home, install, program};
 
 /// Names the folder. `native/intercept.c` reads it too.
 const VARIABLE: &str = "SCABBARD_BUILD";
@@ -85,6 +85,9 @@ fn name_compilers_and_toolkits(command: &mut Command) -> Result<()> {
         if let Ok(toolkit) = Toolkit::find(vendor, None)
             && toolkit.root != Path::new("/usr")
         {
+            if vendor == Vendor::Cuda && toolkit.is_in_the_cache() {
+                install::add_placeholders(&toolkit)?;
+            }
             set_default(command, variable, &toolkit.root);
             prefixes.push(toolkit.root);
         }

@@ -14,8 +14,9 @@
 #define EITHER(cuda, hip) cuda
 #endif
 
-// The link looks for this word to learn which file has which call.
-#define DEFINE(name) API(name)
+// The link looks for this word to learn which file has which call. A program whose objects are of two releases of CUDA
+// gets a file twice.
+#define DEFINE(name) __attribute__((weak)) API(name)
 typedef API(Error_t) Status;
 typedef EITHER(struct cudaDeviceProp, hipDeviceProp_t) Properties;
 

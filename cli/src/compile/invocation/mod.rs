@@ -25,6 +25,7 @@ pub(super) enum Goal {
     Read(&'static str),
 }
 
+#[derive(Clone)]
 pub(super) struct SourceFile {
     pub(super) path: PathBuf,
     /// As for `-x`. `None` leaves it to the compiler.
@@ -65,6 +66,7 @@ impl SourceFile {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum CommandWord {
     Source(SourceFile),
     LinkerInput(OsString),
@@ -73,7 +75,7 @@ pub(super) enum CommandWord {
     DependencyFlag(OsString),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct CompilerInvocation {
     pub(super) words: Vec<CommandWord>,
     pub(super) goal: Goal,
@@ -164,6 +166,11 @@ impl CompilerInvocation {
 
     pub(super) fn has_sources(&self) -> bool {
         self.sources().next().is_some()
+    }
+
+    /// False if a source is a pipe.
+    pub(super) fn can_be_read_again(&self) -> bool {
+        self.sources().all(|source| source.path.is_file())
     }
 
     pub(super) fn makes_objects(&self) -> bool {

@@ -10,6 +10,7 @@ use scabbard_api::Vendor;
 use super::{C_AND_CPP_EXTENSIONS, CommandWord, CompilerInvocation, Goal, SourceFile, listed};
 use crate::compile::drivers::{DEVICE_LINK, FROM_A_GPU_DRIVER, HOST_COMPILER};
 use crate::compile::response::expand_response_files;
+use crate::compile::vendor_libraries::link_name;
 
 /// Flags whose value is the next word.
 const TAKE_A_VALUE: &str = "-D -U -I -L -B -T -e -u -z -include -imacros -isystem -iquote \
@@ -66,7 +67,7 @@ impl WordSorter {
                 .extend(names.split(',').map(String::from));
         } else if listed(FOR_REAL_GPUS, text) {
             self.parsed.for_real_gpus.push(text.to_owned());
-        } else if let Some(flag) = as_a_vendors_library(text) {
+        } else if let Some(flag) = as_a_vendors_library(word) {
             self.parsed.for_real_gpus.push(flag);
         } else if text.starts_with("-fopenmp-targets=")
             && (text.contains("nvptx") || text.contains("amdgcn"))
@@ -115,7 +116,16 @@ impl WordSorter {
                 let language = self.value_of(&word)?.to_string_lossy().into_owned();
                 self.language = (language != "none").then_some(language);
             }
-            "-l" => self.keep_with_next_word(&word, CommandWord::LinkerInput)?,
+            "-l" => {
+                let joined: OsString = self
+                    .with_next_word(&word)?
+                    .iter()
+                    .map(OsString::as_os_str)
+                    .collect();
+                if !self.take_gpu_word(&joined)? {
+                    self.parsed.words.push(CommandWord::LinkerInput(joined));
+                }
+            }
             _ if text.starts_with("-l") => self.parsed.words.push(CommandWord::LinkerInput(word)),
             _ if text.starts_with('-') && text != "-" => {
                 self.parsed.words.push(CommandWord::Flag(word))
@@ -165,12 +175,9 @@ fn is_a_header(source: &SourceFile) -> bool {
 }
 
 /// CMake names libraries by their paths. This gives the `-l` flag that such a path stands for.
-fn as_a_vendors_library(word: &str) -> Option<String> {
-    let file = word.rsplit('/').next()?;
-    let (name, extension) = file.strip_prefix("lib")?.split_once('.')?;
-    let is_a_library = extension == "a" || extension.split('.').next() == Some("so");
-    let flag = format!("-l{name}");
-    (is_a_library && !word.starts_with('-') && listed(FOR_REAL_GPUS, &flag)).then_some(flag)
+fn as_a_vendors_library(word: &OsStr) -> Option<String> {
+    let flag = format!("-l{}", link_name(word)?);
+    listed(FOR_REAL_GPUS, &flag).then_some(flag)
 }
 
 fn classify_input(path: PathBuf, language: Option<String>) -> CommandWord {

@@ -18,7 +18,8 @@ use scabbard_api::{Effect, Vendor};
 
 use self::inputs::{Input, drop_unused_members};
 use super::invocation::CommandWord;
-use super::{CompilerInvocation, Toolkit};
+use super::unsupported::is_a_vendors_function;
+use super::{CompilerInvocation, Toolkit, cuda_12};
 
 /// Each instrumented function has a symbol of this name, with its own name after.
 pub(super) const MARKER: &str = "__scabbard_instrumented.";
@@ -34,6 +35,10 @@ pub(super) struct Survey {
     /// gcc calls a nested function through code that it writes on the stack.
     pub(super) needs_an_executable_stack: bool,
     pub(super) uses_openmp: bool,
+    /// A file that has been compiled with the CUDA 12 in the user's cache.
+    pub(super) built_with_cuda_12: Option<PathBuf>,
+    /// One that calls CUDA's runtime, and has not.
+    pub(super) built_with_another_cuda: Option<PathBuf>,
     /// The user's own objects, archives and sources that hold other code, and the vendors whose API
     /// that calls.
     pub(super) plain: Vec<PlainCode>,
@@ -56,7 +61,7 @@ pub(super) fn survey(
     let mut system_folders = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"]
         .map(PathBuf::from)
         .to_vec();
-    for toolkit in Toolkit::installed() {
+    for toolkit in Toolkit::installed().chain(Toolkit::cached_cuda_12()) {
         if toolkit.root != Path::new("/usr") {
             system_folders.push(toolkit.root);
         }
@@ -98,6 +103,7 @@ pub(super) fn survey(
         let real_path = scabbard_sources::resolved(&input.path);
         let is_a_library = libraries.iter().any(|folder| real_path.starts_with(folder));
         survey.add_plain_parts(input, &instrumented, is_a_library);
+        survey.note_cuda_releases(input);
     }
     survey
 }
@@ -111,6 +117,20 @@ impl Survey {
             danger,
         });
         self.called_by_plain_code.push(Vendor::Cuda);
+    }
+
+    /// A shared library has been linked with a runtime of its own.
+    fn note_cuda_releases(&mut self, input: &Input) {
+        let is_of_the_runtime = |name: &String| {
+            name.trim_start_matches('_').starts_with("cuda") && is_a_vendors_function(name)
+        };
+        for part in input.parts.iter().filter(|part| !part.is_shared) {
+            if part.defined.contains(cuda_12::MARKER) {
+                self.built_with_cuda_12 = Some(input.path.clone());
+            } else if part.undefined.iter().any(is_of_the_runtime) {
+                self.built_with_another_cuda = Some(input.path.clone());
+            }
+        }
     }
 
     fn add_plain_parts(&mut self, input: &Input, instrumented: &HashSet<&str>, is_a_library: bool) {

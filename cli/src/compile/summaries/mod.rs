@@ -16,8 +16,9 @@ use rayon::prelude::*;
 use scabbard_api::Vendor;
 use scabbard_summary::{FILE_VARIABLE, Summary};
 
+use super::cuda_12::CudaRelease;
 use super::invocation::{CommandWord, SourceFile};
-use super::{Build, Compiler, CompilerInvocation, compiler, parallel};
+use super::{Build, Compiler, CompilerInvocation, parallel, remedies};
 use crate::arguments::{BuildOptions, KernelDevice, LibraryOptions};
 
 /// Clang registers the host's handles for kernels only if there is some device code to go with
@@ -38,7 +39,8 @@ struct PlannedCompile {
 }
 
 struct Planner<'a> {
-    compiler: Compiler,
+    compiler: &'a Compiler,
+    release: CudaRelease,
     /// For the headers of MPI and the like.
     parallel_flags: Vec<OsString>,
     options: BuildOptions,
@@ -46,9 +48,22 @@ struct Planner<'a> {
 }
 
 pub(crate) fn summarise(words: &[OsString], libraries: LibraryOptions) -> Result<Vec<Summary>> {
+    let compiler = Compiler::find()?;
+    remedies::retrying(&compiler, &CompilerInvocation::parse(words)?, |release| {
+        summarise_with(&compiler, release, words, libraries.clone())
+    })
+}
+
+fn summarise_with(
+    compiler: &Compiler,
+    release: CudaRelease,
+    words: &[OsString],
+    libraries: LibraryOptions,
+) -> Result<Vec<Summary>> {
     let scratch = crate::temporary_folder()?;
     let planner = Planner {
-        compiler: Compiler::find()?,
+        compiler,
+        release,
         parallel_flags: parallel::flags()?,
         options: BuildOptions {
             device: KernelDevice::Cpu,
@@ -72,7 +87,7 @@ pub(crate) fn summarise(words: &[OsString], libraries: LibraryOptions) -> Result
 impl PlannedCompile {
     fn run(mut self, summary_file: &Path) -> Result<Summary> {
         self.command.env(FILE_VARIABLE, summary_file);
-        compiler::run(&mut self.command, &self.failure)?;
+        remedies::run(&mut self.command, &self.failure)?;
         let bytes = std::fs::read(summary_file).context(self.failure)?;
         Summary::from_bytes(&bytes).context("the plugin is from another release")
     }
@@ -91,7 +106,7 @@ impl Planner<'_> {
                 databases.push(path);
             } else if !is_a_flag && extension == "mlir" {
                 let lowered = self.scratch.join(format!("{index}.ll"));
-                let sources = mlir::lower(&self.compiler, path, lowered)?;
+                let sources = mlir::lower(self.compiler, path, lowered)?;
                 clang_words.extend(sources.map(PathBuf::into_os_string));
             } else {
                 clang_words.push(word.clone());
@@ -122,9 +137,10 @@ impl Planner<'_> {
     fn plan(&self, words: &[OsString]) -> Result<Vec<PlannedCompile>> {
         let mut invocation = CompilerInvocation::parse(&[words, &self.parallel_flags].concat())?;
         invocation.choose_languages()?;
+        let invocation = invocation.for_release(self.release)?;
         let build = Build {
             device: KernelDevice::Cpu,
-            compiler: &self.compiler,
+            compiler: self.compiler,
             invocation: &invocation,
             options: &self.options,
             scratch: self.scratch,
