@@ -16,6 +16,8 @@ pub enum Effect {
     Gpu(GpuFunction),
     /// A call of MPI or the like. It may have no description.
     Spmd(Option<SpmdCall>),
+    /// One of MPI's Fortran bindings, with the description of the C call that it makes.
+    FortranMpi(SpmdCall),
     /// The runtime defines it too, and makes the call itself.
     OpenCl(ClFunction),
     /// OpenMP's tools interface says what it does.

@@ -80,7 +80,8 @@ pub fn describe(name: &str) -> Option<&'static Effect> {
         calls.extend(offload::all());
         calls
     });
-    if !spmd::is_of_a_known_family(name) {
+    let is_of_c = spmd::is_of_a_known_family(name);
+    if !is_of_c && !name.starts_with("mpi_") && !name.starts_with("pmpi_") {
         return CALLS.get(name);
     }
 
@@ -90,7 +91,12 @@ pub fn describe(name: &str) -> Option<&'static Effect> {
     if let Some(known) = made.get(name) {
         return Some(known);
     }
-    let effect = Box::leak(Box::new(Effect::Spmd(spmd::describe(name))));
+    let effect = if is_of_c {
+        Effect::Spmd(spmd::describe(name))
+    } else {
+        Effect::FortranMpi(spmd::fortran::describe(name)?)
+    };
+    let effect = Box::leak(Box::new(effect));
     made.insert(name.into(), effect);
     Some(effect)
 }
@@ -109,7 +115,9 @@ pub fn interposed() -> impl Iterator<Item = String> {
     let gpu_calls = gpu::spellings()
         .filter(is_wanted)
         .map(|spelling| spelling.name);
-    gpu_calls.chain(spmd::interposed())
+    gpu_calls
+        .chain(spmd::interposed())
+        .chain(spmd::fortran::interposed())
 }
 
 pub fn opencl_calls() -> impl Iterator<Item = String> {

@@ -6,6 +6,7 @@
 
 mod cpp_streams;
 mod cpp_strings;
+mod fortran;
 mod input_output;
 mod memory;
 mod system;
@@ -87,6 +88,7 @@ const ANNOTATIONS_AND_HOOKS: Rows = &[
 pub(crate) fn all() -> impl Iterator<Item = (String, Effect)> {
     let tables = [
         ANNOTATIONS_AND_HOOKS,
+        fortran::ROWS,
         input_output::ROWS,
         memory::ROWS,
         system::ROWS,

@@ -41,6 +41,11 @@ pub enum Extent {
     /// The `socklen_t` behind this argument, as the call leaves it.
     SocketLength(Arg),
 
+    /// The elements of the array whose gfortran descriptor is at the pointer.
+    FortranArray,
+    /// The same, but none if they are contiguous, and so need no packing.
+    FortranArrayWithGaps,
+
     /// The result, unless that is negative.
     Result,
     /// The same, but no more than this.

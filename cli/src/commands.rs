@@ -235,7 +235,14 @@ fn build_to_run(
     libraries: LibraryOptions,
     folder: &Path,
 ) -> Result<PathBuf> {
-    let mut invocation = CompilerInvocation::parse(&[words, &compile::parallel_flags()?].concat())?;
+    let given = CompilerInvocation::parse(words)?;
+    let mut words = words.to_vec();
+    if given.has_fortran() {
+        words.extend(compile::fortran::flags_to_run(&given, folder)?);
+    } else {
+        words.extend(compile::parallel_flags()?);
+    }
+    let mut invocation = CompilerInvocation::parse(&words)?;
     let program = invocation.prepare_to_run(folder)?;
     let has_gpu = invocation.vendors().any(compile::has_gpu);
     let needs_a_gpu = device == Some(KernelDevice::Gpu) && invocation.vendors().next().is_some();
@@ -252,7 +259,11 @@ fn build_to_run(
         libraries,
         ..Default::default()
     };
-    compile::build(&options, &Compiler::find()?, &invocation)?;
+    if given.has_fortran() {
+        compile::fortran::build(&options, &invocation)?;
+    } else {
+        compile::build(&options, &Compiler::find()?, &invocation)?;
+    }
     if device.is_none() && has_gpu {
         eprintln!("scabbard: running on the GPU");
     } else if device.is_none() {

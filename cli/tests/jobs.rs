@@ -166,7 +166,7 @@ int main(int argc, char** argv) {
     let check = |mode| folder.scabbard(&format!("check mpirun.mpich -n 2 ./a {mode}"));
     check("nothing").exits(0);
     check("buffer").exits(2).says("MPI_Pack_external");
-    check("fortran").exits(2).says("MPI's Fortran bindings");
+    check("fortran").exits(0);
     check("partitions")
         .exits(2)
         .says("`MPI_Psend_init`, which has no description");

@@ -34,6 +34,7 @@ pub(crate) fn before(call: ProgramCall, effect: &'static Effect) -> Option<After
             reuse::before_lending(arguments.all());
             return Some(job::before(call, description));
         }
+        Effect::FortranMpi(description) => return Some(job::before_binding(call, description)),
         Effect::Offload { is_a_launch } => return Some(offload::before(call, is_a_launch)),
         Effect::Several(effects) => return before_several(call, effects),
         Effect::Touch(touches) => return buffers::before(call, touches),

@@ -2,13 +2,13 @@
 //! the runtime both read it.
 
 mod abi;
+pub mod fortran;
 mod mpi;
 mod nccl;
 mod shmem;
 
 pub use abi::{Combiner, MpiAbi, Predefined, Topology};
 pub(crate) use mpi::interposed;
-pub use mpi::is_fortran;
 pub use nccl::element_size as nccl_element_size;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -247,7 +247,6 @@ pub fn is_of_a_known_family(name: &str) -> bool {
         .is_some_and(|rest| rest.starts_with(char::is_uppercase));
     is_nccl
         || name == shmem::NVSHMEM_START
-        || is_fortran(name)
         || [
             "MPI_",
             "PMPI_",

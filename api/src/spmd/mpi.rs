@@ -1,6 +1,3 @@
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
-
 use super::Kind::{self, *};
 use super::Pattern::*;
 use super::{Model, SpmdCall, Timing, find};
@@ -418,28 +415,7 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
 }
 
 pub(crate) fn interposed() -> impl Iterator<Item = String> {
-    let in_c =
-        calls_to_interpose().map(|name| format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]));
-    in_c.chain(FORTRAN.iter().cloned())
-}
-
-/// The calls of MPI's Fortran bindings that may hold buffers or must match. They are interposed
-/// only to be noticed.
-static FORTRAN: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
-    let communicates = |name: &String| {
-        let call = describe(&format!("MPI_{name}"));
-        call.is_some_and(|call| matches!(call.kind, Message | Collective(_) | Remote { .. }))
-    };
-    let spellings =
-        |name: String| ["_", "_f08_", "_f08ts_"].map(|suffix| format!("mpi_{name}{suffix}"));
-    calls_to_interpose()
-        .filter(communicates)
-        .flat_map(spellings)
-        .collect()
-});
-
-pub fn is_fortran(name: &str) -> bool {
-    name.starts_with("mpi_") && FORTRAN.contains(name)
+    calls_to_interpose().map(|name| format!("MPI_{}{}", name[..1].to_uppercase(), &name[1..]))
 }
 
 /// The calls that every MPI 3 has, and that hold buffers or give order. The rest keep a program

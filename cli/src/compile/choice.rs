@@ -16,8 +16,8 @@ use super::host::Gcc;
 use super::invocation::Goal;
 use super::source::joined;
 use super::{
-    Compiler, CompilerInvocation, Driver, OwnCompiler, Toolkit, build_with, drivers, objects,
-    parallel,
+    Compiler, CompilerInvocation, Driver, OwnCompiler, Toolkit, build_with, drivers, fortran,
+    objects, parallel,
 };
 use crate::arguments::{BuildOptions, OtherCompilers};
 use crate::{CLEAN, program, wrap};
@@ -114,6 +114,11 @@ fn as_a_host_compiler(
                 return Err(refusal);
             }
         }
+        (Instrument | Replace, Some(Driver::Fortran))
+            if is_worth_instrumenting(&invocation) && fortran::is_gfortran(program) =>
+        {
+            return with_gcc_in_charge(options, program, &invocation);
+        }
         (LinkOnly, _) | (_, Some(Driver::Fortran)) => {}
         (Replace, _) | (Instrument | KeepGcc, Some(Driver::Generic | Driver::Clang)) => {
             let may_be_gcc =
@@ -121,16 +126,7 @@ fn as_a_host_compiler(
             return in_the_place_of(options, program, may_be_gcc, words);
         }
         (Instrument, _) if is_worth_instrumenting(&invocation) => {
-            let own = OwnCompiler {
-                linker: Some(program),
-                gcc: Some(Gcc {
-                    program,
-                    is_in_charge: true,
-                }),
-            };
-            let compiler = Compiler::find()?.in_mode(is_for_c(program));
-            build_with(options, &compiler, &invocation, own)?;
-            return Ok(CLEAN);
+            return with_gcc_in_charge(options, program, &invocation);
         }
         (Instrument | KeepGcc, _) => {}
     }
@@ -154,6 +150,23 @@ fn as_a_host_compiler(
         command.arg(format!("-Wl,--defsym={}=0", objects::USERS_LIBRARY));
     }
     run_unchanged(&mut command)
+}
+
+fn with_gcc_in_charge(
+    options: &BuildOptions,
+    program: &Path,
+    invocation: &CompilerInvocation,
+) -> Result<u8> {
+    let own = OwnCompiler {
+        linker: Some(program),
+        gcc: Some(Gcc {
+            program,
+            is_in_charge: true,
+        }),
+    };
+    let compiler = Compiler::find()?.in_mode(is_for_c(program));
+    build_with(options, &compiler, invocation, own)?;
+    Ok(CLEAN)
 }
 
 /// Clang answers for `program` in everything, so the build takes that compiler for a clang.
@@ -194,7 +207,9 @@ fn is_worth_instrumenting(invocation: &CompilerInvocation) -> bool {
         .iter()
         .any(|flag| invocation.has_flag(flag));
     invocation.makes_objects()
-        && invocation.sources().any(|source| source.is_c_or_cpp())
+        && invocation
+            .sources()
+            .any(|source| source.is_c_or_cpp() || source.is_fortran())
         && invocation
             .sources()
             .all(|source| source.vendor().is_none() && source.path != Path::new("-"))
@@ -206,8 +221,9 @@ fn is_worth_instrumenting(invocation: &CompilerInvocation) -> bool {
 /// A configure step compiles these to learn about its compiler, so two compilers must not take
 /// turns to answer.
 fn is_a_probe(invocation: &CompilerInvocation) -> bool {
-    const FOLDERS: [&str; 5] = [
+    const FOLDERS: [&str; 6] = [
         "CompilerIdC",
+        "CompilerIdFortran",
         "CompilerIdCXX",
         "CMakeTmp",
         "CMakeScratch",

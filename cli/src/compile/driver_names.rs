@@ -19,6 +19,9 @@ impl Driver {
     /// The name may have a target before it, and a version after.
     pub(crate) fn of(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?;
+        if name == "f95" || name == "f77" {
+            return Some(Self::Fortran);
+        }
         let mut name =
             name.trim_end_matches(|last: char| last.is_ascii_digit() || "-.".contains(last));
         if let Some((target, rest)) = name.rsplit_once('-')

@@ -54,21 +54,39 @@ impl Build<'_> {
         if !check.status.success() || !source.is_c_or_cpp() {
             return self.compile_plainly(gcc.program, source, &object);
         }
-        if !self.instrument_with_clang(source, &object)?
-            && let Err(error) = self.instrument_with_gcc(gcc.program, source, &object)
+        if self.instrument_with_clang(source, &object)?
+            || self.instrument_or_warn(gcc.program, source, &object)?
         {
-            // If the fault is the file's, this shows it.
-            self.compile_plainly(gcc.program, source, &object)?;
-            eprintln!(
-                "scabbard: warning: {} is not instrumented: {error:#}",
-                source.path.display()
-            );
-            return Ok(());
+            std::io::stderr().write_all(&check.stderr)?;
         }
-        Ok(std::io::stderr().write_all(&check.stderr)?)
+        Ok(())
     }
 
-    fn compile_plainly(&self, gcc: &Path, source: &SourceFile, object: &Path) -> Result<()> {
+    /// Returns whether the file was instrumented. If not, it has been compiled as it is.
+    pub(super) fn instrument_or_warn(
+        &self,
+        gcc: &Path,
+        source: &SourceFile,
+        object: &Path,
+    ) -> Result<bool> {
+        let Err(error) = self.instrument_with_gcc(gcc, source, object) else {
+            return Ok(true);
+        };
+        // If the fault is the file's, this shows it.
+        self.compile_plainly(gcc, source, object)?;
+        eprintln!(
+            "scabbard: warning: {} is not instrumented: {error:#}",
+            source.path.display()
+        );
+        Ok(false)
+    }
+
+    pub(super) fn compile_plainly(
+        &self,
+        gcc: &Path,
+        source: &SourceFile,
+        object: &Path,
+    ) -> Result<()> {
         let mut command = self.gcc_command(gcc, source)?;
         command.args(self.invocation.dependency_flags());
         command.args(["-c", "-o"]).arg(object);
@@ -117,7 +135,12 @@ impl Build<'_> {
     }
 
     /// It writes the dependency file too.
-    fn check_with_gcc(&self, gcc: &Path, source: &SourceFile, object: &Path) -> Result<Output> {
+    pub(super) fn check_with_gcc(
+        &self,
+        gcc: &Path,
+        source: &SourceFile,
+        object: &Path,
+    ) -> Result<Output> {
         let mut command = self.gcc_command(gcc, source)?;
         command
             .args(self.invocation.dependency_flags())
@@ -136,14 +159,16 @@ impl Build<'_> {
                 command.arg(flag);
             }
         }
-        self.add_host_headers(&mut command)?;
+        if !source.is_fortran() {
+            self.add_host_headers(&mut command)?;
+        }
         self.mark_cuda_release(&mut command, source)?;
         source.add_to(&mut command);
         Ok(command)
     }
 }
 
-fn default_object(source: &SourceFile) -> PathBuf {
+pub(super) fn default_object(source: &SourceFile) -> PathBuf {
     Path::new(source.path.file_name().unwrap_or_default()).with_extension("o")
 }
 

@@ -2,8 +2,8 @@
 //!
 //! `choice` decides by the compiler's name how a command is handled, and `invocation` takes its
 //! words apart. Each source is then compiled on its own, by `source` with clang and the plugin, or
-//! by `host` if it was meant for gcc. `cpu` and `gpu` add what its kernels need for their device.
-//! Last, `link` joins the objects with the runtime.
+//! by `host` if it was meant for gcc, or by `fortran`. `cpu` and `gpu` add what its kernels need for
+//! their device. Last, `link` joins the objects with the runtime.
 //!
 //! `remedies` tries a compile again with what it lacked: one of `vendor_libraries`, or `cuda_12`.
 //!
@@ -16,6 +16,7 @@ mod cuda_12;
 mod driver_names;
 mod drivers;
 mod flags;
+pub(crate) mod fortran;
 mod gcc;
 mod gpu;
 mod host;
@@ -172,7 +173,9 @@ impl Build<'_> {
         source: &SourceFile,
         output: Option<&Path>,
     ) -> Result<()> {
-        if let Some(gcc) = own.gcc
+        if source.is_fortran() {
+            self.compile_fortran(own, source, output)
+        } else if let Some(gcc) = own.gcc
             && (gcc.is_in_charge || (self.invocation.makes_objects() && source.is_c_or_cpp()))
         {
             self.compile_for_gcc(gcc, source, output)

@@ -102,6 +102,28 @@ pub(crate) fn flags() -> Result<Vec<OsString>> {
     Ok(flags)
 }
 
+/// The modules and libraries of the Fortran wrapper that is beside MPI's C one, if there is one.
+pub(super) fn fortran_flags() -> Result<Vec<OsString>> {
+    let wrapper = MPI.wrapper();
+    let name = wrapper.file_name().unwrap_or_default().to_string_lossy();
+    let wrapper = wrapper.with_file_name(name.replacen(MPI.wrapper, "mpif90", 1));
+    // Most programs give `mpif.h`'s routines buffers of several types.
+    let mut flags: Vec<OsString> = vec!["-fallow-argument-mismatch".into()];
+    for flag in flags_of_wrapper(&wrapper).unwrap_or_default() {
+        // gfortran looks for modules only in the folders of `-I`.
+        flags.push(flag.replacen("-isystem", "-I", 1).into());
+    }
+    // Other languages' files need their headers. OpenSHMEM's libraries would bring a second MPI.
+    for flag in self::flags()? {
+        if flag.as_encoded_bytes().starts_with(b"-isystem")
+            || flag.as_encoded_bytes().starts_with(b"-D")
+        {
+            flags.push(flag);
+        }
+    }
+    Ok(flags)
+}
+
 /// The words that come between `env` and the program, to start it on so many ranks.
 pub(crate) fn launcher(program: &Path, ranks: u32) -> Result<Vec<OsString>> {
     let library = if super::objects::imports(program, &["shmem_init", "start_pes"])? {

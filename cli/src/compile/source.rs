@@ -9,7 +9,7 @@ use scabbard_abi::{LIBRARY_PATHS_VARIABLE, LIBRARY_SOURCES_VARIABLE};
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, SourceFile};
-use super::{Build, Toolkit, cuda_12, gpu, remedies};
+use super::{Build, Toolkit, cuda_12, fortran, gpu, remedies};
 use crate::arguments::KernelDevice;
 use crate::{aliases, cache};
 
@@ -104,9 +104,11 @@ impl Build<'_> {
         let mut command = self.compiler.command();
         let is_c = source.language.as_deref() == Some("c");
         for flag in self.invocation.flags() {
-            // One command may compile both C and C++.
-            let is_only_for_cpp = flag.to_string_lossy().contains("-std=c++");
-            if !(is_c && is_only_for_cpp) {
+            // One command may compile several languages.
+            let text = flag.to_string_lossy();
+            let is_for_another_language =
+                (is_c && text.contains("-std=c++")) || fortran::is_only_for_fortran(&text);
+            if !is_for_another_language {
                 command.arg(flag);
             }
         }

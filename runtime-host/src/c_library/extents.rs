@@ -7,6 +7,7 @@ use libc::{iovec, mmsghdr, msghdr};
 use scabbard_api::Extent::*;
 use scabbard_api::{Arg, Touch, When};
 
+use super::fortran_arrays;
 use super::pointer::{CallPointer, NO_LIMIT};
 use super::std_string::StdString;
 use crate::ffi::CallArguments;
@@ -30,6 +31,8 @@ pub(super) fn is_known_beforehand(touch: &Touch) -> bool {
     match touch.extent {
         Fixed(_) | Count(_) | Product(..) | Distance(..) => true,
         Appended { .. } | Compared { .. } | Integer { .. } | Real | UpToByte { .. } => true,
+        // An intrinsic may allocate its result.
+        FortranArray | FortranArrayWithGaps => !touch.writes,
         Text | TextWithin(_) | Vectors(_) | Message | Messages(_) | WholeString | Substring(..) => {
             !touch.writes
         }
@@ -43,7 +46,8 @@ pub(super) fn is_at_the_pointer(touch: &Touch) -> bool {
         touch.extent,
         Token | EndOfToken | Vectors(_) | Message | Messages(_) | WholeString | Substring(..)
     );
-    !touch.is_indirect && !is_elsewhere
+    let is_a_descriptor = matches!(touch.extent, FortranArray | FortranArrayWithGaps);
+    !touch.is_indirect && !is_elsewhere && !is_a_descriptor
 }
 
 /// `result` is unused if the touch is known beforehand.
@@ -76,6 +80,13 @@ pub(super) fn for_each_range(
             });
         }
         _ if start.is_null() => {}
+        FortranArray | FortranArrayWithGaps => {
+            if let Some(array) = fortran_arrays::FortranArray::at(start)
+                && (array.has_gaps() || matches!(touch.extent, FortranArray))
+            {
+                array.for_each_range(visit);
+            }
+        }
         Vectors(count) => vectors(start, arguments.get(count), transferred, visit),
         Message if result >= 0 => message(start, transferred, visit),
         Message => {}
@@ -186,7 +197,8 @@ fn one_range(
         Substring(position, length) => {
             StdString(start).part(arguments.get(position), arguments.get(length))
         }
-        Token | EndOfToken | Vectors(_) | Message | Messages(_) => {
+        Token | EndOfToken | Vectors(_) | Message | Messages(_) | FortranArray
+        | FortranArrayWithGaps => {
             unreachable!("these are not one range at the pointer")
         }
     }

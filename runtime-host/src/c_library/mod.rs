@@ -4,6 +4,7 @@
 pub(crate) mod buffers;
 mod extents;
 pub(crate) mod formats;
+mod fortran_arrays;
 mod pointer;
 mod std_string;
 pub(crate) mod strings;

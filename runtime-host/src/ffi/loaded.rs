@@ -9,7 +9,7 @@ pub(crate) const ANY_SEGMENT: u32 = 0;
 pub(crate) struct LoadedFile<'a> {
     /// Empty for the program itself.
     pub(crate) path: &'a CStr,
-    base: u64,
+    pub(super) base: u64,
     headers: &'a [libc::Elf64_Phdr],
 }
 
@@ -23,6 +23,14 @@ impl LoadedFile<'_> {
                 let start = self.base + header.p_vaddr;
                 start..start + header.p_memsz
             })
+    }
+
+    /// What the loader has made read-only after relocating it.
+    pub(super) fn protected_after_loading(&self) -> Option<Range<u64>> {
+        let mut headers = self.headers.iter();
+        let header = headers.find(|header| header.p_type == libc::PT_GNU_RELRO)?;
+        let start = self.base + header.p_vaddr;
+        Some(start..start + header.p_memsz)
     }
 
     /// From the start of the first such segment to the end of the last.

@@ -1,6 +1,7 @@
 //! Raw arguments, and other libraries' functions.
 
 mod arguments;
+pub(crate) mod imports;
 pub(crate) mod interposing;
 pub(crate) mod loaded;
 pub(crate) mod symbols;

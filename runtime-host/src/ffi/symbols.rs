@@ -75,6 +75,10 @@ pub(crate) fn library_holding(address: *const c_void) -> *mut c_void {
     }
 }
 
+pub(crate) fn is_our_own(function: *const c_void) -> bool {
+    library_holding(function) == library_holding(is_our_own as *const _)
+}
+
 /// Null unless that library is loaded already, and has it.
 fn find_in(path: &CStr, name: &CStr) -> *mut c_void {
     // SAFETY: both are terminated, and nothing is loaded.
@@ -91,10 +95,9 @@ fn find_in(path: &CStr, name: &CStr) -> *mut c_void {
 /// `RTLD_NEXT` does not search a library that `dlopen` brought in, but this does. It never gives this
 /// library's own.
 pub(crate) fn find_in_any_library(name: &CStr) -> *mut c_void {
-    let own = library_holding(find_in_any_library as *const _);
     for path in loaded_paths() {
         let found = find_in(&path, name);
-        if !found.is_null() && library_holding(found) != own {
+        if !found.is_null() && !is_our_own(found) {
             return found;
         }
     }

@@ -8,7 +8,7 @@
 //! A thread does nothing while it is in a call, so what the call releases, and what it holds only
 //! until it returns, is written before it is made. A job that hangs there has then left its mark.
 //!
-//! A call with no description is reported as unchecked, and Fortran's bindings are not followed.
+//! A call with no description is reported as unchecked.
 //!
 //! Each module uses only those on the rows below its own, and keeps its own state behind its own
 //! lock. None of those locks is held while another is taken, but for `library`'s caches.
@@ -25,7 +25,7 @@
 //! | `datatypes` | The layout of a call's datatype |
 //! | `call`, `layout`, `world` | A call's arguments; a type's bytes; this rank and the job's size |
 //! | `library` | Questions for the program's own library |
-//! | `events` | Writing to the trace |
+//! | `events`, `fortran` | Writing to the trace; what a Fortran binding's own arguments add |
 
 mod blocks;
 mod buffers;
@@ -36,6 +36,7 @@ mod datatypes;
 mod endings;
 mod epochs;
 mod events;
+mod fortran;
 mod groups;
 mod layout;
 mod library;
@@ -51,11 +52,12 @@ mod windows;
 mod world;
 
 use scabbard_api::spmd::{self, Kind, Model, Pattern, Role, SpmdCall};
-use scabbard_recorder::{Position, allocations};
+use scabbard_recorder::allocations;
 use scabbard_trace::Stage;
 
 use self::call::{JobCall, NCCL_IN_PROGRESS, OnReturn, SUCCESS, on_return};
 pub(crate) use self::events::has_communicated;
+pub(crate) use self::fortran::before_binding;
 use self::operations::Operation;
 use self::outstanding::Completion;
 pub(crate) use self::world::{add_summary, has_started};
@@ -65,6 +67,7 @@ use crate::thread::{LibraryScope, State, with_state};
 
 pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> AfterCall {
     let inside = LibraryScope::enter();
+    fortran::note_a_call_of_c();
     let is_local = description
         .is_none_or(|it| matches!(it.kind, Kind::Local { .. } | Kind::Rank | Kind::Size));
     let second_half = with_state(|state| {
@@ -194,10 +197,6 @@ fn record_unseen(state: &mut State, call: ProgramCall) {
 }
 
 fn meet_undescribed(state: &mut State, call: ProgramCall) {
-    if spmd::is_fortran(call.name) {
-        Position::default().make_incomplete("the calls made through MPI's Fortran bindings");
-        return;
-    }
     record_unseen(state, call);
     let what = format!("`{}`, which has no description", call.name);
     let is_a_gap = spmd::reaches_beyond_its_arguments(call.name);

@@ -14,6 +14,7 @@ use scabbard_trace::WorkId;
 use super::buffers::{self, CallBuffer};
 use super::call::{JobCall, NCCL_IN_PROGRESS, OnReturn, SUCCESS, on_return};
 use super::endings::{Ending, Receipt};
+use super::fortran;
 use super::operations::Operation;
 use super::short_messages::UnfilledBuffer;
 use super::statuses::Statuses;
@@ -179,7 +180,8 @@ fn request_at(call: JobCall, index: u64) -> Option<(u64, u64)> {
         return Some((handle, 0));
     };
     let handle = call.handle_at(Role::Request, index)?;
-    Some((handle, first + index * call.handle_bytes()))
+    let in_c = first + index * call.handle_bytes();
+    Some((handle, fortran::request_address(index).unwrap_or(in_c)))
 }
 
 /// The requests that one of a call's handles stands for.

@@ -1,4 +1,4 @@
-//! Instruments a file that only gcc can compile, such as one with nested functions.
+//! Instruments a file that only gcc can compile, such as Fortran, or C with nested functions.
 //!
 //! gcc cannot load our plugin. But with `-fsanitize=thread`, it calls a hook before each access. So
 //! the file is compiled to assembly with that flag, and the assembly is rewritten. The hooks and

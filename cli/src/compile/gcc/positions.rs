@@ -126,6 +126,12 @@ fn relocated_section(file: &File, name: &str) -> Result<Vec<u8>> {
 
 /// As the plugin names a function: with its template arguments, but no scope or parameters.
 fn unqualified(symbol: &str) -> String {
+    // gfortran's name for a module's procedure.
+    if let Some((_module, procedure)) = symbol.split_once("_MOD_")
+        && symbol.starts_with("__")
+    {
+        return procedure.to_owned();
+    }
     let options = cpp_demangle::DemangleOptions::new()
         .no_params()
         .no_return_type();

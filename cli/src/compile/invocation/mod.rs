@@ -12,6 +12,8 @@ use anyhow::{Context, Result, ensure};
 use scabbard_api::Vendor;
 
 const C_AND_CPP_EXTENSIONS: &str = "c cc cp cpp cxx c++ C CPP i ii";
+/// In capitals, they ask for the preprocessor.
+const FORTRAN_EXTENSIONS: &str = "f for ftn fpp f90 f95 f03 f08";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -57,6 +59,17 @@ impl SourceFile {
             None => listed(C_AND_CPP_EXTENSIONS, extension),
         };
         is_named_so && self.path.is_file()
+    }
+
+    pub(super) fn is_fortran(&self) -> bool {
+        let extension = self.path.extension().unwrap_or_default();
+        match &self.language {
+            Some(language) => listed("f77 f95 f77-cpp-input f95-cpp-input", language),
+            None => listed(
+                FORTRAN_EXTENSIONS,
+                &extension.to_string_lossy().to_lowercase(),
+            ),
+        }
     }
 
     pub(super) fn vendor(&self) -> Option<Vendor> {
@@ -115,11 +128,13 @@ impl CompilerInvocation {
         );
         // HIP warns of each status that is ignored, which would bury the report.
         let quiet = ["-Wno-unused-value", "-Wno-unused-result"];
-        self.words
-            .splice(..0, quiet.map(|flag| CommandWord::Flag(flag.into())));
+        if !self.has_fortran() {
+            self.words
+                .splice(..0, quiet.map(|flag| CommandWord::Flag(flag.into())));
+        }
         self.choose_languages()?;
         let name = self.sources().find_map(|source| source.path.file_stem());
-        let name = name.context("no source was given: name a .cu, .hip, .cpp or .c file")?;
+        let name = name.context("no source was given: name a .cu, .hip, .cpp, .c or .f90 file")?;
         let program = folder.join(name).with_added_extension("out");
         self.output = Some(program.clone());
         Ok(program)
@@ -162,6 +177,10 @@ impl CompilerInvocation {
     pub(super) fn has_flag_starting_with(&self, prefix: &str) -> bool {
         self.flags()
             .any(|flag| flag.as_bytes().starts_with(prefix.as_bytes()))
+    }
+
+    pub(crate) fn has_fortran(&self) -> bool {
+        self.sources().any(SourceFile::is_fortran)
     }
 
     pub(super) fn has_sources(&self) -> bool {

@@ -7,7 +7,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use scabbard_api::Vendor;
 
-use super::{C_AND_CPP_EXTENSIONS, CommandWord, CompilerInvocation, Goal, SourceFile, listed};
+use super::{
+    C_AND_CPP_EXTENSIONS, CommandWord, CompilerInvocation, FORTRAN_EXTENSIONS, Goal, SourceFile,
+    listed,
+};
 use crate::compile::drivers::{DEVICE_LINK, FROM_A_GPU_DRIVER, HOST_COMPILER};
 use crate::compile::response::expand_response_files;
 use crate::compile::vendor_libraries::link_name;
@@ -17,7 +20,7 @@ const TAKE_A_VALUE: &str = "-D -U -I -L -B -T -e -u -z -include -imacros -isyste
     -idirafter -iprefix -isysroot -iwithprefix -include-pch -target -mllvm -Xclang -Xlinker \
     -Xassembler -Xpreprocessor -Xarch_host -Xarch_device -Xcuda-ptxas -Xcuda-fatbinary \
     -Xoffload-linker -rpath --param --sysroot --config -specs -wrapper -aux-info -dumpbase \
-    -dumpdir -imultilib -iwithprefixbefore";
+    -dumpdir -imultilib -iwithprefixbefore -J -fintrinsic-modules-path";
 /// These concern only the vendors' own code generation and libraries, for which the CPU device
 /// stands in.
 const FOR_REAL_GPUS: &str = "-lcudart -lcudart_static -lcudadevrt -lcuda -lnvidia-ml -lamdhip64 \
@@ -187,6 +190,7 @@ fn classify_input(path: PathBuf, language: Option<String>) -> CommandWord {
         "cu" => Some(Vendor::Cuda.prefix().into()),
         "hip" => Some(Vendor::Hip.prefix().into()),
         _ if listed(C_AND_CPP_EXTENSIONS, extension) || listed("s S ll bc cl", extension) => None,
+        _ if listed(FORTRAN_EXTENSIONS, &extension.to_lowercase()) => None,
         _ => return CommandWord::LinkerInput(path.into()),
     };
     CommandWord::Source(SourceFile { path, language })

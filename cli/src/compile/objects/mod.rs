@@ -25,7 +25,6 @@ use super::{CompilerInvocation, Toolkit, cuda_12};
 pub(super) const MARKER: &str = "__scabbard_instrumented.";
 /// A shared library has this symbol if the user's build linked it with nothing instrumented.
 pub(super) const USERS_LIBRARY: &str = "__scabbard_users_library";
-const FORTRAN_EXTENSIONS: [&str; 7] = ["f", "for", "f77", "f90", "f95", "f03", "f08"];
 
 #[derive(Default)]
 pub(super) struct Survey {
@@ -76,16 +75,7 @@ pub(super) fn survey(
         if system_folders.iter().any(|folder| path.starts_with(folder)) {
             continue;
         }
-        let extension = path
-            .extension()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
-        if FORTRAN_EXTENSIONS.contains(&&*extension) {
-            survey.add_plain_source(&path);
-        } else {
-            inputs.push(Input::read(&path, &path));
-        }
+        inputs.push(Input::read(&path, &path));
     }
     drop_unused_members(&mut inputs, invocation);
 

@@ -147,6 +147,11 @@ impl Planner<'_> {
         };
         let mut compiles = Vec::new();
         for source in invocation.sources() {
+            ensure!(
+                !source.is_fortran(),
+                "{} is Fortran, which only a run can check: use `run` or `check`",
+                source.path.display()
+            );
             if source.vendor().is_some() {
                 compiles.push(build.plan_side(source, &HOST_SIDE)?);
                 compiles.push(build.plan_side(source, &["--offload-device-only"])?);

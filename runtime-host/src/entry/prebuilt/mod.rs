@@ -2,10 +2,12 @@
 //!
 //! HIP's libraries call `libamdhip64.so`, whose names this library defines first. NVIDIA's carry a
 //! runtime of their own, and find the driver's functions through `dlsym` and `cuGetProcAddress`,
-//! which are made to return thunks.
+//! which are made to return thunks. MPI's Fortran bindings are given thunks for the C functions that
+//! they import.
 
 mod dlsym;
 mod exports;
+mod fortran;
 mod opencl;
 mod thunks;
 
@@ -23,6 +25,9 @@ use crate::thread::{State, is_nested, with_state};
 /// Dispatches any described call. If that hands out a pointer to a function, calls through the
 /// pointer are seen too.
 pub(super) fn before(call: ProgramCall, effect: &'static Effect) -> Option<AfterCall> {
+    if matches!(effect, Effect::FortranMpi(_)) {
+        fortran::follow_the_bindings();
+    }
     let after = dispatch::before(call, effect);
     let Some(after_lookup) = thunks::before_lookup(call, effect) else {
         return after;
@@ -52,7 +57,9 @@ unsafe fn forward(
     }
     let effect = effect();
     let library = match effect {
-        Effect::Spmd(_) => "tracing needs a shared MPI library, and the program's",
+        Effect::Spmd(_) | Effect::FortranMpi(_) => {
+            "tracing needs a shared MPI library, and the program's"
+        }
         _ if Cpu::is_in_use() => "the CPU device",
         _ => "the program's GPU library",
     };

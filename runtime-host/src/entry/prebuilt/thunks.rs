@@ -1,7 +1,8 @@
-//! Stand-ins for the driver's functions, handed out as they are looked up.
+//! Stand-ins for the driver's functions, handed out as they are looked up, and for those that MPI's
+//! Fortran bindings import.
 //!
 //! A function pointer carries no data, so there is a fixed number of thunks, each a function of its
-//! own. Each has a slot that says which of the driver's functions it stands for.
+//! own. Each has a slot that says which function it stands for.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -28,10 +29,13 @@ macro_rules! thunks {
     ($($high:literal)*) => { [$(thunks!(@row $high: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
     (@row $high:literal: $($low:literal)*) => { [$(thunk::<{ 16 * $high + $low }>),*] };
 }
-/// Enough for each described call in each of its versions.
-static THUNKS: [[TakesWords; 16]; 32] =
-    thunks!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
-static TARGETS: [OnceLock<ThunkTarget>; 16 * 32] = [const { OnceLock::new() }; _];
+/// Enough for each described GPU call in each of its versions, and for all of MPI.
+static THUNKS: [[TakesWords; 16]; 80] = thunks!(
+    0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34
+    35 36 37 38 39 40 41 42 43 44 45 46 47 48 49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66
+    67 68 69 70 71 72 73 74 75 76 77 78 79
+);
+static TARGETS: [OnceLock<ThunkTarget>; 16 * 80] = [const { OnceLock::new() }; _];
 
 taking_words! {
     fn thunk<const SLOT>(words) -> c_int {
@@ -126,7 +130,11 @@ pub(super) fn stand_in(name: &str, per_thread: bool, real: *mut c_void) -> *mut 
     }
 }
 
-fn thunk_for(name: &str, effect: Option<&'static Effect>, real: *mut c_void) -> *mut c_void {
+pub(super) fn thunk_for(
+    name: &str,
+    effect: Option<&'static Effect>,
+    real: *mut c_void,
+) -> *mut c_void {
     // One way to look a function up may be built on another.
     let thunks = THUNKS.as_flattened();
     if thunks.iter().any(|thunk| *thunk as *mut c_void == real) {
@@ -144,5 +152,8 @@ fn thunk_for(name: &str, effect: Option<&'static Effect>, real: *mut c_void) -> 
             return *thunk as *mut c_void;
         }
     }
-    process::give_up(Position::default(), "the driver has too many entry points")
+    process::give_up(
+        Position::default(),
+        "the program's libraries have too many entry points",
+    )
 }
