@@ -8,6 +8,7 @@ fn main() {
         "src/inspect.cpp",
         "src/loops.cpp",
         "src/resumable.cpp",
+        "src/vectors.cpp",
     ];
     for source in sources {
         println!("cargo::rerun-if-changed={source}");

@@ -76,20 +76,7 @@ impl Stop {
 
     #[inline]
     pub fn why(self) -> Pause {
-        use Pause::*;
-        match self.0 as u8 {
-            0 => Barrier,
-            1 => MaskedExchange,
-            2 => LockstepExchange,
-            3 => Converge,
-            4 => Poll,
-            5 => Exit,
-            6 => Trap,
-            7 => Assertion,
-            8 => WarpBarrier,
-            9 => WavefrontFence,
-            _ => Unsupported,
-        }
+        Pause::numbered(self.0 & 0xff).unwrap_or(Pause::Unsupported)
     }
 
     /// The mask of lanes, or a number that orders the places at which lanes in lockstep meet.
@@ -121,17 +108,49 @@ pub struct Kernel {
     pub frames: Option<&'static Frames>,
     /// `None` if it was compiled with no checks.
     pub twin: Option<&'static Twin>,
+    pub wide: Option<&'static Wide>,
     pub parameter_count: u32,
     /// These two limit its launches.
     pub static_shared_bytes: u32,
     pub most_threads: u32,
-    /// If not zero, no thread ever waits for another, and one call of `entry` runs many blocks: as
-    /// many as the row's count, from the block's own index on.
+    /// If not zero, no thread ever waits for another, and one call of `entry` runs many blocks:
+    /// [`Block::block_count`] of them, from the block's own index on.
     pub runs_whole_grid: u32,
     /// If not zero, it may release or acquire, and the [`Observer`] is told which block is running.
     pub hands_off: u32,
     /// If not zero, the order of its blocks can show only through a race.
     pub has_independent_blocks: u32,
+}
+
+/// A version of a kernel that runs a *gang* of threads at once, each in a lane of the host's
+/// vectors. A gang's threads are neighbours along x, so a block's width must be a multiple of
+/// `lanes`. To the scheduler each gang is one thread, and a [`Row`] may span many rows.
+///
+/// It is only for launches that have no race, and for hosts with [`WIDE_FEATURES`].
+#[repr(C)]
+pub struct Wide {
+    pub entry: KernelEntry,
+    pub frames: &'static Frames,
+    pub plan: Option<&'static WidePlan>,
+    pub lanes: u32,
+    /// As in [`Kernel`].
+    pub runs_whole_grid: u32,
+}
+
+/// What a wide version needs of an x86-64 processor, by LLVM's names. Others need nothing special.
+pub const WIDE_FEATURES: [&str; 7] = ["avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "popcnt"];
+
+/// If this is `off`, no launch uses a wide version. With `list`, each that does is named.
+pub const WIDE_VARIABLE: &str = "SCABBARD_WIDE";
+
+/// Lets the tracer work out what a launch of a wide version will touch.
+#[repr(C)]
+pub struct WidePlan {
+    /// The address and the length of a `scabbard_plan::CpuPlan`.
+    pub text: usize,
+    pub length: usize,
+    /// The address of a table with a [`crate::Site`] for each of that plan's.
+    pub sites: usize,
 }
 
 /// A place in a kernel's packed arguments.
@@ -173,6 +192,10 @@ pub struct Block {
     pub locals: *mut u8,
     /// For each access of the kernel's twin, not zero if it is to be watched.
     pub doubtful: *const u8,
+    /// For a kernel that runs a whole grid.
+    pub block_count: u64,
+    /// Not zero if the accesses in the kernel's [`WidePlan`] have been recorded already.
+    pub is_planned: u64,
     pub next_thread: u32,
     pub device: u32,
     pub row: Row,
@@ -283,6 +306,33 @@ impl Pause {
     /// The detail of a [`Self::Poll`] that waits for a barrier with a count of threads.
     pub const AT_A_COUNTING_BARRIER: u32 = 1;
 
+    #[inline]
+    pub fn numbered(number: u64) -> Option<Self> {
+        use Pause::*;
+        Some(match number {
+            0 => Barrier,
+            1 => MaskedExchange,
+            2 => LockstepExchange,
+            3 => Converge,
+            4 => Poll,
+            5 => Exit,
+            6 => Trap,
+            7 => Assertion,
+            8 => WarpBarrier,
+            9 => WavefrontFence,
+            10 => Unsupported,
+            _ => return None,
+        })
+    }
+
+    pub fn ends_the_thread(self) -> bool {
+        self == Self::Exit || self.fails_the_kernel()
+    }
+
+    pub fn fails_the_kernel(self) -> bool {
+        matches!(self, Self::Trap | Self::Assertion | Self::Unsupported)
+    }
+
     pub fn has_a_mask(self) -> bool {
         matches!(self, Self::MaskedExchange | Self::WarpBarrier)
     }
@@ -325,6 +375,10 @@ pub struct Observer {
     /// The work is a kernel whose threads can be checked against each other. Returns whether they
     /// are to be.
     pub offer_to_watch: extern "C" fn(context: usize) -> bool,
+    /// Asks it to record all that the plan describes. `words` are the block's three sizes, the
+    /// grid's, and the plan's inputs. Returns whether it has.
+    pub offer_plan:
+        unsafe extern "C" fn(plan: &'static WidePlan, words: *const u64, count: usize) -> bool,
     pub incident: unsafe extern "C" fn(context: usize, incident: &Incident),
     /// The calling thread helps to run the work, from the first of these until the second. Any
     /// number may, once the work has begun and until it ends.

@@ -144,6 +144,8 @@ fn the_cpu_devices_scheduler() {
             grid_workspace,
             locals,
             doubtful,
+            block_count,
+            is_planned,
             next_thread,
             device,
             row

@@ -9,7 +9,7 @@ use scabbard_retarget::{Retargeting, WatchedKernels};
 
 use crate::host::{lower, registration};
 use crate::side::CodeSide;
-use crate::{accesses, checks, loops, marks};
+use crate::{accesses, checks, loops, marks, wide};
 
 const FAT_BINARY_SECTIONS: [&str; 2] = [".nv_fatbin", ".hip_fatbin"];
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
@@ -91,10 +91,14 @@ pub(crate) fn embed(host: Module) -> Result<(), String> {
             Ok(WatchedKernels::new())
         }
     };
-    retargeting.optimise(prune, refine, check)?;
-    checks::drop_needless(device);
+    retargeting.optimise(prune, refine, check, &wide::widen)?;
+    for function in device.definitions() {
+        checks::drop_needless(function);
+    }
     loops::hoist_for_the_host(device);
-    checks::release_anchors(device);
+    for function in device.definitions() {
+        checks::release_anchors(function);
+    }
     retargeting.vectorise()?;
     if marks_it {
         lower::lower(device, side);

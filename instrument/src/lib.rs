@@ -16,6 +16,7 @@
 //! | `host` | Lowers marks for the host and the CPU device |
 //! | `gpu` | Lowers marks for NVPTX, AMDGPU and SPIR-V |
 //! | `plan` | Translates a kernel's addresses and guards into expressions that the host can evaluate |
+//! | `wide` | Makes a CPU kernel run many threads at once, in the lanes of the host's vectors |
 //! | `cpu_image` | Takes a CPU build's device code through all of this, and makes host code of it |
 //! | `positions` | Source positions, and which of them are in the user's own code |
 //! | `summary` | Describes the unchanged module for the static checks |
@@ -34,6 +35,7 @@ mod positions;
 mod side;
 mod stage;
 mod summary;
+mod wide;
 
 use std::path::{Path, PathBuf};
 

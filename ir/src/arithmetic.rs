@@ -102,6 +102,10 @@ impl IrBuilder {
         self.compare(Comparison::LLVMIntSLT, value, value.ty().zero())
     }
 
+    pub fn is_not_zero(&self, value: Value) -> Value {
+        self.compare(Comparison::LLVMIntNE, value, value.ty().zero())
+    }
+
     /// Unsigned.
     pub fn is_below(&self, left: Value, right: Value) -> Value {
         self.compare(Comparison::LLVMIntULT, left, right)

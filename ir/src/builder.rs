@@ -114,6 +114,25 @@ impl IrBuilder {
         };
     }
 
+    pub fn jump(self, target: BasicBlock) {
+        llvm!(LLVMBuildBr(self.raw(), target.raw()));
+    }
+
+    pub fn branch(self, condition: Value, then: BasicBlock, otherwise: BasicBlock) -> Value {
+        Value::new(llvm!(LLVMBuildCondBr(
+            self.raw(),
+            condition.raw(),
+            then.raw(),
+            otherwise.raw()
+        )))
+    }
+
+    /// For a condition that nearly always holds.
+    pub fn likely_branch(self, condition: Value, then: BasicBlock, otherwise: BasicBlock) {
+        let branch = self.branch(condition, then, otherwise);
+        llvm!(crate::shim::scabbard_make_likely(branch.raw()));
+    }
+
     pub fn switch(self, value: Value, cases: &[(Value, BasicBlock)], otherwise: BasicBlock) {
         let switch = llvm!(LLVMBuildSwitch(
             self.raw(),
@@ -142,6 +161,13 @@ impl IrBuilder {
             pointer.raw(),
             UNNAMED
         )))
+    }
+
+    /// For an address of any alignment.
+    pub fn load_unaligned(&self, ty: Type, pointer: Value) -> Value {
+        let load = self.load(ty, pointer);
+        load.set_alignment(1);
+        load
     }
 
     pub fn store(&self, value: Value, pointer: Value) {
@@ -182,11 +208,16 @@ impl IrBuilder {
     }
 
     pub fn offset(&self, pointer: Value, bytes: Value) -> Value {
+        self.element(self.module.int(8), pointer, bytes)
+    }
+
+    /// The address of an element of an array of `ty`.
+    pub fn element(&self, ty: Type, array: Value, index: Value) -> Value {
         Value::new(llvm!(LLVMBuildGEP2(
             self.raw(),
-            self.module.int(8).raw(),
-            pointer.raw(),
-            &mut bytes.raw(),
+            ty.raw(),
+            array.raw(),
+            &mut index.raw(),
             1,
             UNNAMED
         )))

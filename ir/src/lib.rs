@@ -32,6 +32,7 @@ mod resumable;
 mod shim;
 mod types;
 mod value;
+mod vectors;
 
 pub use attributes::AttributeSite;
 pub use builder::IrBuilder;

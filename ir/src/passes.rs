@@ -130,3 +130,13 @@ impl Module {
         Err(text)
     }
 }
+
+/// Functions.
+impl Value {
+    /// Runs function passes on this alone, for no target in particular.
+    pub fn run_passes(self, pipeline: &str) {
+        let text = shim::Text::new(pipeline.as_ptr().cast(), pipeline.len());
+        let is_valid = llvm!(shim::scabbard_run_function_passes(self.raw(), text));
+        assert!(is_valid, "LLVM does not know the passes {pipeline}");
+    }
+}

@@ -88,6 +88,9 @@ extern "C" uint64_t scabbard_make_resumable(LLVMValueRef value, LLVMValueRef* pa
   BasicBlock* start = &function.getEntryBlock();
   IRBuilder<> builder(BasicBlock::Create(function.getContext(), "", &function, start));
   SwitchInst* ways = builder.CreateSwitch(unwrap(how.from), start);
+  for (Instruction& instruction : make_early_inc_range(*start)) {
+    if (isa<AllocaInst>(instruction)) instruction.moveBefore(*ways->getParent(), ways->getIterator());
+  }
   for (size_t i = 0; i < count; i++) {
     auto* pause = unwrap<Instruction>(pauses[i]);
     BasicBlock *before = pause->getParent(), *after = before->splitBasicBlock(pause);

@@ -49,7 +49,7 @@ unsafe extern "C" {
     ) -> u64;
 }
 
-/// Void functions with no stack variables.
+/// Void functions whose stack variables hold nothing across a pause.
 impl Value {
     /// Makes it return at each of the calls `pauses`, which are erased.
     pub fn make_resumable(self, pauses: &[Self], how: Resumption) -> Resumable {

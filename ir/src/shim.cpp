@@ -4,6 +4,7 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Instructions.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -153,6 +154,28 @@ LLVMValueRef scabbard_remapped(LLVMValueRef constant, LLVMValueRef* pairs, size_
   ValueToValueMapTy map;
   for (size_t i = 0; i < count; i++) map[unwrap(pairs[2 * i])] = unwrap(pairs[2 * i + 1]);
   return wrap(MapValue(unwrap<Constant>(constant), map));
+}
+
+void scabbard_make_likely(LLVMValueRef value) {
+  auto* branch = unwrap<Instruction>(value);
+  branch->setMetadata(LLVMContext::MD_prof, MDBuilder(branch->getContext()).createBranchWeights(2000, 1));
+}
+
+bool scabbard_run_function_passes(LLVMValueRef function, Text pipeline) {
+  LoopAnalysisManager of_loops;
+  FunctionAnalysisManager of_functions;
+  CGSCCAnalysisManager of_call_graphs;
+  ModuleAnalysisManager of_modules;
+  PassBuilder builder;
+  builder.registerModuleAnalyses(of_modules);
+  builder.registerCGSCCAnalyses(of_call_graphs);
+  builder.registerFunctionAnalyses(of_functions);
+  builder.registerLoopAnalyses(of_loops);
+  builder.crossRegisterProxies(of_loops, of_functions, of_call_graphs, of_modules);
+  FunctionPassManager passes;
+  if (errorToBool(builder.parsePassPipeline(passes, StringRef(pipeline.data, pipeline.size)))) return false;
+  passes.run(*unwrap<Function>(function), of_functions);
+  return true;
 }
 
 bool scabbard_inline(LLVMValueRef call) {

@@ -62,6 +62,8 @@ unsafe extern "C" {
         pairs: *const LLVMValueRef,
         count: usize,
     ) -> LLVMValueRef;
+    pub(crate) fn scabbard_make_likely(branch: LLVMValueRef);
+    pub(crate) fn scabbard_run_function_passes(function: LLVMValueRef, pipeline: Text) -> bool;
     pub(crate) fn scabbard_inline(call: LLVMValueRef) -> bool;
     pub(crate) fn scabbard_drop_promises(instruction: LLVMValueRef);
     pub(crate) fn scabbard_may_write(instruction: LLVMValueRef) -> bool;

@@ -39,7 +39,7 @@ impl Budget {
 
     pub(crate) fn raise_worth(&mut self, worth: u64) {
         if worth > self.worth && !self.is_spent() {
-            self.left += worth - self.worth;
+            self.left = self.left.saturating_add(worth - self.worth);
             self.worth = worth;
         }
     }

@@ -41,7 +41,7 @@ pub enum StagesHold {
 pub type SiteNumber = u32;
 
 /// An access in the source.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Site {
     /// The words of a `scabbard_abi::gpu::SiteText`, less its length.
     pub text: Vec<[u8; 8]>,

@@ -12,6 +12,7 @@ use scabbard_footprint::{ADDRESS_LIMIT, ByteSet};
 
 use crate::budget::{Budget, TooCostly};
 use crate::cell::{Cell, Cut, Side};
+use crate::cpu;
 use crate::format::{Access, FIRST_LOOP, Loop, Phase, Plan, SiteNumber, Step};
 use crate::linear::Linear;
 use crate::runs::Runs;
@@ -29,7 +30,7 @@ pub struct Arguments {
 #[derive(Debug)]
 pub struct EndlessLoop;
 
-/// A plan's budget has no limit, so nothing else costs too much.
+/// A GPU's plans have no limit to their budget, so nothing else costs too much.
 impl From<TooCostly> for EndlessLoop {
     fn from(_: TooCostly) -> Self {
         Self
@@ -49,28 +50,40 @@ pub trait Memory {
 pub struct Launch<'a> {
     plan: &'a Plan,
     values: Values<'a>,
-    all_threads: Cell,
+    all_threads: Vec<Cell>,
+    /// How many have been found so far.
+    accesses: u64,
 }
 
 impl<'a> Launch<'a> {
     pub fn new(plan: &'a Plan, arguments: &'a Arguments) -> Self {
+        Self::within(plan, arguments, Budget::new(u64::MAX))
+    }
+
+    pub(crate) fn within(plan: &'a Plan, arguments: &'a Arguments, budget: Budget) -> Self {
         debug_assert_eq!(arguments.inputs.len(), plan.inputs as usize);
+        let mut values = Values::new(&plan.nodes, arguments, budget);
         Self {
             plan,
-            values: Values::new(&plan.nodes, arguments, Budget::new(u64::MAX)),
-            all_threads: Cell::of_extents(&arguments.extents),
+            all_threads: values.renumber_threads(),
+            values,
+            accesses: 0,
         }
+    }
+
+    pub(crate) fn budget_left(&self) -> u64 {
+        self.values.budget.left()
     }
 
     /// What each site of the phase's steps touches.
     pub fn touched(&mut self, phase: &Phase) -> Result<Touched, EndlessLoop> {
-        self.touched_by(&phase.steps, &[self.all_threads])
+        self.touched_by(&phase.steps, &self.all_threads.clone())
     }
 
     /// Records the phase's steps in order. It is slower than recording all that they touch at
     /// once, which is the same unless [`Plan::order_matters`].
     pub fn replay(&mut self, phase: &Phase, memory: &mut dyn Memory) -> Result<(), EndlessLoop> {
-        self.replay_steps(&phase.steps, &[self.all_threads], memory)
+        self.replay_steps(&phase.steps, &self.all_threads.clone(), memory)
     }
 
     fn replay_steps(
@@ -149,7 +162,7 @@ impl<'a> Launch<'a> {
                         last_guard = Some(access.guard);
                         guarded = self.values.where_it_may_be(access.guard, true, cells)?;
                     }
-                    self.add_access(access, &guarded, by_site.entry(access.site).or_default());
+                    self.add_access(access, &guarded, by_site.entry(access.site).or_default())?;
                 }
                 Step::Loop(inner) => {
                     let rounds = self.rounds(inner, cells)?;
@@ -160,15 +173,28 @@ impl<'a> Launch<'a> {
         Ok(())
     }
 
-    fn add_access(&mut self, access: &Access, cells: &[Cell], runs: &mut Runs) {
+    fn add_access(
+        &mut self,
+        access: &Access,
+        cells: &[Cell],
+        runs: &mut Runs,
+    ) -> Result<(), TooCostly> {
         let mut open = cells.to_vec();
         while let Some(cell) = open.pop() {
             match self.place(access, &cell) {
-                Ok(Some((address, size))) => runs.add(address, size, &cell),
+                Ok(Some((address, size))) => {
+                    self.accesses = self.accesses.saturating_add(cell.volume());
+                    self.values.budget.raise_worth(cpu::worth_of(self.accesses));
+                    runs.add(address, size, &cell, &mut self.values.budget)?;
+                }
                 Ok(None) => {}
-                Err(cut) => cell.cut_onto(cut, &mut open),
+                Err(cut) => {
+                    self.values.budget.spend(cut.parts())?;
+                    cell.cut_onto(cut, &mut open);
+                }
             }
         }
+        Ok(())
     }
 
     /// The address and the size. `None` if no memory can be there.

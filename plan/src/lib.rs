@@ -14,9 +14,11 @@
 //! | `linear` | Arithmetic on linear functions, and where to cut when a result is not one |
 //! | `values` | Evaluates a plan's expressions over a cell |
 //! | `sources`, `budget` | What each expression depends on, and how much work may go into it |
+//! | `renumbering` | Gives a launch dimensions that suit indices which are divided |
 //! | `search` | Finds where a guard holds, and which rounds a loop runs |
 //! | `runs` | Turns a linear address into runs of bytes |
 //! | `launch` | Walks a plan's accesses and loops |
+//! | `cpu` | Spares the CPU device's kernels their recording too, where that pays |
 //! | [`proof`] | Shows in the same way that a launch on the CPU device has no race |
 //!
 //! What depends on memory is not in a plan: the kernel records that itself. A kernel whose
@@ -25,15 +27,18 @@
 
 mod budget;
 mod cell;
+mod cpu;
 mod format;
 mod launch;
 mod linear;
 pub mod proof;
+mod renumbering;
 mod runs;
 mod search;
 mod sources;
 mod values;
 
+pub use cpu::{CpuPlan, Evaluator};
 pub use format::{
     Access, BLOCK_INDEX, Expression, FIRST_LOOP, Loop, MOST_CARRIED, MOST_NESTED_LOOPS, Node,
     NodeId, Operator, Phase, Plan, Site, SiteNumber, StagesHold, Step, THREAD_INDEX,

@@ -2,6 +2,7 @@
 
 use scabbard_footprint::{ByteSet, Piece, Run};
 
+use crate::budget::{Budget, TooCostly};
 use crate::cell::Cell;
 use crate::linear::Linear;
 
@@ -10,6 +11,7 @@ const MOST_PIECES: usize = 1 << 20;
 /// Runs along the shortest stride do not interleave, which makes them cheap to merge. That is not
 /// worth having a great many runs that are shorter than this.
 const SHORTEST_GOOD_RUN: u64 = 16;
+const COST_OF_A_PIECE: u64 = 50;
 
 #[derive(Clone, Copy)]
 struct Repeat {
@@ -26,7 +28,13 @@ pub(crate) struct Runs {
 
 impl Runs {
     /// Every address must be exact, and below `ADDRESS_LIMIT` by at least `width`.
-    pub(crate) fn add(&mut self, address: Linear, width: u64, cell: &Cell) {
+    pub(crate) fn add(
+        &mut self,
+        address: Linear,
+        width: u64,
+        cell: &Cell,
+        budget: &mut Budget,
+    ) -> Result<(), TooCostly> {
         let mut start = address.corner;
         let mut repeats = Vec::new();
         for (slope, side) in address.slopes.into_iter().zip(cell.sides) {
@@ -48,7 +56,10 @@ impl Runs {
                 repeats.remove(0)
             }
         };
+        let copies = repeats.iter().map(|repeat| repeat.count);
+        budget.spend(copies.fold(COST_OF_A_PIECE, u64::saturating_mul))?;
         self.add_copies(start as u64, width, along, &repeats);
+        Ok(())
     }
 
     fn add_copies(&mut self, start: u64, width: u64, along: Repeat, copies: &[Repeat]) {

@@ -5,9 +5,12 @@
 
 use crate::budget::Budget;
 use crate::cell::{Cell, Cut};
-use crate::format::{Expression, MOST_CARRIED, Node, NodeId, Operator};
+use crate::format::{
+    BLOCK_INDEX, Expression, FIRST_LOOP, MOST_CARRIED, Node, NodeId, Operator, THREAD_INDEX,
+};
 use crate::launch::Arguments;
 use crate::linear::{Division, Linear};
+use crate::renumbering::Renumbering;
 use crate::sources::Sources;
 
 const COST_OF_A_NODE: u64 = 100;
@@ -60,6 +63,7 @@ pub(crate) struct Values<'a> {
     /// How many cells there have been. Each known value has the number of its own.
     cell_number: u64,
     known: Vec<(u64, Linear)>,
+    renumbering: Option<Renumbering>,
 }
 
 impl<'a> Values<'a> {
@@ -73,7 +77,21 @@ impl<'a> Values<'a> {
             cell: Cell::of_extents(&[]),
             cell_number: 1,
             known: vec![Default::default(); nodes.len()],
+            renumbering: None,
         }
+    }
+
+    pub(crate) fn extents(&self) -> [u64; FIRST_LOOP as usize] {
+        self.arguments.extents
+    }
+
+    pub(crate) fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub(crate) fn renumber(&mut self, renumbering: Renumbering) {
+        self.renumbering = Some(renumbering);
+        self.cell_number += 1;
     }
 
     pub(crate) fn move_to(&mut self, cell: &Cell) {
@@ -145,12 +163,15 @@ impl<'a> Values<'a> {
         }
         debug_assert!(self.is_known(id));
         self.budget.note(COST_OF_A_NODE);
+        if let Some(renumbering) = self.renumbering.as_ref().filter(|it| it.stands_for(id)) {
+            return Ok(renumbering.number_over(&self.cell));
+        }
         let constant = |value: u64| Linear::constant(value.into());
         let value = match self.nodes[index].expression {
             Expression::Constant(value) => constant(value),
             Expression::Input(number) => constant(self.arguments.inputs[number as usize]),
             Expression::Extent(dimension) => constant(self.arguments.extents[dimension as usize]),
-            Expression::Index(dimension) => Linear::index(dimension.into(), &self.cell),
+            Expression::Index(dimension) => self.index(dimension)?,
             Expression::Binary(operator, left, right) => self.binary(operator, left, right)?,
             Expression::Select(condition, then, otherwise) => {
                 let chosen = if self.holds(condition)? {
@@ -170,6 +191,23 @@ impl<'a> Values<'a> {
         };
         self.known[index] = (self.cell_number, value);
         Ok(value)
+    }
+
+    fn index(&self, dimension: u8) -> Result<Linear, Cut> {
+        let Some(renumbering) = self.renumbering.as_ref().filter(|_| dimension < FIRST_LOOP) else {
+            return Ok(Linear::index(dimension.into(), &self.cell));
+        };
+        let width = self.arguments.extents[usize::from(THREAD_INDEX)];
+        let parts = || {
+            renumbering
+                .number_over(&self.cell)
+                .divide(width.into(), &self.cell)
+        };
+        Ok(match dimension {
+            THREAD_INDEX => parts()?.remainder,
+            BLOCK_INDEX => parts()?.quotient,
+            _ => Linear::default(),
+        })
     }
 
     fn binary(&mut self, operator: Operator, left: NodeId, right: NodeId) -> Result<Linear, Cut> {

@@ -1,7 +1,8 @@
-//! Prints the tables of `docs/performance.md`. Arguments pick some: `speed`, `bounds`, `races`,
+//! Prints the tables of `docs/performance.md`. Arguments pick some: `kernels`, `shapes`, `speed`, `races`,
 //! `cores`, `scale`, `ranks`, `compile`, `opencl`, `recorder`, or a row such as `speed/triad`.
 
 mod cores;
+mod kernels;
 mod races;
 mod ranks;
 mod recorder;
@@ -172,45 +173,6 @@ fn speed(wanted: impl Fn(&str) -> bool) {
     }
 }
 
-/// What the checks of kernels' accesses add to a checked run.
-fn bounds(wanted: impl Fn(&str) -> bool) {
-    heading(&["Workload", "Without", "With", "× without"]);
-    bounds_of("bench/workloads.cu", REPEATS, &wanted);
-    // Each of its repeats is about ten times as long.
-    bounds_of("bench/kernels.cu", "10", &wanted);
-}
-
-fn bounds_of(file: &str, repeats: &str, wanted: impl Fn(&str) -> bool) {
-    let folder = Folder::new();
-    let source = source(file);
-    instrument(&folder, &["-O2", &source, "-o", "checked"]);
-    let without_checks = format!("{}=off", scabbard_abi::check::KERNEL_CHECKS_VARIABLE);
-    let clang = clang();
-    let compile = [SCABBARD, "instr", "--device", "cpu", &clang];
-    let arguments = ["-w", "-O2", &source, "-o", "bare"];
-    measure(
-        &folder,
-        &[&["env", &without_checks], &compile[..], &arguments].concat(),
-    );
-    for name in names(&folder, wanted) {
-        let [bare, checked] = least(|| {
-            ["./bare", "./checked"].map(|program| {
-                let words = ["--no-kernel-races", program, &name, repeats];
-                let [mut run, verif] = check(&folder, &words);
-                run.seconds += verif.seconds;
-                run
-            })
-        });
-        assert_eq!(checked.printed, bare.printed);
-        println!(
-            "| {name} | {:.2} s | {:.2} s | {:.2} |",
-            bare.seconds,
-            checked.seconds,
-            checked.seconds / bare.seconds
-        );
-    }
-}
-
 fn scale(wanted: impl Fn(&str) -> bool) {
     let folder = Folder::new();
     instrument(
@@ -352,11 +314,14 @@ fn main() {
                 .iter()
                 .any(|pick| [table, &format!("{table}/{row}")].contains(&pick.as_str()))
     };
+    if wants_table("kernels") {
+        kernels::table(|row| wants_row("kernels", row));
+    }
+    if wants_table("shapes") {
+        kernels::table_of_shapes(|row| wants_row("shapes", row));
+    }
     if wants_table("speed") {
         speed(|row| wants_row("speed", row));
-    }
-    if wants_table("bounds") {
-        bounds(|row| wants_row("bounds", row));
     }
     if wants_table("races") {
         races::table(|row| wants_row("races", row));

@@ -21,6 +21,7 @@ struct Block {
   uint32_t *named_barriers, *grid_workspace;
   char* locals;
   const bool* doubtful;
+  uint64_t block_count, is_planned;
   uint32_t next_thread, device;
   struct Row row;
 };

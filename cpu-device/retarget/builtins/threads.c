@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "barriers.h"
+#include "gangs.h"
 #include "output.h"
 #include "steps.h"
 #include "warps.h"
@@ -28,7 +29,7 @@ BUILTIN(void, run_grid)(struct Block* block, const char* arguments, void (*kerne
   const uint32_t *grid = block->grid_size, width = block->size[0], height = block->size[1], depth = block->size[2];
   __builtin_assume(width - 1 < 1024);
   uint32_t x = block->index[0], y = block->index[1], z = block->index[2];
-  for (uint64_t left = block->row.count; left > 0; left--) {
+  for (uint64_t left = block->block_count; left > 0; left--) {
     running.block.index[0] = x, running.block.index[1] = y, running.block.index[2] = z;
     for (uint32_t slice = 0, row = 0, start = 0; slice < depth; start += width, ++row == height && (row = 0, slice++)) {
       for (uint32_t thread = 0; thread < width; thread++) {

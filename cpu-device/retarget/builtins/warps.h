@@ -4,7 +4,10 @@
 
 static uint64_t exchange(uint32_t mask, uint64_t value) { return give_way_here(MASKED_EXCHANGE, mask, value); }
 static uint64_t exchange_in_lockstep(uint64_t value) { return give_way(LOCKSTEP_EXCHANGE, 0, value); }
-static uint64_t given_by(uint32_t other) { return running.block.exchanged[running.linear - lane() + other]; }
+
+// It stays a call until wide versions have been made, which turn it into a permutation.
+__attribute__((noinline)) BUILTIN(uint64_t, given_by)(uint32_t other) { return running.block.exchanged[running.linear - lane() + other]; }
+static uint64_t given_by(uint32_t other) { return scabbard_given_by(other); }
 
 #define FOR_EACH_LANE(other, lanes) \
   for (uint64_t rest = (lanes), other; rest && (other = __builtin_ctzll(rest), true); rest &= rest - 1)
@@ -25,7 +28,7 @@ static bool all_gave(uint64_t value, uint64_t lanes) { return lanes_that_gave(va
     int32_t own = running.linear & 31, amount = (int32_t)(b & 31), control = (int32_t)c, segment = control >> 8 & 31; \
     int32_t bound = (own & segment) | (control & 31 & ~segment), other = (source);                               \
     int32_t giver = (in_range) & (uint32_t)lanes >> (other & 31) ? other : own;                                  \
-    return WITH_PREDICATE(running.block.exchanged[running.linear - own + giver], in_range);                      \
+    return WITH_PREDICATE(given_by(giver), in_range);                                                            \
   }                                                                                                              \
   BUILTIN(uint32_t, llvm_nvvm_shfl_sync_##mode##_i32)(uint32_t mask, uint32_t value, uint32_t operand, uint32_t control) { \
     return scabbard_ptx_shfl_sync_##mode(0, 0, 0, 4, value, operand, control, mask);                             \

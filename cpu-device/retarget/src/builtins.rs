@@ -57,6 +57,11 @@ runtime!(
     run_grid,
     run_thread,
     run_row,
+    run_lane,
+    run_gangs,
+    run_grid_of_gangs,
+    first_answer,
+    given_by,
     resume_point,
     stop,
     shared_memory,
@@ -85,11 +90,25 @@ impl ThreadBuiltins {
 
     /// Whether it is one of the loops that call a kernel for each thread.
     pub(crate) fn runs_threads(&self, function: Value) -> bool {
-        [self.run_threads, self.run_grid, self.run_row].contains(&function)
+        let loops = [
+            self.run_threads,
+            self.run_grid,
+            self.run_row,
+            self.run_gangs,
+            self.run_grid_of_gangs,
+        ];
+        loops.contains(&function)
     }
 
-    pub(crate) fn for_steps(&self) -> [Value; 3] {
-        [self.run_row, self.resume_point, self.stop]
+    pub(crate) fn for_steps(&self) -> [Value; 6] {
+        [
+            self.run_row,
+            self.run_gangs,
+            self.run_grid_of_gangs,
+            self.first_answer,
+            self.resume_point,
+            self.stop,
+        ]
     }
 }
 

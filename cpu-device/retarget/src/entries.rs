@@ -70,15 +70,18 @@ pub(crate) fn prepare(name: &str, kernel: Value) -> PreparedKernel {
     entry.add_attribute(AttributeSite::Parameter(1), "readonly");
     entry.set_attribute(AttributeSite::Parameter(1), "align", 128);
     entry.set_attribute(AttributeSite::Parameter(1), "dereferenceable", end.max(1));
-    for function in [kernel, thread] {
-        function.remove_attribute(AttributeSite::Whole, "noinline");
-        function.add_attribute(AttributeSite::Whole, "alwaysinline");
-    }
+    inline_always(kernel);
+    inline_always(thread);
     PreparedKernel {
         thread,
         entry,
         layout,
     }
+}
+
+pub(crate) fn inline_always(function: Value) {
+    function.remove_attribute(AttributeSite::Whole, "noinline");
+    function.add_attribute(AttributeSite::Whole, "alwaysinline");
 }
 
 pub(crate) fn promise_constant_arguments(function: Value, entry: Value) {
@@ -139,9 +142,6 @@ pub(crate) fn has_independent_blocks(kernel: Value) -> bool {
 /// Where all of a kernel is in its entry, the running thread's state becomes that function's own
 /// variable.
 pub(crate) fn keep_state_in_registers(device: Module, runtime: &ThreadBuiltins) {
-    let Some(running) = device.variable(RUNNING) else {
-        return;
-    };
     for entry in device
         .definitions()
         .into_iter()
@@ -164,14 +164,22 @@ pub(crate) fn keep_state_in_registers(device: Module, runtime: &ThreadBuiltins) 
             pause.replace_operand(runtime.pause, runtime.pause_alone);
             pause.inline();
         }
-        let own = IrBuilder::at_start(entry).stack_slot(running.value_type());
-        for address in running
-            .users()
-            .into_iter()
-            .filter(|user| user.is_instruction() && user.block().function() == entry)
-        {
-            address.replace_with(own);
-            address.erase();
-        }
+        give_own_state(entry);
+    }
+}
+
+/// It must call nothing that uses the running thread's state.
+pub(crate) fn give_own_state(function: Value) {
+    let Some(running) = function.module().variable(RUNNING) else {
+        return;
+    };
+    let own = IrBuilder::at_start(function).stack_slot(running.value_type());
+    for address in running
+        .users()
+        .into_iter()
+        .filter(|user| user.is_instruction() && user.block().function() == function)
+    {
+        address.replace_with(own);
+        address.erase();
     }
 }

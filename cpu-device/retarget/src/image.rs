@@ -6,6 +6,7 @@ use scabbard_ir::{Linkage, Module, Value, constant_struct};
 
 use crate::builtins::ThreadBuiltins;
 use crate::entries::PreparedKernel;
+use crate::gangs::{WideVersions, Widen};
 use crate::shared::SharedLayout;
 use crate::steps::{self, Stepper};
 use crate::variables::{GLOBAL_AND_CONSTANT_SPACES, MANAGED_SECTION, VariableCopies};
@@ -108,14 +109,20 @@ impl Exports {
         shared: &SharedLayout,
         copies: &VariableCopies,
         watched: &WatchedKernels,
+        widen: Widen,
     ) -> Vec<Stepper> {
+        let wide_versions = WideVersions {
+            widen,
+            warp_size: self.warp_size,
+            runtime,
+        };
         let mut kernels = Vec::new();
         let mut steppers = Vec::new();
         for (name, kernel) in &self.kernels {
             kernels.push(kernel_record(
                 name,
                 *kernel,
-                runtime,
+                &wide_versions,
                 shared,
                 watched,
                 &mut steppers,
@@ -236,11 +243,12 @@ fn write_version(
 fn kernel_record(
     name: &str,
     kernel: Value,
-    runtime: &ThreadBuiltins,
+    wide_versions: &WideVersions,
     shared: &SharedLayout,
     watched: &WatchedKernels,
     steppers: &mut Vec<Stepper>,
 ) -> Value {
+    let runtime = wide_versions.runtime;
     let device = kernel.module();
     let watched = watched.get(&kernel);
     // The detector hears of blocks from the scheduler.
@@ -275,6 +283,15 @@ fn kernel_record(
         );
         twin = device.add_constant("scabbard.twin", record);
     }
+    let mut wide = device.null();
+    if let Some(watched) = watched
+        && !is_its_own_twin
+        && !hands_off
+        && let Some((record, stepper)) = wide_versions.write(name, kernel, watched.plan)
+    {
+        wide = record;
+        steppers.push(stepper);
+    }
     let shared_bytes = shared.used.get(&kernel).copied().unwrap_or(0);
     constant_struct!(
         device,
@@ -284,6 +301,7 @@ fn kernel_record(
             parameters: table(device, &plain.parameters),
             frames: plain.frames,
             twin: twin,
+            wide: wide,
             parameter_count: device.u32(plain.parameters.len() as u32),
             static_shared_bytes: device.u32(shared_bytes as u32),
             most_threads: device.u32(most_threads(kernel)),

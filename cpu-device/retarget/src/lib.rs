@@ -13,6 +13,7 @@ mod assembly;
 mod atomics;
 mod builtins;
 mod entries;
+mod gangs;
 mod image;
 mod lockstep;
 mod pauses;
@@ -26,11 +27,13 @@ mod variables;
 
 use std::collections::HashMap;
 
-use scabbard_ir::{AttributeSite, Linkage, Module, Value};
+use scabbard_ir::{Linkage, Module, Value};
 
 pub use crate::entries::{ENTRY_PREFIX, RUNNING, leaves_kernel};
+pub use crate::gangs::{GIVEN_BY, OneGang, OneThread, Widen, is_wide};
 use crate::image::Exports;
 pub use crate::shared::SHARED_SPACE;
+pub use crate::steps::PAUSE;
 pub use crate::target::DEVICE_PREFIX;
 
 /// All is inlined already, so a short pipeline gets nearly all that `-O2` would, in far less time.
@@ -65,6 +68,8 @@ pub struct WatchedKernel {
     pub blueprint: Value,
     pub access_count: u32,
     pub has_handoffs: bool,
+    /// A `scabbard_abi::cpu::WidePlan` for its wide version, or null.
+    pub plan: Value,
 }
 
 pub type WatchedKernels = HashMap<Value, WatchedKernel>;
@@ -104,12 +109,14 @@ impl Retargeting {
 
     /// `prune` is called on each function once inlining has shown what its pointers are. Then
     /// `refine` is, while each access is still where the source has it. `check` is called once,
-    /// with the kernels, while variables still have their names and sizes.
+    /// with the kernels, while variables still have their names and sizes. `widen` is called for each
+    /// kernel that may have a wide version.
     pub fn optimise(
         &self,
         prune: impl Fn(Value) -> bool,
         refine: impl Fn(Value),
         check: impl FnOnce(ThreadQueries, &[Value]) -> Result<WatchedKernels, String>,
+        widen: Widen,
     ) -> Result<(), String> {
         let device = self.device;
         assembly::keep_reloading(device);
@@ -121,9 +128,9 @@ impl Retargeting {
             // Code that the plugin has already lowered for a GPU has had all the inlining that it
             // needs.
             let is_settled = function.text_attribute("scabbard").is_some();
-            if function != runtime.pause && !is_settled && !self.exports.is_kernel(function) {
-                function.remove_attribute(AttributeSite::Whole, "noinline");
-                function.add_attribute(AttributeSite::Whole, "alwaysinline");
+            let stays_a_call = [runtime.pause, runtime.given_by].contains(&function);
+            if !stays_a_call && !is_settled && !self.exports.is_kernel(function) {
+                entries::inline_always(function);
             }
         }
         device.run_passes("always-inline,globaldce,function(sroa<preserve-cfg>)")?;
@@ -170,7 +177,8 @@ impl Retargeting {
         let copies = variables::copy_for_each_device(device, &runtime);
         let steppers = self
             .exports
-            .emit_image(device, &runtime, &shared, &copies, &watched);
+            .emit_image(device, &runtime, &shared, &copies, &watched, widen);
+        entries::inline_always(runtime.given_by);
         device.verify()?;
         // The first round turns the calls through a pointer to the kernel into direct ones.
         device.run_passes("always-inline,always-inline")?;

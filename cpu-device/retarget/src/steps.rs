@@ -12,12 +12,14 @@ use std::collections::HashMap;
 
 use scabbard_abi::cpu::{Frames, Pause, THREAD_SLOTS, Threads};
 use scabbard_ir::Opcode::{LLVMAlloca, LLVMLoad, LLVMRet};
-use scabbard_ir::{AttributeSite, IrBuilder, Linkage, Module, Resumption, Value, constant_struct};
+use scabbard_ir::{
+    AttributeSite, BasicBlock, IrBuilder, Linkage, Module, Resumption, Value, constant_struct,
+};
 
 use crate::builtins::ThreadBuiltins;
 use crate::entries;
 
-const PAUSE: &str = "__scabbard_cpu_pause";
+pub const PAUSE: &str = "__scabbard_cpu_pause";
 /// A step's first parameters, the block and the arguments, point to what never changes.
 const CONSTANT_PARAMETERS: usize = 2;
 const LOCALS_ALIGNMENT: u64 = 128;
@@ -29,6 +31,17 @@ pub(crate) struct Stepper {
     /// A `scabbard_abi::cpu::Frames`, to be filled in.
     pub(crate) frames: Value,
     entry: Value,
+    runner: Runner,
+    /// Those of a gang, whose variables have been given their places already.
+    local_bytes: u64,
+}
+
+/// What the entry has its steps run. Gangs have so many lanes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Runner {
+    Row,
+    Gangs(u32),
+    GridOfGangs(u32),
 }
 
 fn is_a_variable(instruction: &Value) -> bool {
@@ -48,30 +61,43 @@ pub(crate) fn is_possible(kernel: Value) -> bool {
         .all(|it| !entries::leaves_kernel(it) && (!is_a_variable(&it) || is_fixed(it)))
 }
 
+/// As `Step` in `steps.h`.
+pub(crate) fn declare_step(name: &str, entry: Value) -> Value {
+    let device = entry.module();
+    let pointer = device.pointer();
+    let word = device.int(32);
+    let long = device.int(64);
+    let signature = device.void().function(&[
+        pointer, pointer, long, word, word, word, pointer, pointer, word, long,
+    ]);
+    let step = device.declare(name, signature);
+    entries::promise_constant_arguments(step, entry);
+    step
+}
+
 impl Stepper {
     /// `thread` runs the kernel. `entry` has no body until [`Self::cut`].
     pub(crate) fn new(thread: Value, entry: Value, runtime: &ThreadBuiltins) -> Self {
-        let device = entry.module();
-        let pointer = device.pointer();
-        let word = device.int(32);
-        let long = device.int(64);
-        // As `Step` in `steps.h`.
-        let signature = device.void().function(&[
-            pointer, pointer, long, word, word, word, pointer, pointer, word, long,
-        ]);
-        let step = device.declare(&format!("{}.step", entry.name()), signature);
+        let step = declare_step(&format!("{}.step", entry.name()), entry);
         let builder = IrBuilder::at_end(step.append_block());
         builder.call(
             runtime.run_thread,
             &[&step.parameters()[..6], &[thread]].concat(),
         );
         builder.finish(None);
+        Self::of_step(step, entry, Runner::Row, 0)
+    }
+
+    pub(crate) fn of_step(step: Value, entry: Value, runner: Runner, local_bytes: u64) -> Self {
+        let device = entry.module();
         entries::promise_constant_arguments(step, entry);
         entry.set_linkage(Linkage::LLVMExternalLinkage);
         Self {
             step,
             frames: device.add_constant("scabbard.frames", frames(device, 0, 0, device.null())),
             entry,
+            runner,
+            local_bytes,
         }
     }
 
@@ -83,7 +109,10 @@ impl Stepper {
         };
         let pauses = self.note_each_stop(memory, thread, runtime);
         let places = table_of_places(&pauses, device);
-        let local_bytes = move_variables(device, step, locals);
+        let local_bytes = match self.runner {
+            Runner::Row => move_variables(step, locals),
+            Runner::Gangs(_) | Runner::GridOfGangs(_) => self.local_bytes,
+        };
         let size = step.instructions().len();
         let how = Resumption {
             from,
@@ -100,7 +129,20 @@ impl Stepper {
             .set_initializer(frames(device, cut.memory_bytes, local_bytes, places));
 
         let own_loops = (cut.reach <= MOST_GROWTH * size).then_some(pauses.len() as u32);
-        self.write_entry(own_loops, local_bytes, runtime);
+        match self.runner {
+            Runner::Row => self.write_entry(own_loops, local_bytes, runtime),
+            Runner::Gangs(lanes) => self.write_entry_for_gangs(own_loops, lanes, runtime),
+            Runner::GridOfGangs(lanes) => {
+                let builder = IrBuilder::at_end(self.entry.append_block());
+                let arguments = [self.entry.parameters(), vec![step, device.u32(lanes)]];
+                builder.call(runtime.run_grid_of_gangs, &arguments.concat());
+                builder.finish(None);
+            }
+        }
+        for parameter in [0, 2] {
+            self.entry
+                .add_attribute(AttributeSite::Parameter(parameter), "noalias");
+        }
         step.add_attribute(AttributeSite::Whole, "alwaysinline");
         step.internalise();
         self.entry.internalise();
@@ -160,18 +202,56 @@ impl Stepper {
             builder.finish(None);
             block
         };
-        if let Some(count) = own_loops {
-            let mut later = Vec::new();
-            for pause in 1..=count {
-                later.push((device.u32(pause), add_loop(device.u32(pause))));
-            }
-            builder.switch(from, &later, add_loop(device.u32(0)));
-        } else {
-            builder.switch(from, &[], add_loop(from));
+        choose_a_loop(builder, from, own_loops, add_loop);
+    }
+
+    fn write_entry_for_gangs(&self, own_loops: Option<u32>, lanes: u32, runtime: &ThreadBuiltins) {
+        let entry = self.entry;
+        let device = entry.module();
+        let block = &entry.parameters()[..1];
+        let [start, next_round, end] = [(); 3].map(|()| entry.append_block());
+        let builder = IrBuilder::at_end(start);
+        let answer = builder.stack_slot(device.int(64));
+        builder.store(builder.call(runtime.first_answer, block), answer);
+        let first_from = builder.call(runtime.resume_point, block);
+        builder.jump(next_round);
+        IrBuilder::at_end(end).finish(None);
+
+        let builder = IrBuilder::at_end(next_round);
+        let from = builder.phi(first_from.ty());
+        from.add_incoming(first_from, start);
+        let add_loop = |known_from: Value| {
+            let block = entry.append_block();
+            let builder = IrBuilder::at_end(block);
+            let mut arguments = entry.parameters();
+            arguments.extend([self.step, known_from, answer]);
+            arguments.extend([device.u64(self.local_bytes), device.u32(lanes)]);
+            let next = builder.call(runtime.run_gangs, &arguments);
+            from.add_incoming(next, block);
+            let goes_on = builder.is_not_zero(next);
+            builder.branch(goes_on, next_round, end);
+            block
+        };
+        choose_a_loop(builder, from, own_loops, add_loop);
+    }
+}
+
+/// `add_loop` is given where its threads go on from.
+fn choose_a_loop(
+    builder: IrBuilder,
+    from: Value,
+    own_loops: Option<u32>,
+    add_loop: impl Fn(Value) -> BasicBlock,
+) {
+    let device = builder.module;
+    if let Some(count) = own_loops {
+        let mut later = Vec::new();
+        for pause in 1..=count {
+            later.push((device.u32(pause), add_loop(device.u32(pause))));
         }
-        for parameter in [0, 2] {
-            entry.add_attribute(AttributeSite::Parameter(parameter), "noalias");
-        }
+        builder.switch(from, &later, add_loop(device.u32(0)));
+    } else {
+        builder.switch(from, &[], add_loop(from));
     }
 }
 
@@ -205,7 +285,8 @@ fn load_constants_once(step: Value) {
 }
 
 /// What is still on the stack must outlive a step. Returns its size.
-fn move_variables(device: Module, step: Value, locals: Value) -> u64 {
+pub(crate) fn move_variables(step: Value, locals: Value) -> u64 {
+    let device = step.module();
     let mut variables = Vec::new();
     for instruction in step.instructions() {
         if is_a_variable(&instruction) {

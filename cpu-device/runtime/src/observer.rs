@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io::Write;
 use std::ops::Range;
 
-use scabbard_abi::cpu::{Observer, Outcome};
+use scabbard_abi::cpu::{Observer, Outcome, WidePlan};
 use scabbard_abi::watch::Incident;
 use scabbard_api::gpu::Dim3;
 
@@ -105,6 +105,14 @@ pub(crate) fn offer_to_watch() -> bool {
     RUNNING
         .get()
         .is_some_and(|observer| (observer.offer_to_watch)(observer.context))
+}
+
+/// Whether the tracer has recorded all that the plan describes.
+pub(crate) fn offer_plan(plan: &'static WidePlan, words: &[u64]) -> bool {
+    RUNNING.get().is_some_and(|observer| {
+        // SAFETY: the plugin's plan, and a list of that length.
+        unsafe { (observer.offer_plan)(plan, words.as_ptr(), words.len()) }
+    })
 }
 
 pub(crate) fn report(incident: &Incident) {

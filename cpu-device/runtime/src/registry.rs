@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::cpu::{
-    Capacity, Frames, Image, KernelEntry, MAX_DEVICES, Parameter, Traits, Variable,
+    Capacity, Frames, Image, KernelEntry, MAX_DEVICES, Parameter, Traits, Variable, Wide,
 };
 use scabbard_abi::watch::Twin;
 use scabbard_api::Memory;
@@ -41,6 +41,9 @@ pub(crate) struct RegisteredKernel {
     pub(crate) parameters: &'static [Parameter],
     pub(crate) frames: Option<&'static Frames>,
     pub(crate) twin: Option<&'static Twin>,
+    pub(crate) wide: Option<&'static Wide>,
+    /// The threads that its entry runs as one.
+    pub(crate) lanes: u32,
     pub(crate) warp_size: u32,
     pub(crate) runs_whole_grid: bool,
     pub(crate) hands_off: bool,
@@ -62,6 +65,17 @@ impl RegisteredKernel {
             runs_whole_grid: false,
             // The detector keeps one history for the whole launch.
             has_independent_blocks: false,
+            ..self
+        }
+    }
+
+    /// The same kernel, with the code that runs gangs of threads.
+    pub(crate) fn widened(self, wide: &'static Wide) -> Self {
+        Self {
+            entry: wide.entry,
+            frames: Some(wide.frames),
+            lanes: wide.lanes,
+            runs_whole_grid: wide.runs_whole_grid != 0,
             ..self
         }
     }
@@ -135,6 +149,8 @@ impl RegisteredModule {
                     parameters,
                     frames: row.frames,
                     twin: row.twin,
+                    wide: row.wide,
+                    lanes: 1,
                     warp_size,
                     runs_whole_grid: row.runs_whole_grid != 0,
                     hands_off: row.hands_off != 0,

@@ -149,6 +149,17 @@ impl Confinement {
         builder.is_below(place, self.places)
     }
 
+    /// The same, with only those of its places that have another `bytes` further on.
+    pub(crate) fn with_room_for(self, bytes: u64, builder: &IrBuilder) -> Self {
+        let spread = builder
+            .module
+            .u64(bytes >> self.subject.check.alignment_bits);
+        Self {
+            places: builder.call_named("llvm.usub.sat.i64", spread.ty(), &[self.places, spread]),
+            ..self
+        }
+    }
+
     pub(super) fn surely_fits(self, module: Module) -> bool {
         if self.first.opcode() != Some(LLVMPtrToInt) {
             return false;

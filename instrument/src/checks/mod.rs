@@ -15,7 +15,9 @@
 
 mod arrays;
 mod calls;
+mod leaves;
 mod origins;
+mod planned;
 mod races;
 mod shared;
 mod sources;
@@ -34,6 +36,7 @@ pub(crate) use self::calls::{
     AFRESH, Confinement, EXTENT, IS_WRITTEN, Report, Subject, is_a_placeholder,
 };
 use self::origins::{Origin, Origins};
+pub(crate) use self::planned::PLANNED_TAG;
 use self::races::Watcher;
 use self::shared::SharedShadow;
 use self::sources::{MOVED_TAG, SCALAR_TAG, SourceAccess};
@@ -95,7 +98,15 @@ pub(crate) fn insert(
     for &function in &functions {
         arrays::unpin(function);
     }
-    let watched = races::make_twins(kernels, &tracked, side, queries);
+    let mut watched = races::make_twins(kernels, &tracked, side, queries);
+    for kernel in kernels {
+        if let Some(versions) = watched.get_mut(kernel)
+            && !versions.has_handoffs
+            && let Some(plan) = planned::describe(*kernel, side, queries, &mut frames)
+        {
+            versions.plan = plan;
+        }
+    }
     let twins: HashSet<_> = watched.values().map(|it| it.twin).collect();
     for kernel in kernels {
         if watched[kernel].twin != *kernel {
@@ -247,35 +258,31 @@ impl Checker<'_> {
 }
 
 /// Lets the checks that no loop has got rid of move out of the loops over threads.
-pub(crate) fn release_anchors(device: Module) {
-    for function in device.definitions() {
-        for call in function.instructions() {
-            if Confinement::of(call).is_some() {
-                Confinement::release_anchor(call);
-            }
+pub(crate) fn release_anchors(function: Value) {
+    for call in function.instructions() {
+        if Confinement::of(call).is_some() {
+            Confinement::release_anchor(call);
         }
     }
 }
 
 /// Takes out the checks that optimisation has decided, and those that repeat the one before.
-pub(crate) fn drop_needless(device: Module) {
-    for function in device.definitions() {
-        for call in function.instructions() {
-            if let Some(confinement) = Confinement::of(call)
-                && confinement.surely_fits(device)
-            {
-                call.replace_with(confinement.subject.address);
-                call.erase();
-            }
+pub(crate) fn drop_needless(function: Value) {
+    for call in function.instructions() {
+        if let Some(confinement) = Confinement::of(call)
+            && confinement.surely_fits(function.module())
+        {
+            call.replace_with(confinement.subject.address);
+            call.erase();
         }
-        for block in function.blocks() {
-            let mut seen = HashSet::new();
-            for call in block.instructions() {
-                if let Some(report) = Report::of(call)
-                    && (report.surely_passes() || !seen.insert((report.is_fine, call.location())))
-                {
-                    call.erase();
-                }
+    }
+    for block in function.blocks() {
+        let mut seen = HashSet::new();
+        for call in block.instructions() {
+            if let Some(report) = Report::of(call)
+                && (report.surely_passes() || !seen.insert((report.is_fine, call.location())))
+            {
+                call.erase();
             }
         }
     }

@@ -46,6 +46,10 @@ pub(super) fn hot_blocks(function: Value) -> HashSet<BasicBlock> {
     if function.has_attribute(AttributeSite::Whole, "optnone") || function.blocks().len() == 1 {
         return hot;
     }
+    // A wide kernel has plain marks mostly on paths that it seldom takes.
+    if scabbard_retarget::is_wide(function) {
+        return hot;
+    }
     let in_loops = function.blocks_in_loops();
     let mut counted = Vec::new();
     for block in function.blocks() {

@@ -44,6 +44,26 @@ pub(crate) fn lower(module: Module, side: CodeSide) {
     fast_path::inline_all(module);
 }
 
+/// The [`Site`] of one side of the mark `call`.
+pub(crate) fn site_of(call: Value, access: MarkedAccess, frames: &mut FrameTable) -> Value {
+    let module = call.called().module();
+    constant_struct!(
+        module,
+        Site {
+            frame: frames.frame(call.location()),
+            cursor: module.u32(0),
+            size: module.u32(access.fixed_size()),
+            mark: module.u32(access.mark.code()),
+        }
+    )
+}
+
+/// The same, as a variable in which the runtime notes its cursor.
+pub(crate) fn add_site(call: Value, access: MarkedAccess, frames: &mut FrameTable) -> Value {
+    let site = site_of(call, access, frames);
+    call.called().module().add_variable("scabbard.site", site)
+}
+
 pub(super) struct Lowering<'a> {
     pub(super) function: Value,
     pub(super) frames: &'a mut FrameTable,
@@ -130,17 +150,7 @@ impl Lowering<'_> {
     }
 
     fn site(&mut self, call: Value, access: MarkedAccess) -> Value {
-        let module = self.function.module();
-        let site = constant_struct!(
-            module,
-            Site {
-                frame: self.frames.frame(call.location()),
-                cursor: module.u32(0),
-                size: module.u32(access.fixed_size()),
-                mark: module.u32(access.mark.code()),
-            }
-        );
-        module.add_variable("scabbard.site", site)
+        add_site(call, access, self.frames)
     }
 
     /// Null for the user's own code.

@@ -32,6 +32,7 @@ pub(crate) fn hoist_for_the_host(module: Module) {
     for function in module.definitions() {
         if has_marks_that_may_repeat(function)
             && !function.has_attribute(AttributeSite::Whole, "optnone")
+            && !scabbard_retarget::is_wide(function)
         {
             function.for_each_counted_loop(&mut repeats::hoist);
             sweeps::cut_guarded_loops_into_strips(function);

@@ -86,13 +86,8 @@ impl Neighbours {
 
     /// The lowest, with only those of its places that leave room for the rest.
     pub(super) fn as_one(&self, builder: &IrBuilder) -> Confinement {
-        let spread = self.most.abs_diff(self.least) / self.likeness.alignment;
-        let places = self.lowest.places;
-        let arguments = [places, builder.module.u64(spread)];
-        Confinement {
-            places: builder.call_named("llvm.usub.sat.i64", places.ty(), &arguments),
-            ..self.lowest
-        }
+        self.lowest
+            .with_room_for(self.most.abs_diff(self.least), builder)
     }
 }
 

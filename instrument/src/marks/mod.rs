@@ -74,6 +74,13 @@ impl MarkedAccess {
         self.mark.kind == MarkKind::Store
     }
 
+    pub(crate) fn only_reads(self) -> bool {
+        matches!(
+            self.mark.kind,
+            MarkKind::Load | MarkKind::LoadValue | MarkKind::LoadToMove
+        )
+    }
+
     /// Zero if it is not a constant.
     pub(crate) fn fixed_size(self) -> u32 {
         self.size

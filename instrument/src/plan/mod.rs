@@ -9,10 +9,12 @@
 //! | `values` | Translates integers and pointers |
 //! | `paths` | Translates what depends on a thread's path |
 //! | `loops` | Translates loops' variables |
+//! | `parts` | Finds the marks that a plan can describe |
 
 mod flow;
 mod loops;
 mod nodes;
+mod parts;
 mod paths;
 mod values;
 
@@ -22,6 +24,7 @@ use scabbard_plan::NodeId;
 
 pub(crate) use self::flow::{Block, Flow, Region};
 pub(crate) use self::nodes::{Nodes, UsedNodes};
+pub(crate) use self::parts::{Part, parts_of_a_kernel};
 pub(crate) use self::values::Translator;
 
 /// What differs between a plan and a blueprint.

@@ -28,20 +28,26 @@ struct Attempt<'a> {
     blueprint: &'a Blueprint,
     rivals: &'a Rivals<'a>,
     values: Values<'a>,
-    threads: Cell,
+    threads: Vec<Cell>,
 }
 
 pub(super) fn make(blueprint: &Blueprint, situation: &Situation, credit: u64) -> Outcome {
     let rivals = Rivals::new(blueprint, situation);
     let mut is_doubtful = rivals.suspects();
+    let mut values = Values::new(&blueprint.nodes, &situation.arguments, Budget::new(credit));
+    let all = Cell::of_extents(&situation.arguments.extents);
+    let mut threads = vec![all];
+    if is_doubtful.contains(&true) && !blueprint.tells_blocks_apart() {
+        threads = values.renumber_threads();
+    }
     let mut attempt = Attempt {
         blueprint,
         rivals: &rivals,
-        values: Values::new(&blueprint.nodes, &situation.arguments, Budget::new(credit)),
-        threads: Cell::of_extents(&situation.arguments.extents),
+        values,
+        threads,
     };
     let suspects = is_doubtful.iter().filter(|it| **it).count();
-    let accesses = attempt.threads.volume().saturating_mul(suspects as u64);
+    let accesses = all.volume().saturating_mul(suspects as u64);
     attempt.values.budget.raise_worth(worth_of(accesses));
 
     let mut patience = FIRST_PATIENCE;
@@ -96,7 +102,7 @@ impl Attempt<'_> {
         counts_barriers: bool,
     ) -> Result<Intervals, TooCostly> {
         Walk::new(&mut self.values, self.rivals, is_wanted, counts_barriers)
-            .run(&self.blueprint.actions, self.threads)
+            .run(&self.blueprint.actions, &self.threads)
     }
 
     fn conflicts(&mut self, pieces: &Intervals, between: Between) -> Result<Vec<bool>, TooCostly> {

@@ -50,6 +50,10 @@ pub enum Input {
         offset: u32,
         size: u8,
     },
+    /// That of a device variable. Only a plan has these.
+    Address {
+        name: String,
+    },
     WarpSize,
     DynamicSharedBytes,
 }
@@ -138,6 +142,19 @@ pub(super) fn has_barriers(actions: &[Action]) -> bool {
 }
 
 impl Blueprint {
+    /// Whether it can matter to a race that two threads are in one block.
+    pub(super) fn tells_blocks_apart(&self) -> bool {
+        let is_shared = |object: &Object| match *object {
+            Object::Variable(address) => address >= SHARED_VARIABLES,
+            other => other == Object::AllSharedMemory,
+        };
+        let is_for_a_block = |kind: &AccessKind| {
+            kind.atomic.is_some_and(|it| it.is_for_its_block_only)
+                || kind.objects.iter().any(is_shared)
+        };
+        has_barriers(&self.actions) || self.kinds.iter().any(is_for_a_block)
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("a blueprint is plain data")
     }

@@ -66,9 +66,13 @@ impl<'a, 'b> Walk<'a, 'b> {
         }
     }
 
-    pub(super) fn run(mut self, actions: &[Action], threads: Cell) -> Result<Intervals, TooCostly> {
+    pub(super) fn run(
+        mut self,
+        actions: &[Action],
+        threads: &[Cell],
+    ) -> Result<Intervals, TooCostly> {
         let all = Party {
-            cells: vec![threads],
+            cells: threads.to_vec(),
             state: State::default(),
         };
         self.take(actions, all, true)?;

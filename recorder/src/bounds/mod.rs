@@ -84,6 +84,12 @@ impl KernelView {
         }
     }
 
+    /// The same, but only if `base` is inside an allocation that the kernel may use.
+    pub fn allocated_extent(&mut self, base: u64) -> Option<Range<u64>> {
+        let place = self.place_at(base, &[]);
+        (place.occupant == Occupant::Object).then_some(place.bounds)
+    }
+
     /// `None` if the access is good.
     pub fn judge(&mut self, access: CheckedAccess, private: &[Range<u64>]) -> Option<Verdict> {
         if access.size == 0 {

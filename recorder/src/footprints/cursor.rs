@@ -73,6 +73,29 @@ impl Aimed<'_> {
         is_inside
     }
 
+    /// The same for each of `addresses` whose bit is set in `lanes`, but only within a window that
+    /// is all written. Gives the lanes that are left.
+    #[inline]
+    pub fn take_each(self, addresses: &[u64], mut lanes: u64, size: u64) -> u64 {
+        let start = self.0.window_start.load(Relaxed);
+        let elements = self.0.window_elements.load(Relaxed);
+        let shift = element_shift(size);
+        let mut left = 0;
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros();
+            let element = addresses[lane as usize]
+                .wrapping_sub(start)
+                .rotate_right(shift);
+            if element < elements {
+                self.set(element / 64, 1 << (element % 64));
+            } else {
+                left |= 1 << lane;
+            }
+            lanes &= lanes - 1;
+        }
+        left
+    }
+
     /// The same for many. A window with unwritten bytes in it is left to the slow path.
     #[inline]
     pub fn take_sweep(self, sweep: Sweep, size: u64) -> bool {

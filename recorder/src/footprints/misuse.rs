@@ -160,6 +160,12 @@ impl Recorder {
         )
     }
 
+    /// The same, but `None` too unless `base` is inside an allocation that the kernel may use.
+    pub fn allocated_extent(&mut self, base: u64) -> Option<Range<u64>> {
+        self.work.filter(|work| !work.is_left_out)?;
+        self.kernel.as_mut()?.allocated_extent(base)
+    }
+
     /// `None` if the running kernel may make the access.
     pub fn judge(&mut self, access: CheckedAccess) -> Option<Verdict> {
         self.work.filter(|work| !work.is_left_out)?;

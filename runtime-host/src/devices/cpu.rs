@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
-use scabbard_abi::cpu::{ALLOCATION_AREA, HOOKS_SYMBOL, Hooks, Observer, Outcome};
+use scabbard_abi::cpu::{ALLOCATION_AREA, HOOKS_SYMBOL, Hooks, Observer, Outcome, WidePlan};
 use scabbard_abi::watch::Incident;
 use scabbard_api::Memory;
 use scabbard_recorder::allocations::{self, DeviceId, MadeBy};
@@ -16,7 +16,7 @@ use scabbard_recorder::work::IssuedWork;
 use scabbard_recorder::{Position, copy_text, faults};
 use scabbard_trace::{CheckedCode, MemoryCheck};
 
-use super::{AfterEnqueue, DescribedAccess, Device, incidents};
+use super::{AfterEnqueue, DescribedAccess, Device, cpu_plans, incidents};
 use crate::ffi::symbols::find_in_any_library;
 use crate::process;
 use crate::thread::{self, State, ThreadHandle, handoffs, with_state};
@@ -147,6 +147,7 @@ impl Cpu {
             block_runs,
             block_ended,
             offer_to_watch,
+            offer_plan,
             incident,
             begin_helping,
             end_helping,
@@ -253,6 +254,12 @@ extern "C" fn offer_to_watch(context: usize) -> bool {
     // SAFETY: as in `begin`.
     let observed = unsafe { &*(context as *const Observed) };
     with_state(|_| incidents::take_offer(observed.work)).unwrap_or(false)
+}
+
+unsafe extern "C" fn offer_plan(plan: &'static WidePlan, words: *const u64, count: usize) -> bool {
+    // SAFETY: the device passes a list of that length.
+    let words = unsafe { std::slice::from_raw_parts(words, count) };
+    with_state(|state| cpu_plans::record(plan, words, &mut state.recorder)).unwrap_or(false)
 }
 
 unsafe extern "C" fn incident(context: usize, incident: &Incident) {

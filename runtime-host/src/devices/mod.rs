@@ -11,6 +11,7 @@
 //! | [`Opaque`] | It does not. It takes the work to touch all that it was given |
 
 mod cpu;
+mod cpu_plans;
 mod described;
 pub(crate) mod faults;
 pub(crate) mod gpu;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::{Frame, Mark, Site, ThreadSlot};
+use scabbard_abi::{Frame, Mark, MarkKind, Site, ThreadSlot};
 use scabbard_recorder::{
     AccessIdentity, Aimed, Backlog, CursorSite, Position, Sweep, activity, allocations, watched,
 };
@@ -169,6 +169,56 @@ extern "C" fn __scabbard_sweep(
     (cursor.is_some_and(|cursor| cursor.take_sweep(sweep, site.size.into()))
         || slowly(slot, site, caller, sweep, only_if_written))
     .into()
+}
+
+/// An access by each thread of a gang that has its bit in `lanes`. The lowest bit stands for the
+/// address `first`, and each next one for `stride` bytes more.
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_access_evenly(
+    slot: &'static ThreadSlot,
+    site: &Site,
+    first: u64,
+    stride: i64,
+    lanes: u64,
+) {
+    let caller = std::ptr::null();
+    let reads = Mark::from_code(site.mark).kind != MarkKind::Store;
+    let address_of = |lane: u64| first.wrapping_add_signed(stride.wrapping_mul(lane as i64));
+    for run in scabbard_footprint::ones(&[lanes]) {
+        let start = address_of(run.start);
+        let count = run.end - run.start;
+        if __scabbard_sweep(slot, site, caller, start, stride, count, 1, reads.into()) == 0 {
+            for lane in run {
+                __scabbard_access(slot, site, caller, address_of(lane));
+            }
+        }
+    }
+}
+
+/// The same, with an address for each lane.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_access_each(
+    slot: &'static ThreadSlot,
+    site: &Site,
+    addresses: *const u64,
+    mut lanes: u64,
+) {
+    let caller = std::ptr::null();
+    let count = u64::BITS - lanes.leading_zeros();
+    // SAFETY: there is one for each of the gang's lanes.
+    let addresses = unsafe { std::slice::from_raw_parts(addresses, count as usize) };
+    if let Some(cursor) = cursor_of(slot, site, caller) {
+        lanes = cursor.take_each(addresses, lanes, site.size.into());
+    }
+    while lanes != 0 {
+        __scabbard_access(
+            slot,
+            site,
+            caller,
+            addresses[lanes.trailing_zeros() as usize],
+        );
+        lanes &= lanes - 1;
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -37,7 +37,9 @@ pub(super) struct Resident {
     block: Box<UnsafeCell<BlockWithMemos>>,
     shared: SharedMemory,
     threads: *mut Threads,
+    /// Of threads, or of gangs with so many `lanes` each.
     count: usize,
+    lanes: u32,
     named_barriers: Box<Cell<[u32; 16]>>,
     entry: KernelEntry,
     arguments: *const u8,
@@ -58,7 +60,7 @@ impl Resident {
         let count = if kernel.runs_whole_grid {
             1
         } else {
-            size.iter().product::<u32>() as usize
+            (size.iter().product::<u32>() / kernel.lanes) as usize
         };
         let threads = arena
             .take(
@@ -85,12 +87,11 @@ impl Resident {
             grid_workspace,
             locals: arena.take(kernel.frames.map_or(0, |it| it.thread_bytes * count))?,
             doubtful: execution.doubtful.as_ptr().cast(),
+            block_count: launch.grid.count(),
+            is_planned: execution.is_planned.into(),
             next_thread: 0,
             device: launch.device as u32,
-            row: Row {
-                count: launch.grid.count() as usize,
-                ..Row::default()
-            },
+            row: Row::default(),
         };
         let block = BlockWithMemos {
             block,
@@ -112,6 +113,7 @@ impl Resident {
             shared,
             threads,
             count,
+            lanes: kernel.lanes,
             named_barriers,
             entry: kernel.entry,
             arguments,
@@ -145,7 +147,7 @@ impl Resident {
             } else {
                 first + 1
             };
-            self.block.get_mut().block.row.count = (numbers.start - first) as usize;
+            self.block.get_mut().block.block_count = numbers.start - first;
             while self.run_round(arena)? {}
         }
         Ok(())
@@ -206,6 +208,7 @@ impl Resident {
             released: &self.released,
             place_of: &place_of,
             do_stops_tell_places: self.frames.is_some(),
+            lanes: self.lanes,
         };
         review.look_for_divergence();
         if let Some(seat) = self.seat {
@@ -227,14 +230,17 @@ impl Resident {
 
     fn step(&mut self, mut threads: Range<usize>, from: u32, answer: u64) {
         let size @ [width, height, _] = self.block.get_mut().block.size;
-        let first = threads.start as u32;
+        let first = threads.start as u32 * self.lanes;
         let mut index = if first < width {
             [first, 0, 0]
         } else {
             watch::index_of(first.into(), size)
         };
         while !threads.is_empty() {
-            let count = threads.len().min((width - index[0]) as usize);
+            let mut count = threads.len();
+            if self.lanes == 1 {
+                count = count.min((width - index[0]) as usize);
+            }
             self.block.get_mut().block.row = Row {
                 first: threads.start,
                 count,

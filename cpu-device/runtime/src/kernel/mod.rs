@@ -18,6 +18,7 @@ mod shadow;
 mod sharing;
 mod warp;
 mod watch;
+mod wide;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -60,6 +61,8 @@ struct Execution<'a> {
     is_checked: bool,
     /// For each access of the twin, whether to watch it.
     doubtful: Arc<[bool]>,
+    /// The tracer has worked out what its wide version's plan describes.
+    is_planned: bool,
 }
 
 impl KernelRun {
@@ -99,19 +102,33 @@ impl KernelRun {
             kernel: self.kernel,
             is_checked: self.kernel.twin.is_some() && observer::offer_to_watch(),
             doubtful: Arc::default(),
+            is_planned: false,
         };
         let Some(twin) = self.kernel.twin else {
             return execution;
         };
-        if execution.is_checked
-            && let Some(doubtful) = proofs::doubtful_accesses(self, twin)
-        {
-            execution.kernel = self.kernel.running(twin);
-            execution.doubtful = doubtful;
-            watch::begin(self, twin);
-        } else if twin.blueprint == 0 {
+        let wide = wide::usable_version(self);
+        let mut doubtful = None;
+        if execution.is_checked || wide.is_some() {
+            doubtful = proofs::doubtful_accesses(self, twin);
+        }
+        match (doubtful, wide) {
+            (Some(doubtful), _) if execution.is_checked => {
+                proofs::list_if_asked(self, &doubtful);
+                execution.kernel = self.kernel.running(twin);
+                execution.doubtful = doubtful;
+                watch::begin(self, twin);
+            }
+            (None, Some(wide)) => {
+                execution.kernel = self.kernel.widened(wide);
+                execution.is_planned = wide::offer_plan(self, wide);
+                wide::list_if_asked(self, wide, execution.is_planned);
+            }
             // Such a kernel is its own twin.
-            execution.doubtful = vec![false; twin.access_count as usize].into();
+            _ if twin.blueprint == 0 => {
+                execution.doubtful = vec![false; twin.access_count as usize].into();
+            }
+            _ => {}
         }
         execution
     }

@@ -33,13 +33,16 @@ pub(super) fn doubtful_accesses(run: &KernelRun, twin: &Twin) -> Option<Arc<[boo
     if twin.has_handoffs != 0 {
         is_doubtful.fill(true);
     }
+    Some(is_doubtful.into())
+}
+
+pub(super) fn list_if_asked(run: &KernelRun, is_doubtful: &[bool]) {
     if *LISTS_WATCHED {
         let count = is_doubtful.iter().filter(|it| **it).count();
         let name = run.kernel.name.to_string_lossy();
         let all = is_doubtful.len();
         eprintln!("scabbard: watching {count} of {all} accesses in {name}");
     }
-    Some(is_doubtful.into())
 }
 
 fn prover_for(twin: &Twin) -> Arc<Mutex<Prover>> {
@@ -74,7 +77,11 @@ fn situation_of(run: &KernelRun, blueprint: &Blueprint) -> Situation {
     }
 }
 
-fn value_of(input: &Input, run: &KernelRun) -> u64 {
+pub(super) fn value_of(input: &Input, run: &KernelRun) -> u64 {
+    let variable_named = |name: &str| {
+        let variable = run.kernel.module.variable(name.as_bytes());
+        variable.expect("an input names only the image's variables")
+    };
     match *input {
         Input::WarpSize => run.kernel.warp_size.into(),
         Input::DynamicSharedBytes => run.dynamic_shared_bytes as u64,
@@ -86,13 +93,13 @@ fn value_of(input: &Input, run: &KernelRun) -> u64 {
             let start = run.kernel.parameters[number as usize].offset + offset;
             number_at(&run.arguments, start, size)
         }
+        Input::Address { ref name } => variable_named(name).addresses[run.device] as u64,
         Input::Constant {
             ref name,
             offset,
             size,
         } => {
-            let variable = run.kernel.module.variable(name.as_bytes());
-            let variable = variable.expect("a blueprint names only the image's variables");
+            let variable = variable_named(name);
             let start = variable.addresses[run.device].cast();
             // SAFETY: the image's own variable. No other work may write it while this kernel runs,
             // and if any does, that is a race which the trace will show.

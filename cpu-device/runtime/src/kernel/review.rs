@@ -22,6 +22,8 @@ pub(super) struct Review<'a> {
     pub(super) place_of: &'a dyn Fn(usize) -> *const Frame,
     /// Threads with the same stop are at the same place.
     pub(super) do_stops_tell_places: bool,
+    /// If there are more than one, each stop is a gang's, and its detail is a lane that has come.
+    pub(super) lanes: u32,
 }
 
 impl Review<'_> {
@@ -126,12 +128,17 @@ impl Review<'_> {
             .then_some(first.threads.start)
     }
 
+    fn number_in_its_block(&self, thread: usize) -> u64 {
+        let lane = self.stops[thread].detail() % self.lanes;
+        thread as u64 * u64::from(self.lanes) + u64::from(lane)
+    }
+
     pub(super) fn report(&self, hazard: Hazard, thread: usize, other: usize) {
         let party = |thread| Party {
             frame: (self.place_of)(thread),
             site: None,
             block: self.block.index,
-            thread: watch::index_of(thread as u64, self.block.size),
+            thread: watch::index_of(self.number_in_its_block(thread), self.block.size),
         };
         observer::report(&Incident {
             hazard,

@@ -112,6 +112,7 @@ pub(super) fn make_twins(
             blueprint: kernel.module().null(),
             access_count: accesses.len() as u32,
             has_handoffs: has_handoffs(kernel, &accesses, side, queries),
+            plan: kernel.module().null(),
         };
         if calls_other_code(kernel) {
             // That code goes by the first flag.

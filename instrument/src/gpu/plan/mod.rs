@@ -20,13 +20,13 @@ mod phases;
 
 use scabbard_abi::gpu::PLANNED_SITES;
 use scabbard_ir::Value;
-use scabbard_plan::{NodeId, Plan, SiteNumber};
+use scabbard_plan::{Plan, SiteNumber};
 
 use self::handoffs::{Handoffs, Stages};
 use self::inputs::GpuPlan;
 use self::phases::PhaseWriter;
-use crate::marks::{self, MarkedAccess};
-use crate::plan::{Flow, Nodes, Purpose, Region};
+use crate::marks;
+use crate::plan::{Flow, Nodes, Part, Purpose, parts_of_a_kernel};
 use crate::positions::FrameTable;
 
 type Translator<'a> = crate::plan::Translator<'a, GpuPlan>;
@@ -46,40 +46,6 @@ pub(super) struct PlannedMark {
     pub(super) is_ordered_by_the_device: bool,
 }
 
-/// A part of the kernel that has marks.
-enum Part {
-    Recorded(Value),
-    Described {
-        mark: Value,
-        guard: NodeId,
-        address: NodeId,
-        size: NodeId,
-    },
-    Loop {
-        /// `None` if its rounds are not known. Then nothing in it is described.
-        rounds: Option<Rounds>,
-        parts: Vec<Part>,
-    },
-}
-
-#[derive(Clone, Copy)]
-struct Rounds {
-    dimension: u8,
-    guard: NodeId,
-    repeats: NodeId,
-}
-
-impl Part {
-    /// Each with whether it is described.
-    fn marks(&self) -> Vec<(Value, bool)> {
-        match self {
-            Self::Recorded(mark) => vec![(*mark, false)],
-            Self::Described { mark, .. } => vec![(*mark, true)],
-            Self::Loop { parts, .. } => parts.iter().flat_map(Self::marks).collect(),
-        }
-    }
-}
-
 pub(super) fn of(kernel: Value, handoffs: &Handoffs, frames: &mut FrameTable) -> KernelPlan {
     let instructions = kernel.instructions();
     let mut marks = marks::among(&instructions);
@@ -96,7 +62,7 @@ pub(super) fn of(kernel: Value, handoffs: &Handoffs, frames: &mut FrameTable) ->
         return writer.finish(&[]);
     };
     let mut translator = Translator::new(kernel.module(), &flow, GpuPlan::default());
-    let parts = parts_of(None, true, &mut translator);
+    let parts = parts_of_a_kernel(&mut translator);
     let stages = handoffs::stages(handoffs, &mut translator);
     let mut writer = PhaseWriter::new(&translator.nodes, handoffs, stages, frames);
     if !handoffs.is_empty() {
@@ -107,64 +73,4 @@ pub(super) fn of(kernel: Value, handoffs: &Handoffs, frames: &mut FrameTable) ->
         writer.add_in_order(&parts);
     }
     writer.finish(&translator.purpose.inputs)
-}
-
-/// In the order in which a round of the region runs them.
-fn parts_of(region: Region, are_its_rounds_known: bool, translator: &mut Translator) -> Vec<Part> {
-    let flow = translator.flow;
-    let mut parts = Vec::new();
-    for member in flow.members(region) {
-        if flow.is_a_header(member) && Some(member) != region {
-            let mut rounds = None;
-            if are_its_rounds_known && loop_has_marks(member, flow) {
-                rounds = rounds_of(member, region, translator);
-            }
-            let inner = parts_of(Some(member), rounds.is_some(), translator);
-            if !inner.is_empty() {
-                parts.push(Part::Loop {
-                    rounds,
-                    parts: inner,
-                });
-            }
-            continue;
-        }
-        let marks = marks::among(&flow.blocks[member].instructions());
-        let mut guard = None;
-        if are_its_rounds_known && !marks.is_empty() {
-            guard = translator.reaches(region, member);
-        }
-        for mark in marks {
-            let described = guard.and_then(|guard| describe(mark, guard, translator));
-            parts.push(described.unwrap_or(Part::Recorded(mark)));
-        }
-    }
-    parts
-}
-
-fn loop_has_marks(header: usize, flow: &Flow) -> bool {
-    (header..flow.blocks.len())
-        .filter(|block| flow.is_inside(*block, header))
-        .any(|block| !marks::among(&flow.blocks[block].instructions()).is_empty())
-}
-
-fn rounds_of(header: usize, around: Region, translator: &mut Translator) -> Option<Rounds> {
-    Some(Rounds {
-        dimension: translator.dimension_of(header)?,
-        guard: translator.reaches(around, header)?,
-        repeats: translator.repeats(header)?,
-    })
-}
-
-fn describe(mark: Value, guard: NodeId, translator: &mut Translator) -> Option<Part> {
-    let access = MarkedAccess::of_mark(mark);
-    debug_assert!(access.source.is_none(), "copies have been split");
-    if access.repeat.is_some() {
-        return None;
-    }
-    Some(Part::Described {
-        mark,
-        guard,
-        address: translator.operand(access.address, mark)?,
-        size: translator.operand(access.size, mark)?,
-    })
 }

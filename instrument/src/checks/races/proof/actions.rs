@@ -7,8 +7,8 @@ use scabbard_ir::Value;
 use scabbard_plan::proof::{Action, Blueprint, CarriedVariable, PlacedAccess, Repetition};
 use scabbard_plan::{Expression, Node, NodeId};
 
+use super::Leaves;
 use super::barriers::{Event, Events};
-use super::leaves::Leaves;
 use crate::checks::races::accesses::WatchedAccess;
 use crate::plan::{Block, Flow, Region, Translator, UsedNodes};
 

@@ -7,8 +7,9 @@ use scabbard_abi::watch::Strength;
 use scabbard_ir::Value;
 use scabbard_plan::proof::{AccessKind, Atomic, Blueprint, Object};
 
+use super::Leaves;
 use super::barriers::Events;
-use super::leaves::{Leaves, as_an_input, number_in};
+use crate::checks::leaves::{as_an_input, number_in};
 use crate::checks::origins;
 use crate::checks::races::accesses::WatchedAccess;
 use crate::marks;

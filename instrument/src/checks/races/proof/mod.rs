@@ -4,7 +4,6 @@
 //!
 //! | Module | Its job |
 //! | --- | --- |
-//! | `leaves` | Arguments, indices and variables' addresses |
 //! | `kinds` | What each access does, and which objects it stays in |
 //! | `barriers` | Which barriers each access may come after |
 //! | `actions` | The guards, addresses and loops |
@@ -12,7 +11,6 @@
 mod actions;
 mod barriers;
 mod kinds;
-mod leaves;
 
 use std::collections::HashSet;
 
@@ -21,8 +19,9 @@ use scabbard_plan::proof::Blueprint;
 use scabbard_retarget::ThreadQueries;
 
 use self::barriers::Events;
-use self::leaves::Leaves;
 use super::accesses::WatchedAccess;
+
+type Leaves = crate::checks::leaves::Leaves<true>;
 
 /// Gives a pointer to the blueprint's length, as a word, and then its bytes. Each access's number
 /// is its index. No pointer to any of the `tracked` shared variables is ever stored.

@@ -1,4 +1,5 @@
-//! What a blueprint's expressions start from: arguments, indices, sizes and variables' addresses.
+//! What the expressions of a blueprint or a plan start from: arguments, indices, sizes and variables'
+//! addresses.
 
 use std::collections::HashMap;
 use std::mem::offset_of;
@@ -17,15 +18,16 @@ use crate::plan::{Nodes, Purpose, Translator, is_only_loaded};
 const THREAD_INDEX_OFFSET: usize = size_of::<Block>();
 const LINEAR_INDEX_OFFSET: usize = THREAD_INDEX_OFFSET + size_of::<[u32; 3]>();
 
+/// A blueprint is rough, and a plan is not.
 #[derive(Default)]
-pub(super) struct Leaves {
+pub(super) struct Leaves<const IS_ROUGH: bool> {
     /// By their numbers in the translator's nodes.
     pub(super) inputs: Vec<Input>,
     /// `None` stands for all the names of dynamic shared memory.
     variables: HashMap<Option<Value>, u32>,
 }
 
-impl Leaves {
+impl<const IS_ROUGH: bool> Leaves<IS_ROUGH> {
     pub(super) fn address_of(&mut self, variable: Value) -> u64 {
         let is_shared = origins::is_shared(variable);
         let is_dynamic = is_shared && variable.is_declaration();
@@ -48,8 +50,8 @@ pub(super) fn number_in(inputs: &mut Vec<Input>, input: Input) -> u32 {
     inputs.len() as u32 - 1
 }
 
-impl Purpose for Leaves {
-    const MAY_BE_ROUGH: bool = true;
+impl<const IS_ROUGH: bool> Purpose for Leaves<IS_ROUGH> {
+    const MAY_BE_ROUGH: bool = IS_ROUGH;
 
     fn follows(_: Value) -> bool {
         true
@@ -70,8 +72,10 @@ impl Purpose for Leaves {
 
     fn leaf(translator: &mut Translator<Self>, value: Value, bits: u8) -> Option<NodeId> {
         let leaves = &mut translator.purpose;
-        let expression = if value.is_variable() {
+        let expression = if value.is_variable() && IS_ROUGH {
             Expression::Constant(leaves.address_of(value))
+        } else if value.is_variable() {
+            leaves.input(as_a_base(value)?)
         } else if let Some(input) = as_an_input(value) {
             leaves.input(input)
         } else {
@@ -89,6 +93,19 @@ impl Purpose for Leaves {
         };
         Some(translator.nodes.leaf(bits, expression))
     }
+}
+
+/// If the CPU device knows before a launch where this pointer or variable is.
+pub(super) fn as_a_base(object: Value) -> Option<Input> {
+    if !object.is_variable() {
+        return as_an_input(object);
+    }
+    if origins::is_shared(object) || object.is_declaration() || !object.is_externally_initialized()
+    {
+        return None;
+    }
+    let name = object.name().strip_prefix(DEVICE_PREFIX)?.to_string();
+    Some(Input::Address { name })
 }
 
 /// If the value is a part of an argument or of constant memory, just as the launch finds it.

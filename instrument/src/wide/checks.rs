@@ -1,0 +1,204 @@
+//! Checks and records an access for all of a gang's lanes at once.
+
+use std::mem::offset_of;
+
+use scabbard_abi::cpu::Block;
+use scabbard_ir::Comparison::LLVMIntEQ;
+use scabbard_ir::Opcode::{LLVMAnd, LLVMLShr, LLVMPtrToInt, LLVMShl, LLVMUDiv};
+use scabbard_ir::{AttributeSite, Value};
+
+use super::addresses::Indexed;
+use super::patterns::Pattern;
+use super::writer::Writer;
+use crate::checks::{Confinement, PLANNED_TAG};
+use crate::host::lower::add_site;
+use crate::host::thread_slot;
+use crate::marks::{self, MarkedAccess};
+
+/// It does no harm to note a read twice.
+pub(super) fn only_notes_a_read(instruction: Value) -> bool {
+    marks::is_mark(instruction) && MarkedAccess::of_mark(instruction).only_reads()
+}
+
+impl Writer<'_> {
+    /// Whether the access is good in every running lane. It may be false of one that is.
+    pub(super) fn is_in_bounds(&mut self, original: Confinement) -> Value {
+        let address = original.subject.address;
+        let is_one_number = |it| self.shapes.get(it).is_one_number();
+        if !is_one_number(original.first) || !is_one_number(original.places) {
+            return self.each_is_in_bounds(original);
+        }
+        let bounds = Confinement {
+            first: self.first(original.first),
+            places: self.first(original.places),
+            ..original
+        };
+        let alignment = original.subject.check.alignment();
+        let is_aligned = |distance: &i64| distance.unsigned_abs().is_multiple_of(alignment);
+        if let Some(pattern) = self.shapes.get(address).pattern
+            && pattern.distances().iter().all(is_aligned)
+            && pattern
+                .distances()
+                .iter()
+                .all(|it| it.unsigned_abs() < 1 << 32)
+        {
+            return self.ends_are_in_bounds(bounds, self.first(address), &pattern);
+        }
+        let indexed = self.as_indexed(address);
+        let Some(indexed) = indexed.filter(|it| it.scale > 0 && it.scale.is_multiple_of(alignment))
+        else {
+            return self.each_is_in_bounds(original);
+        };
+        let quick = self.indices_are_in_bounds(bounds, &indexed);
+        self.holds_or_else(quick, |writer| Some(writer.each_is_in_bounds(original)))
+    }
+
+    fn ends_are_in_bounds(
+        &mut self,
+        bounds: Confinement,
+        first: Value,
+        pattern: &Pattern,
+    ) -> Value {
+        let builder = self.builder();
+        let distances = pattern.distances();
+        let least = distances.iter().copied().fold(0, i64::min);
+        let greatest = distances.iter().copied().fold(0, i64::max);
+        let lowest = builder.offset(first, self.module.u64(least as u64));
+        let roomy = bounds.with_room_for(greatest.abs_diff(least), &builder);
+        let all_fit = roomy.fits_at(lowest, &builder);
+        let Some(stride) = pattern
+            .stride()
+            .filter(|it| *it != 0 && !self.all_lanes_surely_run())
+        else {
+            return all_fit;
+        };
+        // A guard may be there to keep the other lanes out.
+        let running_lanes_fit = |writer: &mut Self| {
+            let builder = writer.builder();
+            let ends = [
+                writer.lowest_lane(writer.mask),
+                writer.highest_lane(writer.mask),
+            ];
+            let [lowest, highest] = ends.map(|lane| {
+                let distance = builder.multiply(lane, writer.module.u64(stride as u64));
+                bounds.fits_at(builder.offset(first, distance), &builder)
+            });
+            Some(builder.both(lowest, highest))
+        };
+        self.holds_or_else(all_fit, running_lanes_fit)
+    }
+
+    fn holds_or_else(
+        &mut self,
+        quick: Value,
+        thorough: impl FnOnce(&mut Self) -> Option<Value>,
+    ) -> Value {
+        let holds = self.choose(quick, |writer| Some(writer.module.bool(true)), thorough);
+        holds.expect("both ways give one")
+    }
+
+    /// This knows only arrays that start inside their objects, and indices that are not negative.
+    fn indices_are_in_bounds(&self, bounds: Confinement, indexed: &Indexed) -> Value {
+        let builder = self.builder();
+        let module = self.module;
+        let long = module.int(64);
+        let alignment_bits = module.u64(bounds.subject.check.alignment_bits.into());
+        let last_place = builder.subtract(bounds.places, module.u64(1));
+        let last = builder.add(
+            bounds.first,
+            builder.binary(LLVMShl, last_place, alignment_bits),
+        );
+        let room = builder.subtract(last, builder.convert(indexed.array, long));
+        let last_index = builder.binary(LLVMUDiv, room, module.u64(indexed.scale));
+        let capped = [last_index, module.u64(i32::MAX as u64)];
+        let last_index = builder.call_named("llvm.umin.i64", long, &capped);
+        let count = builder.convert(builder.add(last_index, module.u64(1)), module.int(32));
+        let all_fit =
+            self.holds_in_running_lanes(builder.is_below(indexed.indices, self.splat(count)));
+        builder.both(bounds.fits_at(indexed.array, &builder), all_fit)
+    }
+
+    fn each_is_in_bounds(&self, original: Confinement) -> Value {
+        let builder = self.builder();
+        let check = original.subject.check;
+        let all = |number: u64| self.splat(self.module.u64(number));
+        let ty = self.module.int(64).vector(self.lanes);
+        let addresses = builder.cast(LLVMPtrToInt, self.pointers(original.subject.address), ty);
+        let offsets = builder.subtract(addresses, self.vector(original.first));
+        let skews = builder.binary(LLVMAnd, offsets, all(check.alignment() - 1));
+        let places = builder.binary(LLVMLShr, offsets, all(check.alignment_bits.into()));
+        let are_aligned = builder.compare(LLVMIntEQ, skews, ty.zero());
+        let are_inside = builder.is_below(places, self.vector(original.places));
+        self.holds_in_running_lanes(builder.binary(LLVMAnd, are_aligned, are_inside))
+    }
+
+    /// If `instruction` is a mark that the kernel's plan describes, what `write` writes runs only in
+    /// launches that do not use the plan.
+    pub(super) fn unless_planned(
+        &mut self,
+        instruction: Value,
+        write: impl FnOnce(&mut Self) -> Option<Value>,
+    ) -> Option<Value> {
+        if !instruction.has_tag(PLANNED_TAG) {
+            return write(self);
+        }
+        let builder = self.builder();
+        let field = self.module.u64(offset_of!(Block, is_planned) as u64);
+        let flag = builder.load(field.ty(), builder.offset(self.block_state, field));
+        self.choose(builder.is_not_zero(flag), |_| None, write)
+    }
+
+    pub(super) fn mark(&mut self, mark: Value) -> Option<Value> {
+        let access = MarkedAccess::of_mark(mark);
+        let arguments = mark.arguments();
+        if arguments
+            .iter()
+            .all(|it| self.shapes.get(*it).is_one_number())
+        {
+            self.for_the_first_lane(mark);
+            return None;
+        }
+        if access.source.is_some() || access.fixed_size() == 0 || access.mark.may_set_a_flag() {
+            return self.alone_lane_by_lane(mark);
+        }
+        let site = add_site(mark, access, &mut self.frames);
+        let evenly = |writer: &mut Self, first: Value, stride: i64| {
+            let stride = writer.module.u64(stride as u64);
+            writer.record("__scabbard_access_evenly", site, &[first, stride])
+        };
+        let each = |writer: &mut Self| {
+            let buffer = writer.buffer(0);
+            writer
+                .builder()
+                .store_unaligned(writer.pointers(access.address), buffer);
+            writer.record("__scabbard_access_each", site, &[buffer])
+        };
+        match self
+            .shapes
+            .get(access.address)
+            .pattern
+            .map(|it| it.stride())
+        {
+            Some(Some(stride)) => evenly(self, self.first(access.address), stride),
+            Some(None) => each(self),
+            None => {
+                let spacing = self.spacing(access.address, access.fixed_size().into(), 1);
+                self.choose(
+                    spacing.holds,
+                    |it| evenly(it, spacing.first, spacing.stride),
+                    each,
+                )
+            }
+        }
+    }
+
+    fn record(&self, hook: &str, site: Value, addresses: &[Value]) -> Option<Value> {
+        let builder = self.builder();
+        let lanes = builder.convert(self.mask, self.module.int(64));
+        let arguments = [&[thread_slot(&builder), site], addresses, &[lanes]].concat();
+        let call = builder.call_named(hook, self.module.void(), &arguments);
+        call.called()
+            .add_attribute(AttributeSite::Whole, "nounwind");
+        None
+    }
+}
