@@ -1,4 +1,6 @@
 // More race-free kernels, each at a small and a large size, with a plain C++ twin as its baseline.
+#include <algorithm>
+
 #include "twins.h"
 
 constexpr int BLOCK = 256;
@@ -17,6 +19,39 @@ __global__ void diffuse(const float* in, float* out, int nx, int ny, int nz) {
   int at = (z * ny + y) * nx + x;
   out[at] = (in[at - 1] + in[at + 1] + in[at - nx] + in[at + nx] + in[at - nx * ny] + in[at + nx * ny]) / 6;
 }
+
+__global__ void soften(const float* in, float* out, int columns) {
+  int row = (blockIdx.x * blockDim.x + threadIdx.x) / 32, lane = threadIdx.x % 32;
+  in += (long)row * columns, out += (long)row * columns;
+  float greatest = -INFINITY, sum = 0;
+  for (int c = lane; c < columns; c += 32) greatest = fmaxf(greatest, in[c]);
+  for (int step = 16; step; step /= 2) greatest = fmaxf(greatest, __shfl_xor_sync(~0u, greatest, step));
+  for (int c = lane; c < columns; c += 32) sum += out[c] = expf(in[c] - greatest);
+  for (int step = 16; step; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+  for (int c = lane; c < columns; c += 32) out[c] /= sum;
+}
+
+__global__ void blur(const unsigned char* in, const float* weights, unsigned char* out, int width, int height) {
+  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x >= width || y >= height) return;
+  float sum = 0;
+  for (int i = -2; i <= 2; i++)
+    for (int j = -2; j <= 2; j++)
+      sum += weights[5 * i + j + 12] * in[min(max(y + i, 0), height - 1) * width + min(max(x + j, 0), width - 1)];
+  out[y * width + x] = sum;
+}
+
+__global__ void multiply_and_add(const double* a, const double* b, double* total, size_t count) {
+  __shared__ double partial[BLOCK];
+  double sum = 0;
+  for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) sum += a[i] * b[i];
+  partial[threadIdx.x] = sum;
+  for (int half = BLOCK / 2; half; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) partial[threadIdx.x] += partial[threadIdx.x + half];
+  }
+  if (threadIdx.x == 0) atomicAdd(total, partial[0]);
+}
 #else
 __attribute__((noinline)) void flip(const float* in, float* out, int width, int height) {
   for (int y = 0; y < height; y++)
@@ -28,6 +63,32 @@ __attribute__((noinline)) void diffuse(const float* in, float* out, int nx, int 
     for (int y = 1; y < ny - 1; y++)
       for (int x = 1, at = (z * ny + y) * nx + 1; x < nx - 1; x++, at++)
         out[at] = (in[at - 1] + in[at + 1] + in[at - nx] + in[at + nx] + in[at - nx * ny] + in[at + nx * ny]) / 6;
+}
+
+__attribute__((noinline)) void soften(const float* in, float* out, int columns, int rows) {
+  for (; rows > 0; rows--, in += columns, out += columns) {
+    float greatest = -INFINITY, sum = 0;
+    for (int c = 0; c < columns; c++) greatest = fmaxf(greatest, in[c]);
+    for (int c = 0; c < columns; c++) sum += out[c] = expf(in[c] - greatest);
+    for (int c = 0; c < columns; c++) out[c] /= sum;
+  }
+}
+
+__attribute__((noinline)) void blur(const unsigned char* in, const float* weights, unsigned char* out, int width, int height) {
+  for (int y = 0; y < height; y++)
+    for (int x = 0; x < width; x++) {
+      float sum = 0;
+      for (int i = -2; i <= 2; i++)
+        for (int j = -2; j <= 2; j++)
+          sum += weights[5 * i + j + 12] * in[std::clamp(y + i, 0, height - 1) * width + std::clamp(x + j, 0, width - 1)];
+      out[y * width + x] = sum;
+    }
+}
+
+__attribute__((noinline)) void multiply_and_add(const double* a, const double* b, double* total, size_t count) {
+  double sum = 0;
+  for (size_t i = 0; i < count; i++) sum += a[i] * b[i];
+  *total += sum;
 }
 #endif
 
@@ -51,8 +112,36 @@ double stencil3d(int repeats) {
   return fetch(in + SIDE * SIDE + SIDE + 1);
 }
 
+template <int ROWS, int COLUMNS, int LAUNCHES>
+double softmax(int repeats) {
+  float *in = filled<float>(ROWS * COLUMNS, few), *out = filled<float>(ROWS * COLUMNS, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++) RUN(LAUNCH(soften, ROWS / 8, BLOCK, in, out, COLUMNS), soften(in, out, COLUMNS, ROWS));
+  return fetch(out + 12);
+}
+
+template <int WIDTH, int HEIGHT, int LAUNCHES>
+double convolution(int repeats) {
+  unsigned char *in = filled<unsigned char>(WIDTH * HEIGHT, few), *out = filled<unsigned char>(WIDTH * HEIGHT, few);
+  float* weights = filled<float>(25, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++)
+    RUN(LAUNCH(blur, dim3((WIDTH + 31) / 32, (HEIGHT + 7) / 8), dim3(32, 8), in, weights, out, WIDTH, HEIGHT),
+        blur(in, weights, out, WIDTH, HEIGHT));
+  return fetch(out + 12);
+}
+
+template <int COUNT, int LAUNCHES>
+double dot(int repeats) {
+  double *a = filled<double>(COUNT, few), *b = filled<double>(COUNT, few), *total = filled<double>(1, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++)
+    RUN(LAUNCH(multiply_and_add, 64, BLOCK, a, b, total, COUNT), multiply_and_add(a, b, total, COUNT));
+  return fetch(total);
+}
+
 int main(int argc, char** argv) {
   return run_named(argc, argv,
                    {{"transpose", transpose<2000, 1500, 3>}, {"transpose_small", transpose<300, 200, 200>},
-                    {"stencil3d", stencil3d<150, 4>}, {"stencil3d_small", stencil3d<40, 200>}});
+                    {"stencil3d", stencil3d<150, 4>}, {"stencil3d_small", stencil3d<40, 200>},
+                    {"softmax", softmax<2048, 1000, 1>}, {"softmax_small", softmax<256, 100, 80>},
+                    {"convolution", convolution<1280, 720, 1>}, {"convolution_small", convolution<200, 150, 30>},
+                    {"dot", dot<4000000, 4>}, {"dot_small", dot<100000, 160>}});
 }

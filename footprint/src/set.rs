@@ -155,13 +155,23 @@ impl ByteSet {
 
     /// `distance` may wrap around, to move them down. `None` if any would leave the addresses.
     pub fn moved_by(&self, distance: u64) -> Option<Self> {
-        let mut moved = Builder::default();
+        let mut runs = Vec::new();
         for piece in &self.pieces {
             let span = piece.span();
             let start = span.start.wrapping_add(distance);
             if start.checked_add(span.end - span.start)? > ADDRESS_LIMIT {
                 return None;
             }
+            if let Piece::Run(run) = piece {
+                runs.push(Piece::Run(run.starting_at(start)));
+            }
+        }
+        if runs.len() == self.pieces.len() && Self::are_in_order(&runs) {
+            return Some(Self { pieces: runs });
+        }
+        // A bitmap's words are aligned to where it lies, so it must be built anew.
+        let mut moved = Builder::default();
+        for piece in &self.pieces {
             moved.add_moved_piece(piece, distance);
         }
         Some(moved.finish())

@@ -204,6 +204,16 @@ void scabbard_visit_innermost_loop(LLVMBasicBlockRef inside, void* context, void
   }
 }
 
+void scabbard_ask_for_full_unrolling(LLVMBasicBlockRef header) {
+  DominatorTree dominators(*unwrap(header)->getParent());
+  LoopInfo loops(dominators);
+  LLVMContext& context = unwrap(header)->getContext();
+  MDNode* wish = MDNode::get(context, MDString::get(context, "llvm.loop.unroll.full"));
+  MDNode* identity = MDNode::getDistinct(context, {nullptr, wish});
+  identity->replaceOperandWith(0, identity);
+  loops.getLoopFor(unwrap(header))->setLoopID(identity);
+}
+
 // Null unless the copy can run there whatever its operands are, a divisor apart. It keeps none of
 // its promises.
 LLVMValueRef scabbard_copy_before(LLVMValueRef value, LLVMValueRef* operands, LLVMValueRef before) {

@@ -48,6 +48,7 @@ unsafe extern "C" {
         context: *mut c_void,
         visit: extern "C" fn(*mut c_void, LLVMBasicBlockRef),
     );
+    fn scabbard_ask_for_full_unrolling(header: LLVMBasicBlockRef);
     fn scabbard_copy_before(
         instruction: LLVMValueRef,
         operands: *const LLVMValueRef,
@@ -153,6 +154,11 @@ impl Value {
 }
 
 impl BasicBlock {
+    /// For a loop's header. It has no effect unless the number of rounds is a constant.
+    pub fn ask_for_full_unrolling(self) {
+        llvm!(scabbard_ask_for_full_unrolling(self.raw()));
+    }
+
     /// The blocks of the innermost loop around this one, with its header first. Empty if it is in
     /// none.
     pub fn innermost_loop(self) -> Vec<Self> {

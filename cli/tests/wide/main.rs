@@ -145,6 +145,10 @@ fn a_failed_assertion_stops_a_gang_before_its_next_access() {
             .count(),
         1
     );
-    assert!(!outcome.stdout.contains("out-of-bounds"));
+    assert!(
+        findings(&outcome.json())
+            .iter()
+            .all(|(kind, _)| kind != "out-of-bounds")
+    );
     outcome.says(" lanes");
 }

@@ -3,13 +3,21 @@
 //! When LLVM moves a variable to registers, it silently deletes each access whose constant index
 //! is out of range. A *pin*, a call that takes the variable's address, prevents that.
 
+use std::collections::HashSet;
+
 use scabbard_ir::Opcode::*;
 use scabbard_ir::{IrBuilder, Value};
 
-use super::origins::known_length;
+use super::origins::{known_length, objects_of};
 use super::sources::operands_of;
 
 const PIN: &str = "scabbard.pin";
+/// A GPU's compiler keeps an array of up to about this size in registers.
+const LARGEST_TILE_BYTES: u64 = 256;
+/// Of a loop's body, times the elements of the array that it goes through.
+const MOST_UNROLLED_INSTRUCTIONS: u64 = 6000;
+/// An index is followed back to a loop's counter through this many operations.
+const MOST_INDEX_STEPS: u32 = 6;
 
 /// Pins just those variables that an access may leave. Returns whether any has lost its pin.
 pub(crate) fn pin_doubtful_arrays(function: Value) -> bool {
@@ -37,6 +45,52 @@ pub(crate) fn pin_doubtful_arrays(function: Value) -> bool {
         }
     }
     has_freed_any
+}
+
+/// A small array can live in registers only if every loop that goes through it is unrolled.
+pub(super) fn unroll_loops_over_tiles(function: Value) {
+    let module = function.module();
+    let mut seen = HashSet::new();
+    for address in function.instructions() {
+        if address.opcode() != Some(LLVMGetElementPtr) {
+            continue;
+        }
+        let [array] = objects_of(address)[..] else {
+            continue;
+        };
+        let length = known_length(array, module).filter(|_| array.opcode() == Some(LLVMAlloca));
+        let Some(length @ ..=LARGEST_TILE_BYTES) = length else {
+            continue;
+        };
+        let mut counters = Vec::new();
+        for index in &address.operands()[1..] {
+            find_counters(*index, MOST_INDEX_STEPS, &mut counters);
+        }
+        for header in counters.into_iter().map(Value::block) {
+            if !seen.insert(header) {
+                continue;
+            }
+            let body = header.innermost_loop();
+            let size: usize = body.iter().map(|it| it.instructions().len()).sum();
+            let elements = length.div_ceil(size_of::<f32>() as u64);
+            if body.first() == Some(&header) && size as u64 * elements <= MOST_UNROLLED_INSTRUCTIONS
+            {
+                header.ask_for_full_unrolling();
+            }
+        }
+    }
+}
+
+fn find_counters(index: Value, steps_left: u32, found: &mut Vec<Value>) {
+    match index.opcode() {
+        Some(LLVMPHI) => found.push(index),
+        Some(LLVMAdd | LLVMSub | LLVMMul | LLVMShl | LLVMSExt | LLVMZExt) if steps_left > 0 => {
+            for operand in index.operands() {
+                find_counters(operand, steps_left - 1, found);
+            }
+        }
+        _ => {}
+    }
 }
 
 pub(super) fn unpin(function: Value) {

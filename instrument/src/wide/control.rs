@@ -189,13 +189,18 @@ impl Control<'_, '_> {
                 },
             };
             let builder = self.writer.builder();
-            let earlier = self.load(self.arrivals[to]);
-            let more = if earlier.ty() == takers.mask.ty() {
+            let has_a_mask = self.arrivals[to].allocated_type() == takers.mask.ty();
+            let mut arrived = if has_a_mask {
                 takers.mask
             } else {
                 takers.are_any
             };
-            builder.store(builder.binary(LLVMOr, earlier, more), self.arrivals[to]);
+            // Elsewhere, the last edge that is written is the one that all lanes take.
+            let is_a_meeting = self.divergence.is_a_meeting(to);
+            if is_a_meeting {
+                arrived = builder.binary(LLVMOr, self.load(self.arrivals[to]), arrived);
+            }
+            builder.store(arrived, self.arrivals[to]);
 
             for phi in self.flow.blocks[to].phis() {
                 let variable = self.variables[&phi];
@@ -204,8 +209,7 @@ impl Control<'_, '_> {
                 } else {
                     settled.vector(brought_to(phi), self.writer)
                 };
-                // Elsewhere, the last edge that is written is the one that all lanes take.
-                if self.divergence.is_a_meeting(to) {
+                if is_a_meeting {
                     value = builder.select(
                         self.writer.lanes_in(takers.mask),
                         value,
@@ -224,11 +228,20 @@ impl Control<'_, '_> {
         let successors = &self.flow.successors[from];
         let is_uniform = condition.ty().lanes().is_none();
         let not = |truth: Value| builder.binary(LLVMXor, truth, truth.ty().all_ones());
-        let mut takes = condition;
+        // For a vector, each of these gives a mask.
+        let as_bits = |truth: Value| {
+            if is_uniform {
+                truth
+            } else {
+                self.writer.bits_of(truth)
+            }
+        };
+        let equals = |case: Value| as_bits(builder.compare(LLVMIntEQ, condition, case));
+        let mut takes;
         if branch.opcode() == Some(LLVMSwitch) {
             // Its first successor is its default, which is taken unless some other is.
             let is_the_default = successors[0] == to;
-            takes = not(builder.compare(LLVMIntEQ, condition, condition));
+            takes = not(equals(condition));
             for (index, target) in successors[1..].iter().enumerate() {
                 if (*target == to) != is_the_default {
                     let case = branch.case_value(index);
@@ -237,15 +250,16 @@ impl Control<'_, '_> {
                     } else {
                         self.writer.splat(case)
                     };
-                    takes =
-                        builder.binary(LLVMOr, takes, builder.compare(LLVMIntEQ, condition, case));
+                    takes = builder.binary(LLVMOr, takes, equals(case));
                 }
             }
             if is_the_default {
                 takes = not(takes);
             }
-        } else if successors[0] != to {
-            takes = not(takes);
+        } else if successors[0] == to {
+            takes = as_bits(condition);
+        } else {
+            takes = not(as_bits(condition));
         }
 
         let all = self.writer.mask;
@@ -255,7 +269,7 @@ impl Control<'_, '_> {
                 are_any: takes,
             };
         }
-        let mask = self.writer.mask_where(takes);
+        let mask = builder.binary(LLVMAnd, takes, all);
         Takers {
             mask,
             are_any: builder.is_not_zero(mask),

@@ -87,9 +87,14 @@ impl Divergence {
         self.meetings.contains(&block)
     }
 
+    /// Whether lanes may leave the loop in different rounds.
+    pub(super) fn is_uneven(&self, header: Block) -> bool {
+        self.uneven_loops.contains(&header)
+    }
+
     /// Otherwise it gets all of its parent's lanes, or none.
     pub(super) fn has_its_own_mask(&self, block: Block) -> bool {
-        self.narrowed.contains(&block) || self.uneven_loops.contains(&block)
+        self.narrowed.contains(&block) || self.is_uneven(block)
     }
 
     /// Whether some lanes may be elsewhere while the block runs, with more to do than to end.

@@ -127,7 +127,8 @@ impl Writer<'_> {
         let value = match shape.pattern {
             _ if may_be_wrong => self.repeat_for_a_lane(original, state),
             Some(pattern) if pattern.is_uniform() => self.first(original),
-            Some(pattern) if let Some(stride) = pattern.stride() => {
+            Some(pattern) if pattern.stride().is_some() => {
+                let stride = pattern.distances()[1];
                 let builder = self.builder();
                 let first = self.first(original);
                 let distance = builder.multiply(state.lane, self.module.u64(stride as u64));

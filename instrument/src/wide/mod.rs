@@ -19,12 +19,13 @@
 //! | `control` | Branches, loops and phis |
 //! | `segments` | Tests, and what is run when one fails |
 //! | `lanes` | Runs instructions lane by lane |
-//! | `operations`, `addresses`, `memory`, `checks`, `pauses` | Each kind of instruction |
+//! | `operations`, `guards`, `addresses`, `memory`, `checks`, `pauses` | Each kind of instruction |
 
 mod addresses;
 mod checks;
 mod control;
 mod divergence;
+mod guards;
 mod lanes;
 mod memory;
 mod operations;
@@ -52,7 +53,9 @@ pub(crate) fn widen(thread: OneThread) -> Option<OneGang> {
     preparation::find_quiet_blocks(&mut flow);
     let lanes = preparation::count_lanes(thread, &flow)?;
     let shapes = Shapes::of(thread, &flow, lanes);
-    if !preparation::suits_a_gang(&flow, &shapes) {
+    if !preparation::suits_a_gang(&flow, &shapes)
+        || (lanes != thread.warp_size && preparation::walks_lists(&flow, &shapes))
+    {
         return None;
     }
     let mut writer = Writer::new(thread, &shapes, lanes);

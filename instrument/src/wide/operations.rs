@@ -180,7 +180,9 @@ impl Writer<'_> {
             LLVMBitCast if instruction.operand(0).ty().lanes().is_some() => {
                 self.alone_lane_by_lane(instruction)
             }
-            _ => Some(self.for_all_lanes(instruction)),
+            _ => self
+                .guard(instruction)
+                .or_else(|| Some(self.for_all_lanes(instruction))),
         };
         if let Some(value) = result {
             self.define(instruction, value);

@@ -56,6 +56,12 @@ impl Pattern {
         is_even.then_some(stride)
     }
 
+    /// Whether each lane is one more than the last, as a signed number and as an unsigned one.
+    pub(super) fn counts_up_without_wrapping(&self) -> bool {
+        let below_the_sign = self.map(self.zeros.min(self.bits - 1), |it| it);
+        self.stride() == Some(1) && below_the_sign.without_carries().is_some()
+    }
+
     pub(super) fn is_uniform(&self) -> bool {
         self.offsets.iter().all(|it| *it == self.offsets[0])
     }

@@ -9,7 +9,8 @@ use scabbard_retarget::{OneThread, PAUSE};
 
 use super::pauses::{self, reason_for};
 use super::shapes::Shapes;
-use crate::checks::{self, Report};
+use crate::checks::{self, PLANNED_TAG, Report};
+use crate::marks::{self, MarkedAccess};
 use crate::plan::Flow;
 
 /// A block's width must be a multiple of the gang's. One with several rows is often narrow.
@@ -180,4 +181,20 @@ pub(super) fn suits_a_gang(flow: &Flow, shapes: &Shapes) -> bool {
         }
     }
     true
+}
+
+/// Whether each thread goes through a list of its own, as for a row of a sparse matrix. Lanes would
+/// wait for the longest, and have no addresses in common, so one thread at a time is faster.
+pub(super) fn walks_lists(flow: &Flow, shapes: &Shapes) -> bool {
+    let is_scattered = |mark: Value| {
+        let address = MarkedAccess::of_mark(mark).address;
+        !mark.has_tag(PLANNED_TAG) && shapes.get(address).pattern.is_none()
+    };
+    flow.blocks.iter().enumerate().any(|(number, block)| {
+        let is_uneven = (flow.region_of(number)).is_some_and(|it| shapes.divergence.is_uneven(it));
+        is_uneven
+            && marks::among(&block.instructions())
+                .into_iter()
+                .any(is_scattered)
+    })
 }

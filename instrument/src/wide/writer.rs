@@ -34,6 +34,8 @@ pub(super) struct Writer<'a> {
     /// An integer with a bit for each lane that is running. It is never zero.
     pub(super) mask: Value,
     pub(super) forms: HashMap<Value, Form>,
+    /// For some vectors of truth values, the same as a mask. That is cheaper to test and to combine.
+    pub(super) known_masks: HashMap<Value, Value>,
     pub(super) segment: Option<Segment>,
     /// Each can hold any one vector, for as long as a loop over lanes needs it.
     pub(super) buffers: Vec<Value>,
@@ -61,6 +63,7 @@ impl<'a> Writer<'a> {
             location: None,
             mask: module.int(lanes).all_ones(),
             forms: HashMap::new(),
+            known_masks: HashMap::new(),
             segment: None,
             buffers: Vec::new(),
             given: None,
@@ -175,11 +178,18 @@ impl<'a> Writer<'a> {
         builder.compare(LLVMIntEQ, own, bits)
     }
 
+    /// Of a vector of truth values, whether or not its lanes are running.
+    pub(super) fn bits_of(&self, truths: Value) -> Value {
+        match self.known_masks.get(&truths) {
+            Some(known) => *known,
+            None => self.builder().cast(LLVMBitCast, truths, self.mask.ty()),
+        }
+    }
+
     /// The mask of the running lanes in which a vector of truth values holds.
     pub(super) fn mask_where(&self, truths: Value) -> Value {
-        let builder = self.builder();
-        let bits = builder.cast(LLVMBitCast, truths, self.mask.ty());
-        builder.binary(LLVMAnd, bits, self.mask)
+        self.builder()
+            .binary(LLVMAnd, self.bits_of(truths), self.mask)
     }
 
     pub(super) fn holds_in_running_lanes(&self, truths: Value) -> Value {

@@ -29,6 +29,8 @@ pub(super) struct Draft {
     /// The bytes that other threads have recorded. They fill the gaps between its own, so all are
     /// merged only at the end.
     taken_over: Vec<Piece>,
+    /// Those that came merged already. Mostly there are then no others.
+    merged: ByteSet,
 }
 
 impl Draft {
@@ -48,6 +50,7 @@ impl Draft {
             bytes: Builder::default(),
             unwritten: Builder::default(),
             taken_over: Vec::new(),
+            merged: ByteSet::default(),
         }
     }
 
@@ -55,6 +58,11 @@ impl Draft {
         let mut bytes = bytes.finish();
         if !self.taken_over.is_empty() {
             bytes = ByteSet::from_unordered([bytes.pieces(), &self.taken_over].concat());
+        }
+        if bytes.is_empty() {
+            bytes = self.merged.clone();
+        } else if !self.merged.is_empty() {
+            bytes = bytes.union(&self.merged);
         }
         Footprint {
             site,
@@ -124,12 +132,30 @@ impl Draft {
     }
 
     pub(super) fn add_piece(&mut self, piece: &Piece) {
-        let changes_the_shadow = self.access.writes()
-            && self.allocation.as_ref().is_some_and(|allocation| {
-                allocation.written_up_to.load(Relaxed) < piece.span().end - self.base
-            });
         self.bytes.add_moved_piece(piece, self.base.wrapping_neg());
-        if changes_the_shadow && let Some(allocation) = &self.allocation {
+        self.note_if_written(piece);
+    }
+
+    /// All of it must lie in this draft's region.
+    pub(super) fn add_set(&mut self, addresses: &ByteSet) {
+        let offsets = addresses.moved_by(self.base.wrapping_neg());
+        let offsets = offsets.expect("it is inside its region");
+        self.merged = if self.merged.is_empty() {
+            offsets
+        } else {
+            self.merged.union(&offsets)
+        };
+        for piece in addresses.pieces() {
+            self.note_if_written(piece);
+        }
+    }
+
+    fn note_if_written(&self, piece: &Piece) {
+        if self.access.writes()
+            && let Some(allocation) = &self.allocation
+            && !allocation.is_fully_written()
+            && allocation.written_up_to.load(Relaxed) < piece.span().end - self.base
+        {
             for addresses in piece.ranges() {
                 allocation.shadow.mark_written(self.offsets(addresses));
             }

@@ -32,7 +32,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_abi::{Atomicity, Cursor, Mark, MarkKind, ThreadSlot};
-use scabbard_footprint::Piece;
+use scabbard_footprint::{ByteSet, Piece};
 use scabbard_trace::{
     Access, AccessKind, Actor, AllocationId, Event, Footprint, Scope, SiteId, Stamp, Stretch,
 };
@@ -372,6 +372,19 @@ impl Recorder {
             }
         } else if let Some(draft) = draft {
             self.drafts[draft].add_piece(piece);
+        }
+    }
+
+    /// The same for all that a site has touched, if that is inside one allocation.
+    pub fn record_set(&mut self, position: Position, mark: Mark, addresses: &ByteSet) {
+        let Some(span) = addresses.span() else { return };
+        let (region, draft) = self.draft_at(position, access_of(mark), span.start);
+        if span.end > region.end {
+            for piece in addresses.pieces() {
+                self.record_piece(position, mark, piece);
+            }
+        } else if let Some(draft) = draft {
+            self.drafts[draft].add_set(addresses);
         }
     }
 

@@ -40,9 +40,7 @@ pub(super) fn record(plan: &'static WidePlan, words: &[u64], recorder: &mut Reco
     }
     for (site, bytes) in touched.iter() {
         let (position, mark) = known.sites[*site as usize];
-        for piece in bytes.pieces() {
-            recorder.record_piece(position, mark, piece);
-        }
+        recorder.record_set(position, mark, bytes);
     }
     true
 }
