@@ -52,6 +52,34 @@ __global__ void multiply_and_add(const double* a, const double* b, double* total
   }
   if (threadIdx.x == 0) atomicAdd(total, partial[0]);
 }
+
+__global__ void scan_blocks(const int* in, int* out) {
+  __shared__ int sums[2][BLOCK];
+  int t = threadIdx.x, from = 0;
+  sums[0][t] = in[blockIdx.x * BLOCK + t];
+  for (int step = 1; step < BLOCK; step *= 2, from ^= 1) {
+    __syncthreads();
+    sums[from ^ 1][t] = sums[from][t] + (t >= step ? sums[from][t - step] : 0);
+  }
+  out[blockIdx.x * BLOCK + t] = sums[from][t];
+}
+
+__global__ void apply_matrix(const float* matrix, const float* x, float* y, int rows, int columns) {
+  int row = blockIdx.x * blockDim.x + threadIdx.x;
+  if (row >= rows) return;
+  float sum = 0;
+  for (int c = 0; c < columns; c++) sum += matrix[row * columns + c] * x[c];
+  y[row] = sum;
+}
+
+__global__ void count_bytes(const unsigned char* in, unsigned* bins, int count) {
+  __shared__ unsigned own[256];
+  own[threadIdx.x] = 0;
+  __syncthreads();
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x) atomicAdd(&own[in[i]], 1);
+  __syncthreads();
+  atomicAdd(&bins[threadIdx.x], own[threadIdx.x]);
+}
 #else
 __attribute__((noinline)) void flip(const float* in, float* out, int width, int height) {
   for (int y = 0; y < height; y++)
@@ -89,6 +117,23 @@ __attribute__((noinline)) void multiply_and_add(const double* a, const double* b
   double sum = 0;
   for (size_t i = 0; i < count; i++) sum += a[i] * b[i];
   *total += sum;
+}
+
+__attribute__((noinline)) void scan_blocks(const int* in, int* out, int count) {
+  for (int start = 0; start < count; start += BLOCK)
+    for (int i = start, sum = 0; i < start + BLOCK; i++) out[i] = sum += in[i];
+}
+
+__attribute__((noinline)) void apply_matrix(const float* matrix, const float* x, float* y, int rows, int columns) {
+  for (int row = 0; row < rows; row++) {
+    float sum = 0;
+    for (int c = 0; c < columns; c++) sum += matrix[row * columns + c] * x[c];
+    y[row] = sum;
+  }
+}
+
+__attribute__((noinline)) void count_bytes(const unsigned char* in, unsigned* bins, int count) {
+  for (int i = 0; i < count; i++) bins[in[i]]++;
 }
 #endif
 
@@ -137,11 +182,37 @@ double dot(int repeats) {
   return fetch(total);
 }
 
+template <int COUNT, int LAUNCHES>
+double scan(int repeats) {
+  int *in = filled<int>(COUNT, few), *out = filled<int>(COUNT, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++) RUN(LAUNCH(scan_blocks, COUNT / BLOCK, BLOCK, in, out), scan_blocks(in, out, COUNT));
+  return fetch(out + 200);
+}
+
+template <int SIDE, int LAUNCHES>
+double gemv(int repeats) {
+  float *matrix = filled<float>(SIDE * SIDE, few), *x = filled<float>(SIDE, few), *y = filled<float>(SIDE, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++)
+    RUN(LAUNCH(apply_matrix, blocks_for(SIDE), BLOCK, matrix, x, y, SIDE, SIDE), apply_matrix(matrix, x, y, SIDE, SIDE));
+  return fetch(y + 12);
+}
+
+template <int COUNT, int LAUNCHES>
+double bytes(int repeats) {
+  unsigned char* in = filled<unsigned char>(COUNT, scramble);
+  unsigned* bins = filled<unsigned>(256, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++) RUN(LAUNCH(count_bytes, 32, BLOCK, in, bins, COUNT), count_bytes(in, bins, COUNT));
+  return fetch(bins + 12);
+}
+
 int main(int argc, char** argv) {
   return run_named(argc, argv,
                    {{"transpose", transpose<2000, 1500, 3>}, {"transpose_small", transpose<300, 200, 200>},
                     {"stencil3d", stencil3d<150, 4>}, {"stencil3d_small", stencil3d<40, 200>},
                     {"softmax", softmax<2048, 1000, 1>}, {"softmax_small", softmax<256, 100, 80>},
                     {"convolution", convolution<1280, 720, 1>}, {"convolution_small", convolution<200, 150, 30>},
-                    {"dot", dot<4000000, 4>}, {"dot_small", dot<100000, 160>}});
+                    {"dot", dot<4000000, 4>}, {"dot_small", dot<100000, 160>},
+                    {"scan", scan<1 << 22, 4>}, {"scan_small", scan<1 << 16, 256>},
+                    {"gemv", gemv<2000, 4>}, {"gemv_small", gemv<300, 180>},
+                    {"bytes", bytes<1 << 23, 3>}, {"bytes_small", bytes<1 << 18, 100>}});
 }

@@ -14,6 +14,9 @@ use crate::checks::Confinement;
 pub(super) struct Indexed {
     pub(super) array: Value,
     pub(super) indices: Value,
+    /// The same without what all lanes add. A stencil's accesses have this in common, and so need
+    /// only one test of its spacing.
+    differing_part: Value,
     /// How an index becomes 64 bits wide.
     extension: Opcode,
     pub(super) scale: u64,
@@ -77,9 +80,27 @@ impl Writer<'_> {
         Some(Indexed {
             array: self.module.null(),
             indices: self.vector(index.operand(0)),
+            differing_part: self.vector(self.differing_part(index.operand(0))),
             extension,
             scale: step.scale,
         })
+    }
+
+    fn differing_part(&self, index: Value) -> Value {
+        let is_a_sum = index.opcode() == Some(LLVMAdd);
+        if !is_a_sum && index.opcode() != Some(LLVMSub) {
+            return index;
+        }
+        // A value is dropped at the end of its segment, unless later code uses it.
+        let is_kept = |it: Value| self.forms.contains_key(&it) && !self.shapes.get(it).is_a_guess;
+        let [left, right] = [0, 1].map(|it| index.operand(it));
+        if self.shapes.get(right).is_one_number() && is_kept(left) {
+            self.differing_part(left)
+        } else if is_a_sum && self.shapes.get(left).is_one_number() && is_kept(right) {
+            self.differing_part(right)
+        } else {
+            index
+        }
     }
 
     /// A vector of plain pointers.
@@ -119,10 +140,10 @@ impl Writer<'_> {
                 holds,
             };
         };
+        let part = indexed.differing_part;
+        let expected = self.spread(builder.lane(part, 0), &self.steps_of(elements));
+        let are_even = self.holds_in_running_lanes(builder.compare(LLVMIntEQ, part, expected));
         let index = builder.lane(indexed.indices, 0);
-        let expected = self.spread(index, &self.steps_of(elements));
-        let are_even =
-            self.holds_in_running_lanes(builder.compare(LLVMIntEQ, indexed.indices, expected));
         let last_safe = self.module.u32(i32::MAX as u32 - self.lanes);
         let cannot_wrap = match indexed.extension {
             LLVMSExt => builder.compare(LLVMIntSLT, index, last_safe),

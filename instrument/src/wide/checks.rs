@@ -49,8 +49,14 @@ impl Writer<'_> {
         else {
             return self.each_is_in_bounds(original);
         };
-        let quick = self.indices_are_in_bounds(bounds, &indexed);
-        self.holds_or_else(quick, |writer| Some(writer.each_is_in_bounds(original)))
+        let builder = self.builder();
+        let row = self.spacing(address, indexed.scale, 1);
+        let roomy = bounds.with_room_for(indexed.scale * u64::from(self.lanes - 1), &builder);
+        let is_a_good_row = builder.both(row.holds, roomy.fits_at(row.first, &builder));
+        self.holds_or_else(is_a_good_row, |writer| {
+            let quick = writer.indices_are_in_bounds(bounds, &indexed);
+            Some(writer.holds_or_else(quick, |writer| Some(writer.each_is_in_bounds(original))))
+        })
     }
 
     fn ends_are_in_bounds(

@@ -74,9 +74,17 @@ impl Writer<'_> {
                 None => self.for_the_first_lane(instruction),
             }
         } else {
-            self.for_all_lanes(instruction)
+            instruction.ty().undefined()
         };
         self.forms.insert(instruction, Form { value, tests });
+    }
+
+    /// For one that has no pattern.
+    pub(super) fn derive_a_vector(&self, instruction: Value) -> Value {
+        match Confinement::of(instruction) {
+            Some(confinement) => self.vector(confinement.subject.address),
+            None => self.for_all_lanes(instruction),
+        }
     }
 
     /// Gives the first lane's value, and whether the others follow from that. It goes by the
@@ -231,7 +239,7 @@ impl Writer<'_> {
         let bits = division
             .ty()
             .integer_bits()
-            .filter(|it| (8..=64).contains(it));
+            .filter(|it| (16..=64).contains(it));
         let (Some(bits), true) = (bits, self.shapes.get(division.operand(1)).is_one_number())
         else {
             return self.divide_each(division, opcode);
@@ -246,8 +254,12 @@ impl Writer<'_> {
         // With numbers this small, no sign matters and nothing wraps.
         let limit = division.ty().constant(1 << (bits - 2));
         let is_large = builder.compare(LLVMIntUGE, builder.binary(LLVMOr, first, divisor), limit);
-        let all_fit =
-            self.holds_in_running_lanes(builder.is_below(remainders, self.splat(divisor)));
+        let pattern = self.shapes.get(division.operand(0)).pattern;
+        let all_fit = if pattern.is_some_and(|it| it.stride() == Some(1)) {
+            builder.is_below(builder.lane(remainders, self.lanes - 1), divisor)
+        } else {
+            self.holds_in_running_lanes(builder.is_below(remainders, self.splat(divisor)))
+        };
         let wants_the_quotient = matches!(opcode, LLVMUDiv | LLVMSDiv);
         self.choose(
             builder.both(builder.not(is_large), all_fit),

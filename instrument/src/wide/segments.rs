@@ -180,6 +180,9 @@ impl Writer<'_> {
         let pairs: Vec<_> = fast.into_iter().zip(slow).collect();
         let mut joined = self.join(fast_end, &pairs);
 
+        for instruction in &segment.instructions {
+            self.forms.remove(instruction);
+        }
         let settled = joined.split_off(kept.len());
         for (original, value) in kept.into_iter().zip(joined) {
             self.define(original, value);

@@ -14,7 +14,8 @@ use crate::positions::FrameTable;
 /// What stands for one of the thread's values.
 #[derive(Clone)]
 pub(super) struct Form {
-    /// The first lane's, if its shape has a pattern. Otherwise a vector.
+    /// The first lane's, if its shape has a pattern. Otherwise a vector, unless it is derived: most
+    /// vectors of addresses are needed only on ways that are seldom taken.
     pub(super) value: Value,
     /// For a guess. It is right if all these hold.
     pub(super) tests: Vec<Value>,
@@ -123,7 +124,11 @@ impl<'a> Writer<'a> {
     pub(super) fn vector(&self, original: Value) -> Value {
         let value = self.form(original).value;
         let Some(pattern) = self.shapes.get(original).pattern else {
-            return value;
+            return if self.shapes.is_derived(original) {
+                self.derive_a_vector(original)
+            } else {
+                value
+            };
         };
         if pattern.is_uniform() {
             return self.splat(value);
