@@ -6,6 +6,16 @@
 constexpr int BLOCK = 256;
 int blocks_for(long items) { return (items + BLOCK - 1) / BLOCK; }
 
+constexpr int rounds_to_escape(int x, int y, int side) {
+  float c = 3.f * x / side - 2, d = 3.f * y / side - 1.5f, a = 0, b = 0;
+  int rounds = 0;
+  for (; rounds < 100 && a * a + b * b < 4; rounds++) {
+    float next = a * a - b * b + c;
+    b = 2 * a * b + d, a = next;
+  }
+  return rounds;
+}
+
 #if defined(__CUDACC__) || defined(__HIP__)
 __global__ void flip(const float* in, float* out, int width, int height) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -80,6 +90,25 @@ __global__ void count_bytes(const unsigned char* in, unsigned* bins, int count) 
   __syncthreads();
   atomicAdd(&bins[threadIdx.x], own[threadIdx.x]);
 }
+
+__global__ void compare_and_swap(unsigned* keys, unsigned distance, unsigned length) {
+  unsigned i = blockIdx.x * blockDim.x + threadIdx.x, other = i ^ distance;
+  if (other < i) return;
+  unsigned mine = keys[i], theirs = keys[other];
+  if ((mine > theirs) == !(i & length)) keys[i] = theirs, keys[other] = mine;
+}
+
+__global__ void look_up(const int* tokens, const float4* table, float4* out, int width) {
+  for (int c = threadIdx.x; c < width; c += blockDim.x) {
+    float4 it = table[tokens[blockIdx.x] * width + c];
+    out[blockIdx.x * width + c] = {2 * it.x, 2 * it.y, 2 * it.z, 2 * it.w};
+  }
+}
+
+__global__ void iterate(int* out, int side) {
+  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x < side && y < side) out[y * side + x] = rounds_to_escape(x, y, side);
+}
 #else
 __attribute__((noinline)) void flip(const float* in, float* out, int width, int height) {
   for (int y = 0; y < height; y++)
@@ -134,6 +163,29 @@ __attribute__((noinline)) void apply_matrix(const float* matrix, const float* x,
 
 __attribute__((noinline)) void count_bytes(const unsigned char* in, unsigned* bins, int count) {
   for (int i = 0; i < count; i++) bins[in[i]]++;
+}
+
+__attribute__((noinline)) void compare_and_swap(unsigned* keys, unsigned distance, unsigned length, unsigned count) {
+  for (unsigned start = 0; start < count; start += 2 * distance)
+    for (unsigned i = start; i < start + distance; i++)
+      if ((keys[i] > keys[i + distance]) == !(i & length)) std::swap(keys[i], keys[i + distance]);
+}
+
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+
+__attribute__((noinline)) void look_up(const int* tokens, const float4* table, float4* out, int width, int count) {
+  for (int token = 0; token < count; token++)
+    for (int c = 0; c < width; c++) {
+      float4 it = table[tokens[token] * width + c];
+      out[token * width + c] = {2 * it.x, 2 * it.y, 2 * it.z, 2 * it.w};
+    }
+}
+
+__attribute__((noinline)) void iterate(int* out, int side) {
+  for (int y = 0; y < side; y++)
+    for (int x = 0; x < side; x++) out[y * side + x] = rounds_to_escape(x, y, side);
 }
 #endif
 
@@ -205,6 +257,35 @@ double bytes(int repeats) {
   return fetch(bins + 12);
 }
 
+template <unsigned COUNT, int SORTS>
+double bitonic(int repeats) {
+  unsigned* keys = filled<unsigned>(COUNT, scramble);
+  for (int r = 0; r < SORTS * repeats; r++)
+    for (unsigned length = 2; length <= COUNT; length *= 2)
+      for (unsigned distance = length / 2; distance; distance /= 2)
+        RUN(LAUNCH(compare_and_swap, COUNT / BLOCK, BLOCK, keys, distance, length), compare_and_swap(keys, distance, length, COUNT));
+  return fetch(keys + 12);
+}
+
+template <int TOKENS, int WIDTH, int LAUNCHES>
+double embedding(int repeats) {
+  constexpr int WORDS = 5000;
+  auto four = [](long i) { return float4{few(i), 1, 2, 3}; };
+  int* tokens = filled<int>(TOKENS, [](long i) { return scramble(i) % WORDS; });
+  float4 *table = filled<float4>(WORDS * WIDTH, four), *out = filled<float4>(TOKENS * WIDTH, four);
+  for (int r = 0; r < LAUNCHES * repeats; r++)
+    RUN(LAUNCH(look_up, TOKENS, 64, tokens, table, out, WIDTH), look_up(tokens, table, out, WIDTH, TOKENS));
+  return fetch(out + 200).x;
+}
+
+template <int SIDE, int LAUNCHES>
+double mandelbrot(int repeats) {
+  int* out = filled<int>(SIDE * SIDE, few);
+  for (int r = 0; r < LAUNCHES * repeats; r++)
+    RUN(LAUNCH(iterate, dim3((SIDE + 15) / 16, (SIDE + 15) / 16), dim3(16, 16), out, SIDE), iterate(out, SIDE));
+  return fetch(out + SIDE * SIDE / 2 + SIDE / 2);
+}
+
 int main(int argc, char** argv) {
   return run_named(argc, argv,
                    {{"transpose", transpose<2000, 1500, 3>}, {"transpose_small", transpose<300, 200, 200>},
@@ -214,5 +295,8 @@ int main(int argc, char** argv) {
                     {"dot", dot<4000000, 4>}, {"dot_small", dot<100000, 160>},
                     {"scan", scan<1 << 22, 4>}, {"scan_small", scan<1 << 16, 256>},
                     {"gemv", gemv<2000, 4>}, {"gemv_small", gemv<300, 180>},
-                    {"bytes", bytes<1 << 23, 3>}, {"bytes_small", bytes<1 << 18, 100>}});
+                    {"bytes", bytes<1 << 23, 3>}, {"bytes_small", bytes<1 << 18, 100>},
+                    {"bitonic", bitonic<1 << 18, 1>}, {"bitonic_small", bitonic<1 << 14, 20>},
+                    {"embedding", embedding<8192, 192, 8>}, {"embedding_small", embedding<512, 64, 400>},
+                    {"mandelbrot", mandelbrot<500, 1>}, {"mandelbrot_small", mandelbrot<100, 25>}});
 }

@@ -2,9 +2,6 @@
 
 use std::ffi::c_char;
 
-/// If this is `off` while compiling, kernels get no checks. It is for measuring what they cost.
-pub const KERNEL_CHECKS_VARIABLE: &str = "SCABBARD_KERNEL_CHECKS";
-
 /// The length of an object that the compiler cannot see. The runtime finds it by its address.
 pub const UNKNOWN_LENGTH: u64 = u64::MAX;
 /// A bad access of up to this size is sent to scratch memory. A longer one is cut to nothing.

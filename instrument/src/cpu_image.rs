@@ -2,7 +2,6 @@
 //! optimisation. Here it is instrumented, retargeted, and put back as an image of host code.
 
 use scabbard_abi::RELOCATABLE_VARIABLE;
-use scabbard_abi::check::KERNEL_CHECKS_VARIABLE;
 use scabbard_abi::gpu::KERNEL_SUFFIX;
 use scabbard_ir::{Module, Value};
 use scabbard_retarget::{Retargeting, WatchedKernels};
@@ -71,21 +70,15 @@ pub(crate) fn embed(host: Module) -> Result<(), String> {
     let retargeting = Retargeting::begin(device, host, relocatable)?;
     if marks_it {
         accesses::mark_all(&device.definitions(), side);
-    }
-    let are_checks_off = std::env::var_os(KERNEL_CHECKS_VARIABLE).is_some_and(|it| it == "off");
-    let checks_it = marks_it && !are_checks_off;
-    if checks_it {
         checks::prepare(device, side);
-    } else if marks_it {
-        registration::announce_unchecked_kernels(host);
     }
     let prune = |function| {
         let has_lost_marks = marks::prune(function, side);
-        let has_freed_arrays = checks_it && checks::pin_doubtful_arrays(function);
+        let has_freed_arrays = marks_it && checks::pin_doubtful_arrays(function);
         has_lost_marks || has_freed_arrays
     };
     let check = |queries, kernels: &[Value]| {
-        if checks_it {
+        if marks_it {
             checks::insert(device, side, queries, kernels, relocatable)
         } else {
             Ok(WatchedKernels::new())

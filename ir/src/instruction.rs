@@ -128,6 +128,11 @@ impl Value {
         llvm!(LLVMGetExact(self.raw())) != 0
     }
 
+    /// Replaces an `atomicrmw` with a plain load and a store.
+    pub fn make_plain(self) {
+        llvm!(shim::scabbard_make_plain(self.raw()));
+    }
+
     pub fn is_exchange(self) -> bool {
         self.opcode() == Some(Opcode::LLVMAtomicRMW)
             && llvm!(LLVMGetAtomicRMWBinOp(self.raw()))

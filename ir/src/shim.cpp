@@ -9,6 +9,7 @@
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/Transforms/Utils/LowerAtomic.h>
 #include <llvm/Transforms/Utils/ModuleUtils.h>
 #include <llvm/Transforms/Utils/ValueMapper.h>
 
@@ -177,6 +178,8 @@ bool scabbard_run_function_passes(LLVMValueRef function, Text pipeline) {
   passes.run(*unwrap<Function>(function), of_functions);
   return true;
 }
+
+void scabbard_make_plain(LLVMValueRef update) { lowerAtomicRMWInst(unwrap<AtomicRMWInst>(update)); }
 
 bool scabbard_inline(LLVMValueRef call) {
   InlineFunctionInfo unused;

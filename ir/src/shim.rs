@@ -64,6 +64,7 @@ unsafe extern "C" {
     ) -> LLVMValueRef;
     pub(crate) fn scabbard_make_likely(branch: LLVMValueRef);
     pub(crate) fn scabbard_run_function_passes(function: LLVMValueRef, pipeline: Text) -> bool;
+    pub(crate) fn scabbard_make_plain(update: LLVMValueRef);
     pub(crate) fn scabbard_inline(call: LLVMValueRef) -> bool;
     pub(crate) fn scabbard_drop_promises(instruction: LLVMValueRef);
     pub(crate) fn scabbard_may_write(instruction: LLVMValueRef) -> bool;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Budget;
-use crate::format::Plan;
+use crate::format::{Plan, SiteNumber};
 use crate::launch::{Arguments, Launch, Touched};
 use crate::proof::Input;
 
@@ -30,6 +30,9 @@ pub struct CpuPlan {
 }
 
 impl CpuPlan {
+    /// The site of steps that are taken only if an access is misaligned.
+    pub const MISALIGNED: SiteNumber = SiteNumber::MAX;
+
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_stdvec(self).expect("a plan is plain data")
     }
@@ -46,7 +49,7 @@ pub(crate) fn worth_of(accesses: u64) -> u64 {
 /// For one kernel.
 pub struct Evaluator {
     plan: Arc<CpuPlan>,
-    remembered: HashMap<Arguments, Arc<Touched>>,
+    remembered: HashMap<Arguments, Option<Arc<Touched>>>,
     credit: u64,
     /// Twice the credit that last ran out. With less, another try would only waste it too.
     credit_to_try: u64,
@@ -62,21 +65,22 @@ impl Evaluator {
         }
     }
 
-    /// What each site touches. `None` if it would cost too much to find out.
+    /// What each site touches. `None` if it would cost too much to find out, or if an access is
+    /// misaligned.
     pub fn touched(&mut self, arguments: &Arguments) -> Option<Arc<Touched>> {
         let plan = &self.plan.plan;
         let sites = plan.sites.len() as u64;
         let accesses = (arguments.extents.iter()).fold(sites, |all, it| all.saturating_mul(*it));
         self.credit = MOST_CREDIT.min(self.credit + worth_of(accesses));
         if let Some(known) = self.remembered.get(arguments) {
-            return Some(known.clone());
+            return known.clone();
         }
         if self.credit < self.credit_to_try {
             return None;
         }
 
         let mut launch = Launch::within(plan, arguments, Budget::new(self.credit));
-        let Ok(touched) = launch.touched(&plan.phases[0]) else {
+        let Ok(mut touched) = launch.touched(&plan.phases[0]) else {
             self.credit_to_try = 2 * self.credit;
             self.credit = 0;
             return None;
@@ -86,8 +90,10 @@ impl Evaluator {
         if self.remembered.len() == MOST_REMEMBERED_LAUNCHES {
             self.remembered.clear();
         }
-        let touched = Arc::new(touched);
+        touched.retain(|(_, bytes)| !bytes.is_empty());
+        let is_aligned = touched.iter().all(|(site, _)| *site != CpuPlan::MISALIGNED);
+        let touched = is_aligned.then(|| Arc::new(touched));
         self.remembered.insert(arguments.clone(), touched.clone());
-        Some(touched)
+        touched
     }
 }

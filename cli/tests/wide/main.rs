@@ -119,6 +119,27 @@ fn gangs_that_end_early_or_wait_at_different_barriers_are_seen_as_threads_are() 
 }
 
 #[test]
+fn each_block_finds_shared_memory_unwritten_though_there_is_no_barrier() {
+    let source = "__global__ void keep(int* out) {
+          __shared__ int s[64];
+          if (blockIdx.x == 0) s[threadIdx.x] = 1;
+          out[64 * blockIdx.x + threadIdx.x] = s[threadIdx.x];
+        }
+        int main() {
+          int* out;
+          cudaMalloc(&out, 512);
+          keep<<<2, 64>>>(out);
+          cudaFree(out);
+        }";
+    let wide = compare(source, &[]);
+    assert_eq!(wide.listed.len(), 1);
+    assert_eq!(
+        wide.findings,
+        [(("unmatched-read".to_string(), vec![4]), 64.into())]
+    );
+}
+
+#[test]
 fn a_failed_assertion_stops_a_gang_before_its_next_access() {
     let source = "#include <cassert>
         __global__ void fill(int* out, int count) {

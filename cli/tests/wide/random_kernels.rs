@@ -136,6 +136,7 @@ impl Writer {
             "v = 3 * v + g.in[I];",
             "v = 3 * v + g.in[I];",
             "w += g.bytes[I];",
+            "w += *(const int*)(g.bytes + 2 * (I));",
             "w ^= table[(I) % 66];",
             "{ Triple it = g.triples[I]; w += it.a + it.c; }",
             "g.out[512 + me] += v;",

@@ -5,6 +5,7 @@ use scabbard_abi::cpu::Parameter;
 use scabbard_ir::{AttributeSite, IrBuilder, Module, Value, constant_struct};
 
 use crate::builtins::ThreadBuiltins;
+use crate::shared;
 use crate::target::DEVICE_PREFIX;
 
 pub const ENTRY_PREFIX: &str = "kernel.";
@@ -121,7 +122,7 @@ pub(crate) fn may_hand_off(kernel: Value) -> bool {
     })
 }
 
-/// Whether its blocks may run at once, and still give the same output in every run. With atomics,
+/// Whether its blocks may run at once, and still give the same output in every run. With global atomics,
 /// sums of reals would be rounded differently, and tickets would go to other threads.
 pub(crate) fn has_independent_blocks(kernel: Value) -> bool {
     const CALLS_THAT_SHOW_ORDER: [&str; 3] = [
@@ -131,7 +132,7 @@ pub(crate) fn has_independent_blocks(kernel: Value) -> bool {
     ];
     let shows_order = |instruction: Value| {
         let name = instruction.callee().map(Value::name).unwrap_or_default();
-        instruction.ordering().is_some()
+        (instruction.ordering().is_some() && !instruction.has_tag(shared::UPDATE_TAG))
             || instruction.is_volatile_access()
             || leaves_kernel(instruction)
             || CALLS_THAT_SHOW_ORDER.iter().any(|it| name.starts_with(it))

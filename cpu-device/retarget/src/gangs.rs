@@ -9,6 +9,7 @@ use scabbard_ir::{AttributeSite, IrBuilder, Value, constant_struct};
 
 use crate::builtins::ThreadBuiltins;
 use crate::entries::{self, PreparedKernel};
+use crate::shared;
 use crate::steps::{self, Runner, Stepper};
 
 /// Nothing here widens an integer, or makes a phi of values that were computed in one place: both
@@ -80,10 +81,11 @@ impl WideVersions<'_> {
         for function in [gang.function, entry] {
             use_vector_instructions(function);
         }
-        let runner = if gang.has_barriers {
-            Runner::Gangs(gang.lanes)
-        } else {
+        let runs_whole_grid = !gang.has_barriers && !shared::is_used_by(kernel, self.runtime);
+        let runner = if runs_whole_grid {
             Runner::GridOfGangs(gang.lanes)
+        } else {
+            Runner::Gangs(gang.lanes)
         };
         let local_bytes = one_thread.local_bytes * u64::from(gang.lanes);
         let stepper = Stepper::of_step(gang.function, entry, runner, local_bytes);
@@ -94,7 +96,7 @@ impl WideVersions<'_> {
                 frames: stepper.frames,
                 plan: plan,
                 lanes: device.u32(gang.lanes),
-                runs_whole_grid: device.u32((!gang.has_barriers).into()),
+                runs_whole_grid: device.u32(runs_whole_grid.into()),
             }
         );
         Some((device.add_constant("scabbard.wide", record), stepper))

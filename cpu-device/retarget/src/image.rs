@@ -254,7 +254,10 @@ fn kernel_record(
     // The detector hears of blocks from the scheduler.
     let is_its_own_twin = watched.is_some_and(|it| it.twin == kernel && it.access_count > 0);
     let hands_off = entries::may_hand_off(kernel);
-    let runs_whole_grid = !pauses::may_wait(kernel, runtime) && !is_its_own_twin && !hands_off;
+    let runs_whole_grid = !pauses::may_wait(kernel, runtime)
+        && !crate::shared::is_used_by(kernel, runtime)
+        && !is_its_own_twin
+        && !hands_off;
     let has_independent_blocks = !hands_off && entries::has_independent_blocks(kernel);
     let plain = write_version(name, kernel, runs_whole_grid, runtime, steppers);
 

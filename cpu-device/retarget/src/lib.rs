@@ -162,6 +162,7 @@ impl Retargeting {
             self.exports.is_kernel(function)
         });
         unsupported::replace(device, &runtime, self.relocatable);
+        shared::tag_updates(device);
         let queries = ThreadQueries {
             thread_index: runtime.thread_index,
             block_index: runtime.block_index,
@@ -207,7 +208,9 @@ impl Retargeting {
 
     /// To be called once loops have lost what marks they can.
     pub fn vectorise(&self) -> Result<(), String> {
-        self.device.run_passes(VECTORISATION)
+        self.device.run_passes(VECTORISATION)?;
+        shared::make_updates_plain(self.device);
+        Ok(())
     }
 
     /// Returns the `scabbard_abi::cpu::Image`.

@@ -2,12 +2,45 @@
 
 use std::collections::{HashMap, HashSet};
 
+use scabbard_ir::Opcode::LLVMAtomicRMW;
 use scabbard_ir::{IrBuilder, Module, Value};
 
 use crate::builtins::ThreadBuiltins;
 
 pub const SHARED_SPACE: u32 = 3;
 const SHARED_ALIGNMENT: u64 = 1024;
+
+/// On an atomic update of shared memory.
+pub(crate) const UPDATE_TAG: &str = "scabbard.shared_update";
+
+/// To be called while variables still show which memory is shared.
+pub(crate) fn tag_updates(device: Module) {
+    let is_shared = |it: &Value| it.is_variable() && it.ty().address_space() == Some(SHARED_SPACE);
+    for update in device.instructions() {
+        if update.opcode() == Some(LLVMAtomicRMW)
+            && update.operand(0).origins().iter().all(is_shared)
+        {
+            update.tag(UPDATE_TAG);
+        }
+    }
+}
+
+/// One of the host's threads runs all of a block's, so nothing can come between the load and the
+/// store. An atomic instruction would take twenty times as long.
+pub(crate) fn make_updates_plain(device: Module) {
+    for update in device.instructions() {
+        if update.opcode() == Some(LLVMAtomicRMW) && update.has_tag(UPDATE_TAG) {
+            update.make_plain();
+        }
+    }
+}
+
+/// Then each block must be started by itself, to find that memory unwritten.
+pub(crate) fn is_used_by(kernel: Value, runtime: &ThreadBuiltins) -> bool {
+    let sources = [runtime.shared_memory, runtime.dynamic_shared_memory];
+    let mut callees = kernel.instructions().into_iter().filter_map(Value::callee);
+    callees.any(|it| sources.contains(&it))
+}
 
 pub(crate) struct SharedLayout {
     pub(crate) bytes: u32,

@@ -149,20 +149,24 @@ impl Writer<'_> {
                 return None;
             }
             let address = self.translator.operand(side.address, mark)?;
-            let guard = self.and_is_aligned(guard, address, mark, side)?;
             let size = self.translator.operand(side.size, mark)?;
-            steps.push(Step::Access(Access {
-                site: self.site(mark, side)?,
-                guard: self.node(guard),
-                address: self.node(address),
-                size: self.node(size),
-            }));
+            let if_misaligned = self.and_is_misaligned(guard, address, mark, side)?;
+            for (site, guard) in [
+                (CpuPlan::MISALIGNED, if_misaligned),
+                (self.site(mark, side)?, guard),
+            ] {
+                steps.push(Step::Access(Access {
+                    site,
+                    guard: self.node(guard),
+                    address: self.node(address),
+                    size: self.node(size),
+                }));
+            }
         }
         Some(steps)
     }
 
-    /// A misaligned access is reported, and not made.
-    fn and_is_aligned(
+    fn and_is_misaligned(
         &mut self,
         guard: NodeId,
         address: NodeId,
@@ -175,7 +179,8 @@ impl Writer<'_> {
         let zero = nodes.constant(64, 0);
         let skew = nodes.binary(Operator::And, address, low_bits)?;
         let is_aligned = nodes.binary(Operator::IsEqual, skew, zero)?;
-        nodes.binary(Operator::And, guard, is_aligned)
+        let is_misaligned = nodes.not(is_aligned)?;
+        nodes.binary(Operator::And, guard, is_misaligned)
     }
 
     fn site(&mut self, mark: Value, side: MarkedAccess) -> Option<SiteNumber> {

@@ -99,16 +99,6 @@ pub(crate) fn announce_handoffs(module: Module) {
         .run_at_load(PRIORITY);
 }
 
-/// Tells the runtime that it must not claim to have checked kernels' accesses.
-pub(crate) fn announce_unchecked_kernels(module: Module) {
-    module
-        .declare(
-            "__scabbard_kernels_are_unchecked",
-            module.void().function(&[]),
-        )
-        .run_at_load(PRIORITY);
-}
-
 /// Hashes the module's instructions, and its variables' bytes, among which is the device's code.
 fn identify(module: Module) -> ModuleIdentity {
     let mut hasher = DefaultHasher::new();

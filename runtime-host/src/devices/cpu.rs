@@ -3,8 +3,6 @@
 use std::cell::Cell;
 use std::ffi::c_char;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 
 use scabbard_abi::cpu::{ALLOCATION_AREA, HOOKS_SYMBOL, Hooks, Observer, Outcome, WidePlan};
@@ -26,7 +24,6 @@ static HOOKS: LazyLock<Option<&Hooks>> = LazyLock::new(|| {
     unsafe { find_in_any_library(HOOKS_SYMBOL).cast::<Hooks>().as_ref() }
 });
 
-static HAS_UNCHECKED_KERNELS: AtomicBool = AtomicBool::new(false);
 /// The launch of the kernel that has crashed.
 static CRASHED: OnceLock<Position> = OnceLock::new();
 
@@ -52,10 +49,6 @@ struct Observed {
 impl Cpu {
     pub(crate) fn is_in_use() -> bool {
         HOOKS.is_some()
-    }
-
-    pub(crate) fn note_unchecked_kernels() {
-        HAS_UNCHECKED_KERNELS.store(true, Relaxed);
     }
 
     /// To be called for each allocation, before it is added.
@@ -107,10 +100,8 @@ impl Device for Cpu {
     /// A kernel's own code records its accesses.
     fn launch(self, work: IssuedWork, (): ()) -> AfterEnqueue {
         claim_checks(CheckedCode::HostCode);
-        if !HAS_UNCHECKED_KERNELS.load(Relaxed) {
-            claim_checks(CheckedCode::Kernels);
-            faults::claim(MemoryCheck::UnmatchedRead, CheckedCode::Kernels);
-        }
+        claim_checks(CheckedCode::Kernels);
+        faults::claim(MemoryCheck::UnmatchedRead, CheckedCode::Kernels);
         let peers = (hooks().peers_of)(self.device.number);
         self.observe(work, Vec::new(), Some(peers))
     }

@@ -10,14 +10,8 @@ use scabbard_recorder::bounds::{CheckedAccess, Verdict, scratch};
 use scabbard_recorder::faults::{self, FaultDetails};
 use scabbard_trace::{Access, FaultKind, FaultObject, FaultyAccess, GridThread, MemoryCheck};
 
-use crate::devices::Cpu;
 use crate::devices::incidents;
 use crate::thread::{State, with_state};
-
-#[unsafe(no_mangle)]
-extern "C" fn __scabbard_kernels_are_unchecked() {
-    Cpu::note_unchecked_kernels();
-}
 
 /// The first address at which such an access may start, and in the upper half, how many aligned
 /// places there are from that on.
