@@ -159,6 +159,8 @@ pub struct WidePlan {
 pub struct Parameter {
     pub offset: u32,
     pub size: u32,
+    /// Where it is in a buffer that has the arguments as a struct's members would be.
+    pub natural_offset: u32,
 }
 
 #[repr(C)]
@@ -390,6 +392,51 @@ pub struct Observer {
     pub end: unsafe extern "C" fn(context: usize, outcome: Outcome, why: *const c_char),
 }
 
+/// Device code reaches the tracing layer through functions whose names start with this, and whose
+/// first argument is the thread's slot. `builtins/grids.c` declares them.
+pub const GRID_HOOK_PREFIX: &str = "__scabbard_grid_";
+
+/// A launch that a kernel makes.
+#[repr(C)]
+pub struct NestedLaunch {
+    /// The kernel's name.
+    pub kernel: *const c_char,
+    /// At their natural offsets.
+    pub arguments: *const u8,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+/// A copy that a kernel asks for, or with no source, a fill.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct NestedTransfer {
+    pub to: u64,
+    pub from: u64,
+    pub bytes: u64,
+    pub value: u8,
+}
+
+/// What the CPU device knows of an allocation, or of one mapping of physical memory.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MemoryFacts {
+    pub start: u64,
+    pub size: u64,
+    pub memory: MemoryType,
+    pub device: u32,
+    /// If so, `permitted` has a bit for each device that may use it, and peer access does not count.
+    pub has_permissions: bool,
+    pub permitted: u32,
+    /// The same in each process that has the memory. Zero if no other can have it.
+    pub identity: u64,
+    /// Nothing can have written it yet.
+    pub is_fresh: bool,
+    /// It is at another address too.
+    pub is_mapped_twice: bool,
+}
+
 /// What the CPU device exports for the tracing layer.
 #[repr(C)]
 pub struct Hooks {
@@ -404,6 +451,18 @@ pub struct Hooks {
     /// Maps zeros at those of these addresses in [`ALLOCATION_AREA`] that have no memory, so that
     /// host code survives a bad access.
     pub fill_vacancy: extern "C" fn(start: u64, end: u64),
+    /// Leaves the answer alone, and returns false, if the address is in no allocation.
+    pub facts_of: extern "C" fn(address: u64, &mut std::mem::MaybeUninit<MemoryFacts>) -> bool,
+    /// As [`MemoryFacts::identity`].
+    pub identity_of_event: extern "C" fn(event: u64) -> u64,
+    /// Frees at once an allocation that no work is using.
+    pub release: extern "C" fn(address: u64),
+    /// Whether this kernel's target has programmatic dependent launch.
+    pub can_overlap: extern "C" fn(kernel: u64) -> bool,
+    /// These two are for the thread that is running a kernel. The work takes the observer, and runs
+    /// after that kernel. The first returns an error code.
+    pub launch_nested: unsafe extern "C" fn(&NestedLaunch, is_tail: bool) -> u32,
+    pub transfer_nested: unsafe extern "C" fn(&NestedTransfer, is_tail: bool),
 }
 
 /// How many cores a process's kernels may use at once.

@@ -138,7 +138,13 @@ fn kind(event: &Event) -> &'static str {
         Event::Enqueue(work) if work.kind == WorkKind::Callback => "callbacks",
         Event::Enqueue(work) if work.kind == WorkKind::LeftOut => "work left out",
         Event::Enqueue(_) => "kernel launches",
-        Event::Order { .. } | Event::OrderAhead { .. } | Event::Fork { .. } => "signals and waits",
+        Event::Order { .. }
+        | Event::OrderAhead { .. }
+        | Event::OrderEnd { .. }
+        | Event::Share { .. }
+        | Event::Send { .. }
+        | Event::Receive { .. }
+        | Event::Fork { .. } => "signals and waits",
         Event::Allocate(_) | Event::AllocatePart(_) => "allocations",
         Event::StartThread { .. } => "threads",
         Event::CreateQueue(_) => "streams",

@@ -129,33 +129,34 @@ fn a_program_that_was_never_instrumented_does_not_inherit_an_old_trace() {
 
 #[test]
 fn an_unsupported_call() {
-    let source =
-        "int main() { cudaIpcMemHandle_t handle; return cudaIpcGetMemHandle(&handle, nullptr); }";
+    let source = "int main() { return cudaDestroyExternalMemory(nullptr); }";
     run("a.cu", source)
         .exits(2)
-        .says("the CPU device does not support `cudaIpcGetMemHandle`");
+        .says("the CPU device does not support `cudaDestroyExternalMemory`");
 }
 
 #[test]
-fn a_launch_that_may_start_before_its_turn() {
+fn an_event_that_a_launch_may_reach_early() {
     let source = "__global__ void add(int* out) { ++*out; }
         int main(int count, char**) {
           int* out; cudaMalloc(&out, 4), cudaMemset(out, 0, 4);
-          cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributePriority}, \
-        {cudaLaunchAttributeProgrammaticStreamSerialization}};
-          attributes[1].val.programmaticStreamSerializationAllowed = count > 1;
-          cudaLaunchConfig_t configuration = {1, 1, 0, 0, attributes, 2};
+          cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization}, \
+        {cudaLaunchAttributeProgrammaticEvent}};
+          attributes[0].val.programmaticStreamSerializationAllowed = 1;
+          cudaEventCreate(&attributes[1].val.programmaticEvent.event);
+          cudaLaunchConfig_t configuration = {1, 1, 0, 0, attributes, (unsigned)count};
           add<<<1, 1>>>(out), cudaLaunchKernelEx(&configuration, add, out);
           return cudaDeviceSynchronize(); }";
     let folder = Folder::with("a.cu", source);
+    // Before sm_90, no launch starts early.
     folder
         .shell("scabbard instr --device cpu $CLANG a.cu -o a; scabbard check ./a")
         .exits(0);
     folder
-        .scabbard("check ./a early")
+        .scabbard("check ./a event")
         .exits(2)
-        .says("programmatic dependent launch")
-        .says("a.cu:7");
+        .says("before the kernel has ended")
+        .says("a.cu:8");
 }
 
 #[test]

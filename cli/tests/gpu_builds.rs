@@ -258,7 +258,7 @@ fn what_has_no_equivalent_is_named() {
     folder
         .scabbard("trace -t out ./a.out")
         .exits(2)
-        .says("the call `cudaIpcGetMemHandle` is not supported");
+        .says("the call `cudaIpcGetMemHandle` is supported only on the CPU device");
     folder.write("b.cu", "__managed__ int shared;");
     folder
         .scabbard("instr nvcc -c b.cu")

@@ -186,7 +186,7 @@ fn a_kernel_is_traced_by_any_handle_and_through_any_entry_point() {
             assert!(traced.has_launched("_Z6updatePfi__scabbard", arguments));
         }
         let unsupported = run_mode(vendor, "", "unsupported").program;
-        unsupported.exits(2).says("MemCreate` is not supported");
+        unsupported.exits(2).says("ArrayCreate` is not supported");
     }
 }
 

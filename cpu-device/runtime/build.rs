@@ -25,6 +25,8 @@ fn is_carried_out(operation: Operation) -> bool {
             | SwitchContext
             | Launch(LaunchKind::Prebuilt)
             | Graph(_)
+            | Mapping(_)
+            | ValueBatch
     )
 }
 

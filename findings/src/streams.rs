@@ -33,6 +33,8 @@ pub fn name(stream: &NamedStream, sources: &Sources) -> String {
         (QueueRole::Default, _) => "the default stream".into(),
         (QueueRole::PerThread, _) => "a per-thread default stream".into(),
         (QueueRole::Region, _) => "the offload device".into(),
+        (QueueRole::Early, _) => "its stream, ahead of its `cudaGridDependencySynchronize`".into(),
+        (QueueRole::Nested, _) => "a kernel's own stream".into(),
         (QueueRole::Graph, Some(place)) => format!(
             "a branch of the graph launched at {}",
             words::line_of(place)

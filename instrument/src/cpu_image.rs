@@ -3,14 +3,14 @@
 
 use scabbard_abi::RELOCATABLE_VARIABLE;
 use scabbard_abi::gpu::KERNEL_SUFFIX;
-use scabbard_ir::{Module, Value};
+use scabbard_ir::{IrBuilder, Module, Value};
 use scabbard_retarget::{Retargeting, WatchedKernels};
 
 use crate::host::{lower, registration};
 use crate::side::CodeSide;
 use crate::{accesses, checks, loops, marks, wide};
 
-const FAT_BINARY_SECTIONS: [&str; 2] = [".nv_fatbin", ".hip_fatbin"];
+const FAT_BINARY_SECTIONS: [&str; 3] = [".nv_fatbin", "__nv_relfatbin", ".hip_fatbin"];
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 
 /// The variable that holds the device's IR, and its bytes.
@@ -37,6 +37,33 @@ fn has_the_gpu_recorder(bitcode: &[u8]) -> bool {
 /// Whether the module's kernels will run on the CPU device with no hidden arguments.
 pub(crate) fn is_plain(host: Module) -> bool {
     embedded_bitcode(host).is_some_and(|(_, bitcode)| !has_the_gpu_recorder(&bitcode))
+}
+
+/// Clang leaves relocatable code to be registered by a function that NVIDIA's linker would write.
+/// The CPU device's is registered as any other.
+pub(crate) fn register_at_once(host: Module) {
+    if embedded_bitcode(host).is_none() {
+        return;
+    }
+    for function in host.functions() {
+        if !function.name().starts_with("__cudaRegisterLinkedBinary") {
+            continue;
+        }
+        for call in function.users() {
+            let register_globals = call.operand(0);
+            let wrapper = call.operand(1);
+            let builder = IrBuilder::before(call);
+            let handle = builder.call_named("__cudaRegisterFatBinary", host.pointer(), &[wrapper]);
+            builder.call(register_globals, &[handle]);
+            call.erase();
+        }
+        function.erase_function();
+    }
+    for alias in host.aliases() {
+        if alias.name().starts_with("__fatbinwrap") {
+            alias.internalise();
+        }
+    }
 }
 
 /// The summary of the device code that `host` carries.

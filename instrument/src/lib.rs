@@ -85,6 +85,7 @@ fn mark_host_code(
     functions: &[Value],
     already_optimised: bool,
 ) -> Result<(), String> {
+    cpu_image::register_at_once(module);
     calls::hide_kernel_stubs(functions);
     let mut summaries = Vec::new();
     if functions.len() == module.definitions().len() {

@@ -31,7 +31,8 @@ pub(crate) const FLAGS: [(&str, u32); 12] = [
 const COMPARISONS: &str = "never lt|lo eq le|ls gt|hi ne ge|hs num nan ltu equ leu gtu neu geu";
 pub(crate) const COMPARISON_SHIFT: u32 = 8;
 /// Their first operand is no destination.
-const HAVE_NO_RESULT: [&str; 7] = [
+const HAVE_NO_RESULT: [&str; 8] = [
+    "griddepcontrol",
     "bar",
     "barrier",
     "nanosleep",

@@ -20,6 +20,8 @@ pub struct IssuedWork {
     pub position: Position,
     pub stamp: Stamp,
     pub is_left_out: bool,
+    /// It is a launch of its own, and not the early part of another.
+    is_a_launch: bool,
 }
 
 struct Progress {
@@ -107,7 +109,16 @@ impl IssuedWork {
             position,
             stamp,
             is_left_out,
+            is_a_launch: kind == WorkKind::Kernel,
         }
+    }
+
+    /// For a kernel that is only the early part of another, and so is not counted.
+    pub fn into_part(mut self) -> Self {
+        debug_assert!(self.is_a_launch);
+        lock(&PROGRESS).launches -= 1;
+        self.is_a_launch = false;
+        self
     }
 
     pub fn actor(self) -> Actor {
@@ -131,7 +142,7 @@ impl IssuedWork {
     pub fn retire(self) {
         log::emit(Event::Retire(self.actor()));
         let mut progress = lock(&PROGRESS);
-        progress.finished_launches += u64::from(self.kind == WorkKind::Kernel);
+        progress.finished_launches += u64::from(self.is_a_launch);
         let was_unfinished = progress.unfinished.remove(&self.id);
         debug_assert!(was_unfinished, "work is retired only once");
     }
@@ -139,7 +150,7 @@ impl IssuedWork {
     /// Its call failed, so it will never run.
     pub fn abandon(self) {
         self.retire();
-        if self.kind == WorkKind::Kernel {
+        if self.is_a_launch {
             lock(&PROGRESS).failed_launches += 1;
             self.position.note_unchecked("a kernel whose launch failed");
         }

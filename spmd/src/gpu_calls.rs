@@ -204,7 +204,7 @@ impl Machine<'_> {
             | GpuCall::Unregister { waits: true, .. } => {
                 self.wait_for_the_device(rank);
             }
-            GpuCall::RecordEvent { event, stream } => {
+            GpuCall::RecordEvent { event, stream, .. } => {
                 self.forget_earlier_record(rank, event);
                 self.prepare_stream(rank, stream.handle());
                 self.order_streams(rank, stream.handle(), event);

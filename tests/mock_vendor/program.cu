@@ -140,7 +140,7 @@ int main(int, char** words) {
   if (is("fault") || is("fault-unseen")) fault(is("fault"));
   if (is("handles")) other_handles();
   if (is("capture")) capture();
-  if (is("unsupported")) look_up<int()>("hipMemCreate", "cuMemCreate")();
+  if (is("unsupported")) look_up<int()>("hipArrayCreate", "cuArrayCreate")();
   CHECK(GPU(GetLastError)());
   CHECK(GPU(DeviceSynchronize)());
 }

@@ -438,7 +438,7 @@ API(ModuleLaunchKernel)(const void* function, unsigned grid_x, unsigned grid_y, 
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments) {
   return launch_function(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, arguments);
 }
-API(MemCreate)() { return finish(SUCCESS); }
+API(ArrayCreate)() { return finish(SUCCESS); }
 API(GetProcAddress)(const char* name, void** out) {
   *out = dlsym(dlopen("libamdhip64.so", RTLD_NOW | RTLD_NOLOAD), name);
   return finish(*out ? SUCCESS : INVALID_VALUE);
@@ -448,11 +448,11 @@ API(GetProcAddress)(const char* name, void** out) {
 
 API(GetKernel)(void** out, const void* handle) { return find_function(out, handle); }
 
-static int create_memory() { return SUCCESS; }
+static int create_array() { return SUCCESS; }
 API(GetDriverEntryPointByVersion)(const char* name, void** out) {
   std::map<std::string, void*> functions = {{"cuLaunchKernel", (void*)launch_function},
                                             {"cuStreamSynchronize", (void*)cudaStreamSynchronize},
-                                            {"cuMemCreate", (void*)create_memory}};
+                                            {"cuArrayCreate", (void*)create_array}};
   *out = functions[name];
   return finish(SUCCESS);
 }

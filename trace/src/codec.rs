@@ -97,7 +97,11 @@ choices! {
         24 => OrderAhead { from, to },
         25 => Watched { work },
         26 => Incident { id, incident },
-        27 => Stopped
+        27 => Stopped,
+        40 => OrderEnd { from, to },
+        41 => Share { id, identity, is_owner },
+        42 => Send { actor, channel, time },
+        43 => Receive { actor, channel, time }
     }
     JobEvent {
         0 => Rank { rank, size },
@@ -136,7 +140,8 @@ choices! {
     }
     CheckedCode { 0 => Calls, 1 => HostCode, 2 => Kernels, 3 => KernelFootprints }
     QueueRole {
-        0 => Default, 1 => PerThread, 2 => Created, 3 => Graph, 4 => Unordered, 5 => Region
+        0 => Default, 1 => PerThread, 2 => Created, 3 => Graph, 4 => Unordered, 5 => Region,
+        6 => Early, 7 => Nested
     }
     WorkKind { 0 => Kernel, 1 => Transfer, 2 => Callback, 3 => PrebuiltKernel, 4 => LeftOut }
     AccessKind { 0 => Read, 1 => Write, 2 => Update, 3 => LeftOutWrite, 4 => Free, 5 => Unseen }

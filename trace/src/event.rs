@@ -8,6 +8,9 @@ use crate::{
     QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId,
 };
 
+/// Stands for all the unseen ways in which one process's host code may wait for another's.
+pub const HOSTS_CHANNEL: u64 = 0;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     /// An instrumented translation unit was loaded.
@@ -53,6 +56,11 @@ pub enum Event {
         from: WorkId,
         to: SignalId,
     },
+    /// As `Order` from work that has ended, but it covers all that work's strands too.
+    OrderEnd {
+        from: WorkId,
+        to: SignalId,
+    },
     /// Some of a running kernel's blocks become a *strand*: an actor of its own, which begins where
     /// the kernel does, and is over when that is. Strands of one kernel are never compared.
     Fork {
@@ -79,6 +87,25 @@ pub enum Event {
         by: Option<Actor>,
     },
     Job(JobEvent),
+    /// Other processes can reach the allocation from now on, and know it by `identity`. Only its
+    /// owner's free ends it for them.
+    Share {
+        id: AllocationId,
+        identity: u64,
+        is_owner: bool,
+    },
+    /// Order between processes that share memory. `time` is in nanoseconds.
+    Send {
+        actor: Actor,
+        channel: u64,
+        time: u64,
+    },
+    /// It follows the channel's latest `Send`, or on [`HOSTS_CHANNEL`], all of them so far.
+    Receive {
+        actor: Actor,
+        channel: u64,
+        time: u64,
+    },
     /// The recorder makes this check of all such code.
     Looked {
         check: MemoryCheck,
@@ -202,6 +229,11 @@ pub enum QueueRole {
     Unordered,
     /// One OpenMP target region, or one of its copies.
     Region,
+    /// What a stream's kernels do before they wait for the kernel before them. Each piece of work
+    /// here is a part of a launch on that stream.
+    Early,
+    /// A kernel's own stream. Its work follows no thread.
+    Nested,
 }
 
 /// Work comes after all that its thread has done, and after its queue's earlier work.

@@ -104,6 +104,25 @@ fn every_kind_of_event() -> Vec<Event> {
             from: WorkId(8),
             to: SignalId(6),
         },
+        Event::OrderEnd {
+            from: WorkId(7),
+            to: SignalId(6),
+        },
+        Event::Share {
+            id: AllocationId(1),
+            identity: u64::MAX,
+            is_owner: true,
+        },
+        Event::Send {
+            actor: Actor::Queue(queue),
+            channel: 3,
+            time: 1 << 60,
+        },
+        Event::Receive {
+            actor: Actor::Thread(thread),
+            channel: 0,
+            time: 1 << 61,
+        },
         stretch(scattered(100).union(&mixed.collect())),
         Event::Provisional(Stretch {
             actor: Actor::Thread(thread),

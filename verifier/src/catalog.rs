@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use scabbard_findings::streams::StreamCounts;
 use scabbard_findings::{NamedMemory, NamedStream, SourcePlace, Who};
 use scabbard_trace::{
-    Actor, Allocation, AllocationId, Frame, NameId, Part, Queue, QueueId, SiteId, Work, WorkId,
-    WorkKind,
+    Actor, Allocation, AllocationId, Frame, NameId, Part, Queue, QueueId, QueueRole, SiteId, Work,
+    WorkId, WorkKind,
 };
 
 use crate::Inconsistent;
@@ -90,6 +90,10 @@ impl Catalog {
         Ok(())
     }
 
+    pub(crate) fn role_of(&self, queue: QueueId) -> Result<QueueRole, Inconsistent> {
+        Ok(defined(&self.streams, queue)?.role)
+    }
+
     pub(crate) fn add_work(&mut self, work: &Work) -> Result<(), Inconsistent> {
         let who = Who::Work {
             kind: work.kind,
@@ -132,7 +136,7 @@ impl Catalog {
 
     pub(crate) fn kinds_of_unfinished_work(&self) -> impl Iterator<Item = WorkKind> {
         self.work.values().filter_map(|who| match who {
-            Who::Work { kind, .. } => Some(*kind),
+            Who::Work { kind, stream, .. } if stream.role != QueueRole::Early => Some(*kind),
             _ => None,
         })
     }

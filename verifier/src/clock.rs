@@ -147,6 +147,12 @@ pub(crate) struct ClockPoint {
 }
 
 impl ClockPoint {
+    /// Every clock knows it.
+    pub(crate) const FIRST: Self = Self {
+        slot: ClockSlot(0),
+        tick: Tick { whole: 0, part: 0 },
+    };
+
     /// For a point in a piece of work, the end of that work.
     pub(crate) fn completed(self) -> Self {
         Self {

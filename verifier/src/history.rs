@@ -240,6 +240,16 @@ impl History {
         }
     }
 
+    pub(crate) fn touches_of(
+        &self,
+        allocation: AllocationId,
+    ) -> impl Iterator<Item = &TracedTouch> {
+        let lanes = self.lanes.get(&allocation).into_iter();
+        lanes
+            .flat_map(|lanes| &lanes.all)
+            .flat_map(|lane| &lane.touches)
+    }
+
     fn all_lanes(&self) -> impl Iterator<Item = &HistoryLane> {
         self.lanes.values().flat_map(|lanes| &lanes.all)
     }

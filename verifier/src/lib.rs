@@ -16,6 +16,7 @@ mod job;
 mod lines;
 mod order;
 mod places;
+mod processes;
 mod repeats;
 mod replay;
 mod report;
@@ -24,6 +25,7 @@ mod touch;
 pub use coverage::MemoryCoverage;
 pub use file::{MappedTrace, OpenError, verify_file};
 pub use job::Digest;
+pub use processes::Sharer;
 pub use replay::{Options, verify};
 pub use report::{Checked, Report};
 

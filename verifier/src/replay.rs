@@ -30,6 +30,7 @@ use crate::history::History;
 use crate::job::Digester;
 use crate::lines::LineIds;
 use crate::order::HappensBefore;
+use crate::processes::SharerNotes;
 use crate::touch::{TouchOrigin, TracedTouch};
 use crate::{Checked, Inconsistent, Report, faults};
 
@@ -69,6 +70,7 @@ pub fn verify(
         kernels: report.checked.kernels > 0,
         target_regions: replay.has_target_regions,
     });
+    report.sharers.extend(replay.sharing.finish(&replay.order));
     let digest = replay.job.finish(&replay.catalog, &replay.order);
     let sources = Sources::default();
     for check in &mut replay.checks {
@@ -141,6 +143,7 @@ struct Replay {
     /// The calls that have not completed.
     calls: FxHashMap<WorkId, (Arc<str>, Arc<SourcePlace>)>,
     job: Digester,
+    sharing: SharerNotes,
     checks: Vec<Box<dyn Check>>,
     lines: LineIds,
     stretches: u64,
@@ -188,21 +191,29 @@ impl Replay {
             Event::CreateQueue(queue) => {
                 checked.streams += u64::from(!matches!(
                     queue.role,
-                    QueueRole::Unordered | QueueRole::Region
+                    QueueRole::Unordered | QueueRole::Region | QueueRole::Early | QueueRole::Nested
                 ));
                 self.has_target_regions |= queue.role == QueueRole::Region;
                 self.catalog.add_queue(&queue)?;
                 self.order.start(Actor::Queue(queue.id))?;
             }
             Event::Enqueue(work) => {
-                if let Some(count) = checked.count_of(work.kind) {
+                let role = self.catalog.role_of(work.queue)?;
+                if role != QueueRole::Early
+                    && let Some(count) = checked.count_of(work.kind)
+                {
                     *count += 1;
                 }
                 self.catalog.add_work(&work)?;
-                self.order.enqueue(&work)?;
+                if role == QueueRole::Nested {
+                    self.order.enqueue_from_a_kernel(&work)?;
+                } else {
+                    self.order.enqueue(&work)?;
+                }
             }
             Event::Order { from, to } => self.order.order(from, to)?,
             Event::OrderAhead { from, to } => self.order.order_ahead(from, to)?,
+            Event::OrderEnd { from, to } => self.order.order_end(from, to)?,
             Event::Fork { id, kernel } => {
                 self.catalog.add_strand(id, kernel)?;
                 self.order.fork(id, kernel)?;
@@ -223,6 +234,28 @@ impl Replay {
                 self.sweep_now_and_then();
             }
             Event::Job(event) => self.job.apply(event, &self.catalog, &mut self.order)?,
+            Event::Share {
+                id,
+                identity,
+                is_owner,
+            } => {
+                self.sharing.share(id, identity, is_owner, &self.history);
+            }
+            Event::Send {
+                actor,
+                channel,
+                time,
+            } => {
+                self.sharing.send(&mut self.order, actor, channel, time)?;
+            }
+            Event::Receive {
+                actor,
+                channel,
+                time,
+            } => {
+                self.sharing
+                    .receive(&mut self.order, actor, channel, time)?;
+            }
             Event::Retire(actor) => {
                 self.catalog.retire(actor);
                 self.order.retire(actor)?;
@@ -267,6 +300,7 @@ impl Replay {
     fn add_stretch(&mut self, stretch: Stretch) -> Result<(), Inconsistent> {
         for touch in self.check(self.catalog.who(stretch.actor)?, stretch)? {
             self.job.note(&touch, &touch.origin.moment.clock);
+            self.sharing.note(&touch);
             self.history.remember(touch);
         }
         self.sweep_now_and_then();
@@ -432,7 +466,7 @@ impl Replay {
             if self.history.len() > LONG_HISTORY {
                 self.history.fold_repeats(&self.order.unrecorded());
             }
-            if !self.job.pins_slots() && self.calls.is_empty() {
+            if !self.job.pins_slots() && !self.sharing.pins_slots() && self.calls.is_empty() {
                 self.order.recycle_slots(self.history.slots());
             }
             self.load_after_last_sweep = load(self);

@@ -7,7 +7,7 @@ use scabbard_spmd::Analysis;
 use scabbard_trace::{ModuleIdentity, WorkKind};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, MemoryCoverage};
+use crate::{Digest, MemoryCoverage, Sharer};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Report {
@@ -28,6 +28,7 @@ pub struct Report {
     pub traces: Vec<PathBuf>,
     /// Until they have been checked against each other.
     pub digests: Vec<Digest>,
+    pub sharers: Vec<Sharer>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -102,6 +103,7 @@ impl Report {
         self.needs_unified_memory |= other.needs_unified_memory;
         self.was_stopped |= other.was_stopped;
         self.digests.extend(other.digests);
+        self.sharers.extend(other.sharers);
         self.modules.extend(other.modules);
         self.traces.extend(other.traces);
         for subject in other.subjects {

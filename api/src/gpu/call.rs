@@ -3,9 +3,11 @@
 use super::graphs::{GraphCall, NewNode};
 use super::launches::Launch;
 use super::libraries::LibraryCall;
+use super::mappings::MappingCall;
 use super::operation::Memory;
 use super::streams::StreamName;
 use super::transfers::Transfer;
+use super::values::ValueOperation;
 use crate::Word;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,6 +119,8 @@ pub enum GpuCall<W = u64> {
     RecordEvent {
         event: W,
         stream: StreamName<W>,
+        /// In a capture it becomes a node, and no edge.
+        is_external: bool,
     },
     StreamWaitsForEvent {
         stream: StreamName<W>,
@@ -135,6 +139,16 @@ pub enum GpuCall<W = u64> {
     Launch(Launch<W>),
     Callback(Callback<W>),
     Transfer(Transfer<W>),
+    Value {
+        stream: StreamName<W>,
+        operation: ValueOperation<W>,
+    },
+    /// With `None`, the call will fail.
+    ValueBatch {
+        stream: StreamName<W>,
+        operations: Option<Vec<ValueOperation<W>>>,
+    },
+    Mapping(MappingCall<W>),
     Graph(GraphCall<W>),
     Library(LibraryCall<W>),
 }
@@ -146,6 +160,8 @@ pub struct Allocate<W = u64> {
     pub size: AllocationSize<W>,
     /// If there is one, the allocation is work on it.
     pub stream: Option<StreamName<W>>,
+    /// If there is none, such an allocation comes from the pool of its stream's device.
+    pub pool: Option<W>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -193,6 +209,8 @@ impl<W: Word> GpuCall<W> {
             | Self::Callback(Callback { stream, .. })
             | Self::Transfer(Transfer { stream, .. })
             | Self::FreeOnStream { stream, .. }
+            | Self::Value { stream, .. }
+            | Self::ValueBatch { stream, .. }
             | Self::RecordEvent { stream, .. }
             | Self::StreamWaitsForEvent { stream, .. }
             | Self::Wait {

@@ -4,7 +4,7 @@ use super::call::{Allocate, AllocationSize, Awaited, Callback, GpuCall};
 use super::operation::{Memory, Operation};
 use super::signature::Parameter::*;
 use super::signature::{Reader, known_int};
-use super::{graphs, launches, libraries, transfers};
+use super::{graphs, launches, libraries, mappings, transfers, values};
 use crate::Arguments;
 
 pub(super) fn call<A: Arguments>(reader: &Reader<A>, operation: Operation) -> GpuCall<A::Word> {
@@ -99,6 +99,7 @@ pub(super) fn call<A: Arguments>(reader: &Reader<A>, operation: Operation) -> Gp
         Operation::RecordEvent => GpuCall::RecordEvent {
             event: get(Event),
             stream: reader.stream(),
+            is_external: reader.int(Flags) != 0,
         },
         Operation::StreamWaitsForEvent => GpuCall::StreamWaitsForEvent {
             stream: reader.stream(),
@@ -130,6 +131,19 @@ pub(super) fn call<A: Arguments>(reader: &Reader<A>, operation: Operation) -> Gp
         Operation::Fill(element_bytes, issue) => {
             GpuCall::Transfer(transfers::fill(reader, element_bytes, issue))
         }
+        Operation::WriteValue(bytes) | Operation::WaitForValue(bytes) => GpuCall::Value {
+            stream: reader.stream(),
+            operation: values::single(
+                reader,
+                bytes,
+                matches!(operation, Operation::WaitForValue(_)),
+            ),
+        },
+        Operation::ValueBatch => GpuCall::ValueBatch {
+            stream: reader.stream(),
+            operations: values::batch(reader, get(Struct), reader.int(Count)),
+        },
+        Operation::Mapping(operation) => GpuCall::Mapping(mappings::decode(reader, operation)),
         Operation::Graph(operation) => GpuCall::Graph(graphs::decode(reader, operation)),
         Operation::Library(operation) => match libraries::decode(reader, operation) {
             Some(call) => GpuCall::Library(call),
@@ -173,6 +187,7 @@ fn allocate<A: Arguments>(reader: &Reader<A>, memory: Memory) -> Allocate<A::Wor
         out: reader.get(Out),
         size,
         stream,
+        pool: reader.find(Handle),
     }
 }
 

@@ -1,10 +1,11 @@
 //! Kernel launches, whether their shape comes in arguments or in a struct.
 
+use super::graphs::KernelLayout;
 use super::operation::LaunchKind;
 use super::signature::Parameter::{self, *};
 use super::signature::{Reader, is_null, known_int};
 use super::streams::StreamName;
-use crate::{Arguments, Vendor, Word};
+use crate::{Arguments, Word};
 
 /// A grid's size in blocks, or a block's in threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,38 @@ pub struct Launch<W = u64> {
     pub stop_event: Option<W>,
 }
 
+impl Launch {
+    /// The launch of another kernel, with this one's attributes.
+    pub fn with_parameters_of(self, other: Self) -> Self {
+        Self {
+            kernel: other.kernel,
+            arguments: other.arguments,
+            packed_arguments: other.packed_arguments,
+            grid: other.grid,
+            block: other.block,
+            shared_bytes: other.shared_bytes,
+            ..self
+        }
+    }
+
+    /// With no arguments and no attributes, on the default stream.
+    pub fn plain(kernel: u64, grid: Dim3, block: Dim3, shared_bytes: u64) -> Self {
+        Self {
+            kind: LaunchKind::Plain,
+            kernel,
+            arguments: 0,
+            packed_arguments: None,
+            grid,
+            block,
+            shared_bytes,
+            stream: StreamName::Legacy,
+            may_start_early: false,
+            start_event: None,
+            stop_event: None,
+        }
+    }
+}
+
 /// `hipExtAnyOrderLaunch`
 const ANY_ORDER: u32 = 1;
 
@@ -62,6 +95,8 @@ mod configuration {
     pub(super) const ATTRIBUTE_VALUE: u64 = 8;
     pub(super) const COOPERATIVE: u32 = 2;
     pub(super) const PROGRAMMATIC_SERIALIZATION: u32 = 6;
+    pub(super) const PROGRAMMATIC_EVENT: u32 = 7;
+    pub(super) const LAUNCH_COMPLETION_EVENT: u32 = 12;
 }
 
 pub(super) fn of_call<A: Arguments>(reader: &Reader<A>, kind: LaunchKind) -> Launch<A::Word> {
@@ -136,6 +171,10 @@ fn read_configuration<A: Arguments>(
                 launch.kind = LaunchKind::Cooperative;
             }
             configuration::PROGRAMMATIC_SERIALIZATION => launch.may_start_early = true,
+            configuration::PROGRAMMATIC_EVENT | configuration::LAUNCH_COMPLETION_EVENT => {
+                let event = reader.field(attributes, start + configuration::ATTRIBUTE_VALUE);
+                launch.stop_event = Some(event);
+            }
             _ => {}
         }
     }
@@ -164,31 +203,8 @@ fn packed_arguments<A: Arguments>(reader: &Reader<A>) -> Option<(A::Word, u64)> 
 }
 
 /// From a `cudaKernelNodeParams` or a `hipKernelNodeParams`.
-pub(super) fn of_node<A: Arguments>(reader: &Reader<A>) -> Launch<A::Word> {
-    struct Offsets {
-        kernel: u64,
-        grid: u64,
-        block: u64,
-        shared_bytes: u64,
-        arguments: u64,
-    }
-    let offsets = match reader.vendor {
-        Vendor::Cuda => Offsets {
-            kernel: 0,
-            grid: 8,
-            block: 20,
-            shared_bytes: 32,
-            arguments: 40,
-        },
-        Vendor::Hip => Offsets {
-            kernel: 24,
-            grid: 32,
-            block: 0,
-            shared_bytes: 56,
-            arguments: 48,
-        },
-    };
-    let pointer = reader.get(Struct);
+pub(super) fn of_node<A: Arguments>(reader: &Reader<A>, pointer: A::Word) -> Launch<A::Word> {
+    let offsets = KernelLayout::of(reader.vendor);
     Launch {
         kind: LaunchKind::Plain,
         kernel: reader.field(pointer, offsets.kernel),

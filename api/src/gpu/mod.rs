@@ -12,27 +12,34 @@ mod decode;
 mod graphs;
 mod launches;
 mod libraries;
+mod mappings;
 mod names;
 mod operation;
 mod rows;
 mod signature;
 mod streams;
 mod transfers;
+mod values;
 
 use std::collections::BTreeMap;
 
 pub use self::boxes::{Shape, Strides, Unreadable};
 pub use self::call::{Allocate, AllocationSize, Awaited, Callback, GpuCall};
 pub use self::classes::{UndescribedCall, class_of_undescribed};
-pub use self::graphs::{CaptureAnswers, GraphCall, NewNode, NodeList};
+pub use self::graphs::{
+    CaptureAnswers, ConditionKind, FillLayout, GraphCall, KernelLayout, Listing, NewNode, NodeList,
+    NodeType, UserObjectCall,
+};
 pub use self::launches::{Dim3, Launch};
 pub use self::libraries::{
     HandleOrOut, LibraryCall, Operand, OperandExtent, Queueing, Routine, TransformPlan,
 };
+pub use self::mappings::MappingCall;
 pub use self::operation::{Issue, LaunchKind, Memory, Operation};
 pub use self::signature::Parameter;
 pub use self::streams::{NON_BLOCKING_FLAG, StreamKind, StreamName};
 pub use self::transfers::{Blocking, Contents, Movement, Placement, Side, Transfer, TransferRules};
+pub use self::values::{ValueAction, ValueOperation, ValueTest};
 use self::{rows::ROWS, signature::Reader};
 use crate::{Arg, Arguments, Effect, Vendor};
 
@@ -85,6 +92,7 @@ impl GpuFunction {
     /// False if it takes a struct by value, which is not where a word would be.
     pub fn takes_only_words(&self) -> bool {
         !self.parameters.contains(&Parameter::Extent)
+            && !self.parameters.contains(&Parameter::SharedHandle)
     }
 }
 

@@ -1,6 +1,8 @@
 //! What a row can say that its function does. Where the arguments are is for its parameters.
 
 use super::boxes::BoxLayout;
+use super::graphs::GraphOperation;
+use super::mappings::MappingOperation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
@@ -72,7 +74,12 @@ pub enum Operation {
     CopyBox(BoxLayout, Issue),
     /// With the bytes of one element.
     Fill(u64, Issue),
+    /// With the bytes of the value.
+    WriteValue(u64),
+    WaitForValue(u64),
+    ValueBatch,
 
+    Mapping(MappingOperation),
     Graph(GraphOperation),
     Library(LibraryOperation),
 }
@@ -105,35 +112,23 @@ impl Issue {
     };
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum GraphOperation {
-    BeginCapture,
-    EndCapture,
-    DescribeCapture,
-    Create,
-    Clone,
-    Destroy,
-    Add(NodeKind),
-    AddDependencies,
-    GetNodes,
-    Instantiate,
-    Launch,
-    Upload,
-    Update,
-    SetKernel,
-}
-
+/// How a call describes a node.
 #[derive(Clone, Copy, Debug)]
 pub enum NodeKind {
     Empty,
     Kernel,
-    Copy,
+    Copy(BoxLayout),
     FlatCopy,
     Fill,
     Host,
     Child,
     RecordEvent,
     WaitForEvent,
+    Allocate,
+    Free,
+    Values,
+    /// Its struct says which. A copy has this layout there.
+    Any(BoxLayout),
 }
 
 /// cuFFT's handles are `int`s, and all the others pointers.

@@ -1,11 +1,12 @@
 //! The table of CUDA's and HIP's functions. In a name, `*` stands for either runtime's prefix.
 
 use super::boxes::BoxLayout;
-use super::operation::{GraphOperation, Issue, LaunchKind, Memory, NodeKind, Operation};
+use super::operation::{Issue, LaunchKind, Memory, Operation};
 use super::signature::Parameter::{self, *};
+use super::{graphs, mappings};
 
 /// The names, what they do, and their parameters in the order of the vendor's header.
-type Row = (&'static str, Operation, &'static [Parameter]);
+pub(super) type Row = (&'static str, Operation, &'static [Parameter]);
 
 const COPY: Operation = Operation::Copy(Issue::PLAIN);
 const COPY_ASYNC: Operation = Operation::Copy(Issue::ASYNC);
@@ -30,16 +31,29 @@ const fn copy_box_async(layout: BoxLayout) -> Operation {
     Operation::CopyBox(layout, Issue::ASYNC)
 }
 
-const fn graph(operation: GraphOperation) -> Operation {
-    Operation::Graph(operation)
-}
+const TABLES: [&[Row]; 3] = [CORE, graphs::ROWS, mappings::ROWS];
+const ROW_COUNT: usize = TABLES[0].len() + TABLES[1].len() + TABLES[2].len();
+pub(super) const ROWS: &[Row] = &joined();
 
-const fn node(kind: NodeKind) -> Operation {
-    Operation::Graph(GraphOperation::Add(kind))
+const fn joined() -> [Row; ROW_COUNT] {
+    let mut rows = [CORE[0]; ROW_COUNT];
+    let mut count = 0;
+    let mut table = 0;
+    // A constant cannot be made with `for`.
+    while table < TABLES.len() {
+        let mut index = 0;
+        while index < TABLES[table].len() {
+            rows[count] = TABLES[table][index];
+            count += 1;
+            index += 1;
+        }
+        table += 1;
+    }
+    rows
 }
 
 #[rustfmt::skip]
-pub(super) const ROWS: &[Row] = &[
+const CORE: &[Row] = &[
     // Variables.
     ("__hipRegisterFatBinary", Operation::RegisterImage, &[Struct]),
     ("__*RegisterVar", Operation::RegisterVariable, &[Image, Symbol, Ignored, Name, Ignored, Size]),
@@ -82,7 +96,7 @@ pub(super) const ROWS: &[Row] = &[
     ("*MallocPitch hipMemAllocPitch cuMemAllocPitch", allocate(Memory::Device), &[Out, PitchOut, Width, Rows]),
     ("*Malloc3D", allocate(Memory::Device), &[Out, Extent]),
     ("*MallocAsync cuMemAllocAsync", allocate(Memory::Device), &[Out, Size, Stream]),
-    ("*MallocFromPoolAsync cuMemAllocFromPoolAsync", allocate(Memory::Device), &[Out, Size, Ignored, Stream]),
+    ("*MallocFromPoolAsync cuMemAllocFromPoolAsync", allocate(Memory::Device), &[Out, Size, Handle, Stream]),
     ("*Free cuMemFree", Operation::Free { is_for_pinned_memory: false }, &[Pointer]),
     ("*FreeHost hipHostFree cuMemFreeHost", Operation::Free { is_for_pinned_memory: true }, &[Pointer]),
     ("*FreeAsync cuMemFreeAsync", Operation::Free { is_for_pinned_memory: false }, &[Pointer, Stream]),
@@ -99,8 +113,8 @@ pub(super) const ROWS: &[Row] = &[
     ("*EventCreate", Operation::CreateEvent, &[Out]),
     ("*EventCreateWithFlags cuEventCreate", Operation::CreateEvent, &[Out, Flags]),
     ("*EventDestroy cuEventDestroy", Operation::DestroyEvent, &[Event]),
-    ("*EventRecord *EventRecordWithFlags cuEventRecord cuEventRecordWithFlags",
-        Operation::RecordEvent, &[Event, Stream]),
+    ("*EventRecord cuEventRecord", Operation::RecordEvent, &[Event, Stream]),
+    ("*EventRecordWithFlags cuEventRecordWithFlags", Operation::RecordEvent, &[Event, Stream, Flags]),
     ("*StreamWaitEvent cuStreamWaitEvent", Operation::StreamWaitsForEvent, &[Stream, Event]),
 
     // Waits.
@@ -179,42 +193,14 @@ pub(super) const ROWS: &[Row] = &[
     ("*Memset3D", fill(1), &[PitchedPointer, Value, Extent]),
     ("*Memset3DAsync", fill_async(1), &[PitchedPointer, Value, Extent, Stream]),
 
-    // Graphs.
-    ("*StreamBeginCapture cuStreamBeginCapture", graph(GraphOperation::BeginCapture), &[Stream]),
-    ("*StreamEndCapture cuStreamEndCapture", graph(GraphOperation::EndCapture), &[Stream, Out]),
-    ("*StreamIsCapturing cuStreamIsCapturing", graph(GraphOperation::DescribeCapture), &[Stream, Out]),
-    // The plain name had three parameters until CUDA 12, and has had all seven since CUDA 13.
-    ("*StreamGetCaptureInfo cudaStreamGetCaptureInfo_v3 cuStreamGetCaptureInfo cuStreamGetCaptureInfo_v3",
-        graph(GraphOperation::DescribeCapture), &[Stream, Out, IdOut, GraphOut, DependenciesOut, EdgesOut, SizeOut]),
-    ("*StreamGetCaptureInfo_v2 cuStreamGetCaptureInfo_v2",
-        graph(GraphOperation::DescribeCapture), &[Stream, Out, IdOut, GraphOut, DependenciesOut, SizeOut]),
-    ("*GraphCreate cuGraphCreate", graph(GraphOperation::Create), &[Out]),
-    ("*GraphClone cuGraphClone", graph(GraphOperation::Clone), &[Out, Graph]),
-    ("*GraphDestroy *GraphExecDestroy cuGraphDestroy cuGraphExecDestroy", graph(GraphOperation::Destroy), &[Handle]),
-    ("*GraphAddEmptyNode cuGraphAddEmptyNode", node(NodeKind::Empty), &[Out, Graph, Dependencies, Count]),
-    ("*GraphAddKernelNode", node(NodeKind::Kernel), &[Out, Graph, Dependencies, Count, Struct]),
-    ("*GraphAddMemcpyNode", node(NodeKind::Copy), &[Out, Graph, Dependencies, Count, Struct]),
-    ("*GraphAddMemcpyNode1D", node(NodeKind::FlatCopy), &[Out, Graph, Dependencies, Count, To, From, Width]),
-    ("*GraphAddMemsetNode cuGraphAddMemsetNode", node(NodeKind::Fill), &[Out, Graph, Dependencies, Count, Struct]),
-    ("*GraphAddHostNode cuGraphAddHostNode", node(NodeKind::Host), &[Out, Graph, Dependencies, Count, Struct]),
-    ("*GraphAddChildGraphNode cuGraphAddChildGraphNode",
-        node(NodeKind::Child), &[Out, Graph, Dependencies, Count, Handle]),
-    ("*GraphAddEventRecordNode cuGraphAddEventRecordNode",
-        node(NodeKind::RecordEvent), &[Out, Graph, Dependencies, Count, Event]),
-    ("*GraphAddEventWaitNode cuGraphAddEventWaitNode",
-        node(NodeKind::WaitForEvent), &[Out, Graph, Dependencies, Count, Event]),
-    // Their number is the last argument. CUDA 13 puts the edges' data before it.
-    ("*GraphAddDependencies cuGraphAddDependencies",
-        graph(GraphOperation::AddDependencies), &[Graph, Dependencies, Dependents]),
-    ("*GraphGetNodes cuGraphGetNodes", graph(GraphOperation::GetNodes), &[Graph, Out, SizeOut]),
-    ("*GraphInstantiate *GraphInstantiateWithFlags cuGraphInstantiate cuGraphInstantiateWithFlags",
-        graph(GraphOperation::Instantiate), &[Out, Graph]),
-    ("*GraphLaunch cuGraphLaunch", graph(GraphOperation::Launch), &[Executable, Stream]),
-    ("*GraphUpload cuGraphUpload", graph(GraphOperation::Upload), &[Executable]),
-    ("cudaGraphExecUpdate", graph(GraphOperation::Update), &[Executable, Graph, Out]),
-    ("hipGraphExecUpdate", graph(GraphOperation::Update), &[Executable, Graph, Ignored, Out]),
-    ("*GraphKernelNodeSetParams", graph(GraphOperation::SetKernel), &[Node, Struct]),
-    ("*GraphExecKernelNodeSetParams", graph(GraphOperation::SetKernel), &[Executable, Node, Struct]),
+    // Stream memory operations.
+    ("cuStreamWriteValue32 hipStreamWriteValue32", Operation::WriteValue(4), &[Stream, Pointer, Value, Flags]),
+    ("cuStreamWriteValue64 hipStreamWriteValue64", Operation::WriteValue(8), &[Stream, Pointer, Value, Flags]),
+    ("cuStreamWaitValue32", Operation::WaitForValue(4), &[Stream, Pointer, Value, Flags]),
+    ("cuStreamWaitValue64", Operation::WaitForValue(8), &[Stream, Pointer, Value, Flags]),
+    ("hipStreamWaitValue32", Operation::WaitForValue(4), &[Stream, Pointer, Value, Flags, Mask]),
+    ("hipStreamWaitValue64", Operation::WaitForValue(8), &[Stream, Pointer, Value, Flags, Mask]),
+    ("cuStreamBatchMemOp hipStreamBatchMemOp", Operation::ValueBatch, &[Stream, Count, Struct]),
 
     // Questions and hints.
     ("*GetLastError", Operation::ReadLastError { clears: true }, &[]),

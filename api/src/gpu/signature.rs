@@ -73,6 +73,12 @@ pub enum Parameter {
     /// These two are passed by value. Their words are pointers to them.
     PitchedPointer,
     Extent,
+    /// So is this, a `cudaIpcMemHandle_t` or the like.
+    SharedHandle,
+    /// The bits of a word that a wait reads.
+    Mask,
+    /// Which of something's attributes.
+    Attribute,
 
     Graph,
     Executable,
@@ -81,6 +87,9 @@ pub enum Parameter {
     Dependencies,
     Dependents,
     Count,
+    /// An array of the edges' data. CUDA 13 added it to several calls and kept their names, so a
+    /// call with one argument fewer than its row lacks it.
+    Edges,
     /// Where the facts about a capture go. Each may be null.
     IdOut,
     GraphOut,
@@ -145,7 +154,18 @@ impl<'a, A: Arguments> Reader<'a, A> {
     }
 
     pub(super) fn position(&self, parameter: Parameter) -> Option<usize> {
-        position(self.parameters, parameter, self.dim3_words)
+        let found = position(self.parameters, parameter, self.dim3_words)?;
+        if self.arguments.count() < self.parameters.len()
+            && let Some(edges) = position(self.parameters, Parameter::Edges, self.dim3_words)
+            && found >= edges
+        {
+            return if found == edges {
+                None
+            } else {
+                Some(found - 1)
+            };
+        }
+        Some(found)
     }
 
     pub(super) fn has(&self, parameter: Parameter) -> bool {

@@ -4,6 +4,7 @@
 //! Copy", and `ihipMemcpy`, `ihipMemcpyParam3D` and `ihipMemset` in ROCm 6's `hip_memory.cpp`.
 
 use super::boxes::{self, BoxLayout, Fields, Shape, Strides, Unreadable, known};
+use super::graphs::FillLayout;
 use super::operation::{Issue, Memory};
 use super::signature::Parameter::{self, *};
 use super::signature::{Reader, known_int};
@@ -239,11 +240,33 @@ pub(super) fn copy_box<A: Arguments>(
     layout: BoxLayout,
     issue: Issue,
 ) -> Transfer<A::Word> {
-    transfer(reader, issue, true, copy_in_a_struct(reader, layout))
+    transfer(
+        reader,
+        issue,
+        true,
+        copy_in_a_struct(reader, reader.get(Struct), layout),
+    )
 }
 
-fn copy_in_a_struct<A: Arguments>(reader: &Reader<A>, layout: BoxLayout) -> Decoded<A::Word> {
-    let copy = Fields::new(reader, reader.get(Struct))?.copy(layout)?;
+pub(super) fn copy_node<A: Arguments>(
+    reader: &Reader<A>,
+    pointer: A::Word,
+    layout: BoxLayout,
+) -> Transfer<A::Word> {
+    transfer(
+        reader,
+        Issue::ASYNC,
+        true,
+        copy_in_a_struct(reader, pointer, layout),
+    )
+}
+
+fn copy_in_a_struct<A: Arguments>(
+    reader: &Reader<A>,
+    pointer: A::Word,
+    layout: BoxLayout,
+) -> Decoded<A::Word> {
+    let copy = Fields::new(reader, pointer)?.copy(layout)?;
     Ok(Movement {
         to: Side::Memory(copy.to),
         contents: Contents::CopyOf(Side::Memory(copy.from)),
@@ -287,36 +310,17 @@ fn fill_in_arguments<A: Arguments>(reader: &Reader<A>, element_bytes: u64) -> De
 }
 
 /// From a `cudaMemsetParams` or a `hipMemsetParams`.
-pub(super) fn fill_node<A: Arguments>(reader: &Reader<A>) -> Transfer<A::Word> {
-    transfer(reader, Issue::ASYNC, false, fill_in_a_struct(reader))
+pub(super) fn fill_node<A: Arguments>(reader: &Reader<A>, pointer: A::Word) -> Transfer<A::Word> {
+    transfer(
+        reader,
+        Issue::ASYNC,
+        false,
+        fill_in_a_struct(reader, pointer),
+    )
 }
 
-fn fill_in_a_struct<A: Arguments>(reader: &Reader<A>) -> Decoded<A::Word> {
-    /// The target comes first.
-    struct Offsets {
-        pitch: u64,
-        value: u64,
-        element_bytes: u64,
-        width: u64,
-        rows: u64,
-    }
-    let offsets = match reader.vendor {
-        Vendor::Cuda => Offsets {
-            pitch: 8,
-            value: 16,
-            element_bytes: 20,
-            width: 24,
-            rows: 32,
-        },
-        Vendor::Hip => Offsets {
-            pitch: 24,
-            value: 32,
-            element_bytes: 8,
-            width: 40,
-            rows: 16,
-        },
-    };
-    let pointer = reader.get(Struct);
+fn fill_in_a_struct<A: Arguments>(reader: &Reader<A>, pointer: A::Word) -> Decoded<A::Word> {
+    let offsets = FillLayout::of(reader.vendor);
     let field = |offset| reader.field(pointer, offset);
     let element_bytes = reader.int_field(pointer, offsets.element_bytes).into();
     if !matches!(element_bytes, 1 | 2 | 4) {

@@ -1,6 +1,7 @@
 //! For the CPU device, a CUDA or HIP source is compiled twice: to device IR, and then for the host
 //! with that IR as its "fat binary", where the plugin finds it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -53,7 +54,13 @@ impl Build<'_> {
             device.args(["-Xclang", "-disable-llvm-passes"]);
         }
         device.args(["-emit-llvm", "-c", "-o"]).arg(&bitcode);
-        remedies::run(&mut device, &source.failure())?;
+        let mut outcome = remedies::run(&mut device, &source.failure());
+        if self.invocation.relocatable && outcome.as_ref().is_err_and(has_a_launch_in_a_kernel) {
+            let flags = flags_for_launches_in_kernels(source)?;
+            host.args(&flags);
+            outcome = remedies::run(device.args(&flags), &source.failure());
+        }
+        outcome?;
 
         host.arg("--offload-host-only");
         host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"])
@@ -66,4 +73,23 @@ impl Build<'_> {
         }
         Ok(())
     }
+}
+
+fn has_a_launch_in_a_kernel(error: &anyhow::Error) -> bool {
+    let rejection = error.downcast_ref::<remedies::Rejection>();
+    rejection.is_some_and(|it| {
+        String::from_utf8_lossy(&it.messages).contains("requires relocatable device code")
+    })
+}
+
+/// The plugin links device code by itself, so clang is told that it is relocatable only where it
+/// insists. Both sides then put one id in the names of what is private to the source.
+fn flags_for_launches_in_kernels(source: &SourceFile) -> Result<[String; 3]> {
+    let mut hasher = DefaultHasher::new();
+    std::path::absolute(&source.path)?.hash(&mut hasher);
+    Ok([
+        "-fgpu-rdc".into(),
+        "--no-offload-new-driver".into(),
+        format!("-cuid={:x}", hasher.finish()),
+    ])
 }

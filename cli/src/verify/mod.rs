@@ -114,6 +114,7 @@ fn verify(traces: &[PathBuf], options: Options, processes: u32) -> Result<Report
         )?;
     }
     report.check_across_ranks();
+    report.check_across_processes();
     Ok(report)
 }
 

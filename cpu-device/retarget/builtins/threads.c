@@ -4,6 +4,7 @@
 
 #include "barriers.h"
 #include "gangs.h"
+#include "dependent_launch.h"
 #include "output.h"
 #include "steps.h"
 #include "warps.h"
@@ -47,6 +48,10 @@ BUILTIN(char*, shared_memory)(void) { return running.block.shared; }
 
 BUILTIN(uint32_t, device)(void) { return running.block.device; }
 BUILTIN(char*, dynamic_shared_memory)(void) { return running.block.dynamic_shared; }
+
+// For `grids.c`.
+BUILTIN(uint32_t, __running_thread)(void) { return running.linear; }
+ALIAS(__running_device, device)
 
 // For the checks of accesses.
 BUILTIN(uint32_t, thread_index)(uint32_t axis) { return running.index[axis]; }

@@ -18,11 +18,12 @@ macro_rules! library {
 }
 
 /// These stand for the program's own code, so what they do to memory is instrumented.
-pub(crate) const MARKED: [&[u8]; 7] = [
+pub(crate) const MARKED: [&[u8]; 8] = [
     include_bytes!("../builtins/fences.ll"),
     library!("math"),
     library!("numeric"),
     library!("halves"),
+    library!("grids"),
     library!("heap"),
     library!("ptx"),
     library!("textures"),
@@ -188,7 +189,7 @@ fn builtin_name(function: Value) -> Option<String> {
         .any(|prefix| name.starts_with(prefix));
     let reserved = name.starts_with("__")
         || name.starts_with("llvm.")
-        || ["vprintf", "malloc", "free"].contains(&name);
+        || ["vprintf", "malloc", "free", "cudaGraphSetConditional"].contains(&name);
     (from_a_library || (reserved && function.is_declaration()))
         .then(|| format!("{PREFIX}{}", name.replace('.', "_")))
 }

@@ -29,9 +29,10 @@ pub(crate) fn prepare(name: &str, kernel: Value) -> PreparedKernel {
     );
     let builder = IrBuilder::at_end(thread.append_block());
     let mut end = 0u64;
+    let mut natural_end = 0u64;
     let mut layout = Vec::new();
     let mut arguments = Vec::new();
-    for parameter in kernel.parameters() {
+    for (index, parameter) in kernel.parameters().into_iter().enumerate() {
         let ty = parameter.passed_type().unwrap_or(parameter.ty());
         // The source may ask for more alignment than the IR's type shows.
         let alignment = if parameter.passed_type().is_some() {
@@ -41,11 +42,19 @@ pub(crate) fn prepare(name: &str, kernel: Value) -> PreparedKernel {
         };
         let offset = end.next_multiple_of(alignment);
         end = offset + device.allocated_size(ty);
+        let declared_alignment = match parameter.passed_type() {
+            Some(_) => kernel.number_attribute(AttributeSite::Parameter(index), "align"),
+            None => None,
+        };
+        let natural_offset =
+            natural_end.next_multiple_of(declared_alignment.unwrap_or(device.alignment(ty)));
+        natural_end = natural_offset + device.allocated_size(ty);
         layout.push(constant_struct!(
             device,
             Parameter {
                 offset: device.u32(offset as u32),
                 size: device.u32(device.stored_size(ty) as u32),
+                natural_offset: device.u32(natural_offset as u32),
             }
         ));
         let address = builder.offset(thread.parameters()[0], device.u64(offset));
@@ -111,13 +120,14 @@ pub fn leaves_kernel(instruction: Value) -> bool {
 /// Whether it may release or acquire, by itself or in code that could not be inlined.
 pub(crate) fn may_hand_off(kernel: Value) -> bool {
     let hook = kernel.module().function(HANDOFF_HOOK);
-    let module_hands_off = hook.is_some_and(|hook| !hook.users().is_empty());
+    let module_hands_off = hook.is_some_and(|hook| !hook.users().is_empty())
+        || crate::grids::has_hooks(kernel.module());
     kernel.instructions().into_iter().any(|instruction| {
         let callee = instruction.callee();
         if leaves_kernel(instruction) {
             module_hands_off || callee.is_none_or(Value::is_declaration)
         } else {
-            hook.is_some() && callee == hook
+            (hook.is_some() && callee == hook) || crate::is_a_grid_hook(instruction)
         }
     })
 }

@@ -14,6 +14,7 @@ mod atomics;
 mod builtins;
 mod entries;
 mod gangs;
+mod grids;
 mod image;
 mod lockstep;
 mod pauses;
@@ -31,6 +32,7 @@ use scabbard_ir::{Linkage, Module, Value};
 
 pub use crate::entries::{ENTRY_PREFIX, RUNNING, leaves_kernel};
 pub use crate::gangs::{GIVEN_BY, OneGang, OneThread, Widen, is_wide};
+pub use crate::grids::is_a_grid_hook;
 use crate::image::Exports;
 pub use crate::shared::SHARED_SPACE;
 pub use crate::steps::PAUSE;
@@ -87,10 +89,12 @@ impl Retargeting {
     /// to be marked. If `relocatable`, its device functions and variables link with those of other
     /// such modules.
     pub fn begin(device: Module, host: Module, relocatable: bool) -> Result<Self, String> {
+        grids::unite_static_variables(device);
         let exports = Exports::of(device, relocatable);
         let is_amd = device.triple().starts_with("amdgcn");
         target::adopt(device, host, relocatable);
         exports.keep_alive();
+        grids::prepare_launches(device);
         arithmetic::define_results(device, is_amd);
         subnormals::flush_where_asked(device);
         assembly::translate(device)?;

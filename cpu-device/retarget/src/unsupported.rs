@@ -34,6 +34,10 @@ pub(crate) fn replace(device: Module, runtime: &ThreadBuiltins, relocatable: boo
             (None, Some(callee)) if is_gpu_intrinsic(callee) => {
                 format!("the intrinsic `{}`", callee.name())
             }
+            (None, Some(callee)) if is_undefined(callee) && is_of_the_device_runtime(callee) => {
+                let name = callee.name()[DEVICE_PREFIX.len()..].replace("__cudaCDP2", "cuda");
+                format!("`{name}` in device code")
+            }
             (None, Some(callee)) if is_undefined(callee) && !relocatable => {
                 format!(
                     "the device function `{}`, which this file does not define (another file's needs -fgpu-rdc)",
@@ -70,4 +74,10 @@ fn is_gpu_intrinsic(function: Value) -> bool {
 
 fn is_undefined(function: Value) -> bool {
     function.is_declaration() && function.name().starts_with(DEVICE_PREFIX)
+}
+
+/// No other file defines these.
+fn is_of_the_device_runtime(function: Value) -> bool {
+    let name = &function.name()[DEVICE_PREFIX.len()..];
+    name.starts_with("__cudaCDP2") || name.starts_with("cudaGraph")
 }

@@ -151,6 +151,8 @@ Status DEFINE(DeviceGetAttribute)(int* out, Attribute attribute, int device) {
     SAME(GpuOverlap, 1)
     SAME(HostRegisterSupported, 1)
     SAME(TccDriver, 0)
+    SAME(IpcEventSupport, 1)
+    SAME(MemoryPoolSupportedHandleTypes, cudaMemHandleTypePosixFileDescriptor)
 #endif
     default:
       scabbard_cpu_unsupported("device attribute", attribute);

@@ -7,7 +7,7 @@ use scabbard_api::{Memory, Vendor};
 
 use crate::error::{Error, Result};
 use crate::stream::{StreamPoint, StreamTask};
-use crate::{device, events, launch, memory, streams, transfer};
+use crate::{device, events, launch, memory, pools, streams, transfer, values};
 
 /// Where a call's result is to go.
 struct Out<Value>(*mut Value);
@@ -68,7 +68,9 @@ pub(crate) unsafe fn carry_out(vendor: Vendor, call: GpuCall) -> Result {
         GpuCall::DestroyStream { stream } => streams::destroy(stream)?,
         GpuCall::CreateEvent { out, flags } => out_word(out)?.give(events::create(flags)?),
         GpuCall::DestroyEvent { event } => events::destroy(event)?,
-        GpuCall::RecordEvent { event, stream } => events::record(event, &streams::find(stream)?)?,
+        GpuCall::RecordEvent { event, stream, .. } => {
+            events::record(event, &streams::find(stream)?)?
+        }
         GpuCall::StreamWaitsForEvent { stream, event } => {
             streams::enqueue_wait(&streams::find(stream)?, events::point(event)?);
         }
@@ -87,6 +89,8 @@ pub(crate) unsafe fn carry_out(vendor: Vendor, call: GpuCall) -> Result {
         GpuCall::Callback(callback) => unsafe { call_back(callback) }?,
         // SAFETY: the caller's promise.
         GpuCall::Transfer(request) => unsafe { transfer::transfer(vendor, request) }?,
+        // SAFETY: the caller's promise.
+        GpuCall::Value { stream, operation } => unsafe { values::enqueue(stream, operation) }?,
         _ => unreachable!("`build.rs` exports no such call"),
     }
     Ok(())
@@ -109,9 +113,22 @@ fn release(pointer: u64) {
 /// Its results must have room.
 unsafe fn allocate(
     Allocate {
-        memory, out, size, ..
+        memory,
+        out,
+        size,
+        stream,
+        pool,
     }: Allocate,
 ) -> Result {
+    if let Some(stream) = stream
+        && let AllocationSize::Bytes(size) = size
+    {
+        let device = streams::find(stream)?.device;
+        let pool = pools::find(pool.unwrap_or(pools::current_of(device)))?;
+        // SAFETY: the caller's promise.
+        unsafe { Out::new(out) }?.give(memory::special::allocate_from(pool, size)?);
+        return Ok(());
+    }
     match size {
         AllocationSize::Bytes(size) => {
             // SAFETY: the caller's promise.

@@ -43,6 +43,8 @@ errors! {
     InvalidDirection = 21, c"cudaErrorInvalidMemcpyDirection", c"hipErrorInvalidMemcpyDirection", c"invalid copy direction for memcpy";
     InvalidFunction = 98, c"cudaErrorInvalidDeviceFunction", c"hipErrorInvalidDeviceFunction", c"invalid device function";
     InvalidDevice = 101, c"cudaErrorInvalidDevice", c"hipErrorInvalidDevice", c"invalid device ordinal";
+    InvalidContext = 201, c"cudaErrorDeviceUninitialized", c"hipErrorInvalidContext", c"invalid device context";
+    MapFailed = 205, c"cudaErrorMapBufferObjectFailed", c"hipErrorMapFailed", c"mapping of buffer object failed";
     InvalidHandle = 400, c"cudaErrorInvalidResourceHandle", c"hipErrorInvalidHandle", c"invalid resource handle";
     NotReady = 600, c"cudaErrorNotReady", c"hipErrorNotReady", c"device not ready";
     Assertion = 710, c"cudaErrorAssert", c"hipErrorAssert", c"device-side assert triggered";

@@ -38,7 +38,7 @@ pub(crate) unsafe fn launch(vendor: Vendor, launch: Launch) -> Result {
     if let Some(event) = launch.start_event {
         events::record(event, &stream)?;
     }
-    streams::enqueue(&stream, StreamTask::Kernel(run));
+    streams::enqueue(&stream, StreamTask::Kernel(Box::new(run)));
     if let Some(event) = launch.stop_event {
         events::record(event, &stream)?;
     }

@@ -9,6 +9,9 @@
 //! when there are many live allocations. With very many, the system chooses the addresses.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use scabbard_abi::cpu::ALLOCATION_AREA;
@@ -86,10 +89,20 @@ pub(crate) struct Mapping {
 
 impl Mapping {
     pub(crate) fn new(bytes: u64) -> Option<Self> {
+        Self::with_flags(bytes, 0)
+    }
+
+    /// For addresses of which few may ever be used. They hold zeros, so that a bad access of the
+    /// host's does not crash.
+    pub(crate) fn reserve(bytes: u64) -> Option<Self> {
+        Self::with_flags(bytes, libc::MAP_NORESERVE)
+    }
+
+    fn with_flags(bytes: u64, flags: libc::c_int) -> Option<Self> {
         // Even with no gap, a pointer to the end must not look like one to the next's start.
         let size = (bytes + 1).next_multiple_of(page_bytes());
         let mut area = lock(&AREA);
-        let start = map(area.place(size).unwrap_or(0), size, 0)?;
+        let start = map(area.place(size).unwrap_or(0), size, flags)?;
         if ALLOCATION_AREA.contains(&start) {
             area.live.insert(start, start + size);
         }
@@ -98,6 +111,46 @@ impl Mapping {
 
     pub(crate) fn start(&self) -> u64 {
         self.start
+    }
+
+    /// With its padding.
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Puts the start of `file` at these of its addresses, or with `None`, zeros again. No work may
+    /// be using them. Returns whether that succeeded.
+    pub(crate) fn overlay(&self, start: u64, size: u64, file: Option<&File>) -> bool {
+        assert!(start >= self.start && start + size <= self.start + self.size);
+        let (flags, descriptor) = match file {
+            Some(file) => (libc::MAP_SHARED, file.as_raw_fd()),
+            None => (
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE,
+                -1,
+            ),
+        };
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = flags | libc::MAP_FIXED;
+        // SAFETY: it replaces only a part of our own mapping.
+        let mapped = unsafe {
+            libc::mmap(
+                start as *mut _,
+                size as usize,
+                protection,
+                flags,
+                descriptor,
+                0,
+            )
+        };
+        mapped != libc::MAP_FAILED
+    }
+
+    /// Keeps its bytes and its addresses. No work may be using it.
+    pub(crate) fn move_into(&self, file: &File) -> bool {
+        // SAFETY: our own mapping, which nothing is writing.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(self.start as *const u8, self.size as usize) };
+        file.write_all_at(bytes, 0).is_ok() && self.overlay(self.start, self.size, Some(file))
     }
 }
 

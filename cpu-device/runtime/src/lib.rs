@@ -7,10 +7,12 @@
 //! Each module uses only those on the lines below its own:
 //!
 //! - `exports`, and `calls`, which carries out a decoded call;
-//! - `launch`, `transfer` and `events`;
+//! - `launch`, `transfer`, `values`, `events`, `ipc` and `virtual_memory`;
 //! - `streams`, which orders streams, and `stream`, which runs one;
+//! - `nested`, which runs what kernels launch;
 //! - `kernel`, which runs a grid, and `limits`;
-//! - `registry`, `memory` and `device`;
+//! - `registry` and `memory`;
+//! - `pools`, `physical`, `shared_files` and `device`;
 //! - `observer`, `error`, `capacity`, `layout` and `spin`.
 
 mod calls;
@@ -19,17 +21,24 @@ mod device;
 mod error;
 mod events;
 mod exports;
+mod ipc;
 mod kernel;
 mod launch;
 mod layout;
 mod limits;
 mod memory;
+mod nested;
 mod observer;
+mod physical;
+mod pools;
 mod registry;
+mod shared_files;
 mod spin;
 mod stream;
 mod streams;
 mod transfer;
+mod values;
+mod virtual_memory;
 
 use std::sync::{Mutex, MutexGuard};
 

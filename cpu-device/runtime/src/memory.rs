@@ -1,13 +1,18 @@
 //! Allocations. All of them are ordinary memory, and start as zeros.
 
+pub(crate) mod special;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use scabbard_api::Memory;
 
+use self::special::VirtualMapping;
 use crate::error::{Error, Result};
 use crate::layout::Mapping;
+use crate::pools::Lease;
+use crate::shared_files::SharedFile;
 use crate::{device, lock};
 
 const PITCH_ALIGNMENT: u64 = 512;
@@ -21,8 +26,14 @@ struct DeviceAllocation {
 
 enum Backing {
     Mapped {
-        _mapping: Mapping,
+        mapping: Mapping,
+        lease: Option<Lease>,
+        /// Once other processes can have it.
+        file: Option<SharedFile>,
+        /// If it is another process's, how often this one has opened it.
+        opened: u32,
     },
+    Virtual(VirtualMapping),
     /// It lies in the program's own data.
     Variable,
     Registered,
@@ -45,6 +56,10 @@ pub(crate) fn available() -> u64 {
 }
 
 pub(crate) fn allocate(memory: Memory, size: u64) -> Result<u64> {
+    allocate_on(device::current(), memory, size, None)
+}
+
+fn allocate_on(device: usize, memory: Memory, size: u64, lease: Option<Lease>) -> Result<u64> {
     if size == 0 {
         return Ok(0);
     }
@@ -58,8 +73,13 @@ pub(crate) fn allocate(memory: Memory, size: u64) -> Result<u64> {
         DeviceAllocation {
             memory,
             size,
-            device: device::current(),
-            backing: Backing::Mapped { _mapping: mapping },
+            device,
+            backing: Backing::Mapped {
+                mapping,
+                lease,
+                file: None,
+                opened: 0,
+            },
         },
     );
     Ok(address)
@@ -163,6 +183,9 @@ pub(crate) fn classify(address: u64, size: u64) -> Result<(Memory, usize)> {
         .filter(|(start, allocation)| address - **start < allocation.size)
     {
         Some((start, allocation)) if size <= allocation.size - (address - start) => {
+            Ok((allocation.memory, allocation.device))
+        }
+        Some((_, allocation)) if special::is_all_mapped(&allocations, address, size) => {
             Ok((allocation.memory, allocation.device))
         }
         None if address != 0 => Ok((Memory::Pageable, device::current())),

@@ -169,6 +169,10 @@ fn end_the_check(observation: Option<Observation>, why: &str) {
     }
 }
 
+pub(crate) fn abort_running_work(why: &str) -> ! {
+    abort(RUNNING.get().map(Observation), why)
+}
+
 pub(crate) fn abort(observation: Option<Observation>, why: &str) -> ! {
     end_the_check(observation, why);
     // SAFETY: null flushes every stream. The program's exit handlers are skipped, since they might wait for this work.

@@ -216,6 +216,22 @@ pub(crate) fn kernel(handle: u64) -> Result<RegisteredKernel> {
         .ok_or(Error::InvalidFunction)
 }
 
+/// For a launch from a kernel of `module`, whose own kernels come first.
+pub(crate) fn kernel_named(module: RegisteredModule, name: &CStr) -> Result<RegisteredKernel> {
+    let is_its_own = |kernel: &RegisteredKernel| std::ptr::eq(kernel.module.0, module.0);
+    let find = || {
+        let kernels = lock(&KERNELS);
+        let named = kernels.values().filter(|kernel| kernel.name == name);
+        named.copied().max_by_key(is_its_own)
+    };
+    if let Some(kernel) = find().filter(is_its_own) {
+        return Ok(kernel);
+    }
+    // The host has no handle for a template that only device code instantiates.
+    module.add_kernel(name.as_ptr() as u64, name);
+    find().ok_or(Error::InvalidFunction)
+}
+
 /// Its device address and size.
 pub(crate) fn variable(symbol: u64) -> Result<(u64, u64)> {
     lock(&VARIABLES)

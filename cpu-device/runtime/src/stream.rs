@@ -9,9 +9,9 @@ use std::time::Duration;
 use scabbard_api::gpu::StreamKind;
 
 use crate::kernel::{Arena, KernelRun};
-use crate::lock;
 use crate::observer::{self, Observation};
 use crate::spin::spin_until;
+use crate::{lock, nested};
 
 pub(crate) const THREAD_NAME: &str = "scabbard-stream";
 const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
@@ -20,7 +20,7 @@ const QUEUE_DEPTH: u64 = 2048;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 pub(crate) enum StreamTask {
-    Kernel(KernelRun),
+    Kernel(Box<KernelRun>),
     Host(Box<dyn FnOnce() + Send>),
 }
 
@@ -179,13 +179,14 @@ impl Stream {
                 observation.begin(&arena.addresses());
             }
             let result = match task {
-                StreamTask::Kernel(launch) => launch.run(&mut arena),
+                StreamTask::Kernel(launch) => nested::run_parent(&launch, &mut arena),
                 StreamTask::Host(function) => {
                     function();
                     Ok(())
                 }
             };
             observer::conclude(observation, result);
+            nested::run_children(&mut arena);
             let mut progress = lock(&self.progress);
             progress.completed += 1;
             let completed = progress.completed;

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 
 use scabbard_abi::{Site, element_shift};
 use scabbard_ir::{AttributeSite, BasicBlock, IrBuilder, Module, Value, constant_struct};
+use scabbard_retarget::is_a_grid_hook;
 
 use super::call_chains::CallChainUpdates;
 use super::{fast_path, thread_slot};
@@ -86,6 +87,9 @@ impl Lowering<'_> {
                 self.lower_mark(call);
             } else if let Some(sweep) = SweepMark::of(call) {
                 self.lower_sweep(call, sweep);
+            } else if is_a_grid_hook(call) {
+                self.pass_context(call, side);
+                call.set_operand(0, self.slot());
             } else if may_need_context(call, side) && !stage::is_lowered(self.function) {
                 self.pass_context(call, side);
             }

@@ -15,6 +15,7 @@ pub mod heap_blocks;
 mod margins;
 pub mod ordinary;
 mod parts;
+mod permissions;
 mod shadow;
 mod unwritten;
 
@@ -39,6 +40,7 @@ pub use self::graves::grave_at;
 pub use self::margins::{Margin, set_margin};
 pub(crate) use self::margins::{has_margins, owner_of_margin};
 use self::parts::Parts;
+use self::permissions::Permissions;
 pub(crate) use self::shadow::Shadow;
 pub use self::unwritten::{Doubt, ranges_that_may_be_unwritten};
 use crate::counters::{self, Fresh};
@@ -77,6 +79,7 @@ pub struct Allocation {
     /// Set if this entry is only a second address for that allocation.
     original: Option<Arc<Allocation>>,
     margin: OnceLock<Margin>,
+    permissions: Permissions,
     parts: Mutex<Parts>,
     /// The parts that its pool has taken back, and that nothing may use.
     freed_parts: Mutex<Parts>,
@@ -299,6 +302,7 @@ impl Allocation {
             origin,
             original: None,
             margin: OnceLock::new(),
+            permissions: Permissions::default(),
             parts: Mutex::default(),
             freed_parts: Mutex::default(),
             is_variable: false,

@@ -174,6 +174,15 @@ impl KernelView {
             Occupant::Private if is_inside => return None,
             Occupant::Private => FaultKind::OutOfBounds,
             Occupant::Object if !is_inside => FaultKind::OutOfBounds,
+            Occupant::PeersObject if has_permissions(address) => {
+                return Some(Verdict {
+                    note: Some(
+                        "peer access does not cover this memory, and the kernel's device has not \
+                         been given it with `cuMemSetAccess` or `cudaMemPoolSetAccess`",
+                    ),
+                    ..Verdict::new(FaultKind::PeerMemory, self.describe(address))
+                });
+            }
             Occupant::PeersObject => FaultKind::PeerMemory,
             Occupant::Freed => FaultKind::UseAfterFree,
             Occupant::Host { is_writable: false } if access.check.direction != Direction::Read => {
@@ -205,6 +214,10 @@ impl KernelView {
         };
         Some(Verdict::new(kind, self.describe(address)))
     }
+}
+
+fn has_permissions(address: u64) -> bool {
+    crate::allocations::find(address).is_ok_and(|whole| whole.permitted().is_some())
 }
 
 /// A variable's own alignment here need not be a GPU's, so only the offset counts.

@@ -156,14 +156,17 @@ impl KernelView {
             Ok(part) => Place::lasting(Occupant::Freed, part.addresses.clone()),
             Err(gap) => Place {
                 occupant,
-                bounds: whole.addresses.clone(),
+                bounds: whole.joined_addresses(|other| self.can_reach(other)),
                 holds_for: common(&gap, &unused),
             },
         }
     }
 
-    /// Stream-ordered memory has permissions of its own, which are not followed.
+    /// Where the permissions of stream-ordered memory are not known, any device has them.
     fn can_reach(&self, allocation: &Allocation) -> bool {
+        if let Some(devices) = allocation.permitted() {
+            return devices & (1 << self.device.number) != 0;
+        }
         let owner = allocation.device;
         allocation.memory != Memory::Device
             || allocation.is_variable

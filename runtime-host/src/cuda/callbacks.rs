@@ -7,8 +7,8 @@ use scabbard_recorder::activity;
 use scabbard_recorder::work::IssuedWork;
 use scabbard_trace::WorkKind;
 
-use super::Sequel;
 use super::context::CallContext;
+use super::{Sequel, processes};
 use crate::devices;
 use crate::thread::{self, State, with_state};
 
@@ -74,6 +74,7 @@ fn run(work: IssuedWork, function: impl FnOnce()) {
         devices::drain();
         // Its local variables are its own, though other streams' callbacks may use the same stack.
         state.begin_work(work, vec![thread::stack()]);
+        processes::tell_other_hosts(state);
     });
     function();
     with_state(State::end_work);

@@ -11,8 +11,9 @@ use scabbard_trace::{QueueId, ThreadId, WorkKind};
 use super::streams::{StreamKey, Streams};
 use super::variables;
 use crate::call::{CallOrigin, ProgramCall};
-use crate::devices::Gpu;
+use crate::devices::{Cpu, Gpu};
 use crate::ffi::read_word;
+use crate::process;
 use crate::thread::State;
 
 #[derive(Clone, Copy)]
@@ -57,6 +58,17 @@ impl CallContext {
         self.call.origin == CallOrigin::Prebuilt
     }
 
+    /// For a call that is modelled only there. On a GPU a prebuilt library's is its own affair, and
+    /// the program's ends the run.
+    pub(super) fn is_followed_on_the_cpu_device(self) -> bool {
+        if !Cpu::is_in_use() && !self.is_prebuilt() {
+            let name = self.call.name;
+            let why = format!("the call `{name}` is supported only on the CPU device");
+            process::give_up(self.call.position, &why);
+        }
+        Cpu::is_in_use()
+    }
+
     /// A word that the call has stored. That is recorded too, since a kernel may read the place.
     pub(super) fn output(self, state: &mut State, address: u64) -> u64 {
         state.recorder.record(
@@ -96,6 +108,18 @@ impl CallContext {
         kind: WorkKind,
         name: WorkName,
     ) -> Enqueued {
+        self.enqueue_after(state, stream, kind, name, |_, _, _, _| {})
+    }
+
+    /// The same. `prepare` is called just before the work is issued, with its queue and its device.
+    pub(super) fn enqueue_after(
+        self,
+        state: &mut State,
+        stream: StreamName,
+        kind: WorkKind,
+        name: WorkName,
+        prepare: impl FnOnce(&mut State, &mut Streams, QueueId, DeviceId),
+    ) -> Enqueued {
         // Other threads' launches should not wait while a long stretch is merged.
         state.end_stretch();
         self.locate_variables();
@@ -103,6 +127,7 @@ impl CallContext {
         let mut streams = Streams::get();
         let queue = streams.find(key, self.device, self.call.position);
         let device = streams.prepare_for_work(queue);
+        prepare(state, &mut streams, queue, device);
         let work = state.issue_work(queue, kind, name, self.call.position);
         Enqueued {
             work,

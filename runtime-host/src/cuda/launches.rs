@@ -1,21 +1,23 @@
 //! Kernel launches, and which device follows each.
 
 use scabbard_api::Vendor;
-use scabbard_api::gpu::{GpuFunction, Launch, LaunchKind, Parameter};
+use scabbard_api::gpu::{GpuCall, GpuFunction, Launch, LaunchKind, Parameter};
 use scabbard_recorder::allocations;
 use scabbard_recorder::names::WorkName;
 use scabbard_trace::WorkKind;
 
 use super::context::CallContext;
+use super::overlaps::NextKernel;
 use super::streams::Streams;
 use super::{Sequel, queries};
 use crate::call::ProgramCall;
+use crate::devices::cpu::overlap;
 use crate::devices::gpu::GpuLaunch;
 use crate::devices::kernels::{self, InstrumentedKernel};
 use crate::devices::{AfterEnqueue, Cpu, Device, Opaque, vendor};
 use crate::ffi::read_word;
 use crate::process;
-use crate::thread::State;
+use crate::thread::{State, with_state};
 
 /// For any call that takes a kernel. [`kernels`] says why the vendor knows it by another handle.
 pub(super) fn use_private_handle(call: ProgramCall, function: &GpuFunction) {
@@ -68,8 +70,21 @@ fn move_past_compaction(context: CallContext, launch: Launch, event: u64) {
     }
 }
 
-/// Such a kernel need not follow its stream's order, and what it does follow is not modelled.
-pub(super) fn report_early_start(context: CallContext, launch: Launch) {
+/// CUDA's only such events are reached while their kernel is still running. They are taken to follow
+/// it, which may hide a race.
+pub(super) fn report_early_event(call: ProgramCall, vendor: Vendor, decoded: &GpuCall) {
+    if let GpuCall::Launch(launch) = decoded
+        && launch.stop_event.is_some()
+        && vendor == Vendor::Cuda
+    {
+        let what = "the order of an event that a launch reaches before the kernel has ended";
+        with_state(|_| call.position.make_incomplete(what));
+    }
+}
+
+/// Such a kernel need not follow its stream's order. What it does follow is modelled only for CUDA
+/// on the CPU device.
+fn report_early_start(context: CallContext, launch: Launch) {
     if launch.may_start_early {
         let what = match context.device.vendor {
             Vendor::Cuda => {
@@ -88,18 +103,17 @@ fn instrumented(
     launch: Launch,
     kernel: &'static InstrumentedKernel,
 ) -> AfterEnqueue {
-    report_early_start(context, launch);
     let name = match state.labels.last() {
         Some(label) => *label,
         None => kernel.name(),
     };
-    let enqueued = context.enqueue_named(state, launch.stream, WorkKind::Kernel, name);
-    if !kernel.has_the_gpus_recorder {
-        return Cpu {
-            device: enqueued.device,
-        }
-        .launch(enqueued.work, ());
+    if kernel.has_the_gpus_recorder || context.device.vendor == Vendor::Hip {
+        report_early_start(context, launch);
     }
+    if !kernel.has_the_gpus_recorder {
+        return on_the_cpu_device(state, context, launch, name);
+    }
+    let enqueued = context.enqueue_named(state, launch.stream, WorkKind::Kernel, name);
     if launch.packed_arguments.is_some() {
         let why = "an instrumented kernel's arguments were packed into one buffer";
         process::give_up(context.call.position, why);
@@ -114,6 +128,33 @@ fn instrumented(
         kernel_arguments,
     };
     enqueued.gpu(false).launch(enqueued.work, launch)
+}
+
+fn on_the_cpu_device(
+    state: &mut State,
+    context: CallContext,
+    launch: Launch,
+    name: WorkName,
+) -> AfterEnqueue {
+    // Older GPUs ignore the attribute.
+    let can_overlap = Cpu::is_in_use() && overlap::is_possible_for(launch.kernel);
+    let mut overlap = None;
+    let prepare = |state: &mut State, streams: &mut Streams, queue, device| {
+        if can_overlap {
+            let kernel = NextKernel {
+                queue,
+                device,
+                place: streams.changes_of(queue),
+                name,
+                position: context.call.position,
+                may_start_early: launch.may_start_early,
+            };
+            overlap = Some(streams.overlaps.prepare(state, kernel));
+        }
+    };
+    let enqueued = context.enqueue_after(state, launch.stream, WorkKind::Kernel, name, prepare);
+    let device = enqueued.device;
+    Cpu { device }.launch(enqueued.work, overlap.into())
 }
 
 /// The kernel takes its place in its stream's order. Whatever it was given counts as written.

@@ -1,11 +1,12 @@
 //! Allocating and freeing. A free covers the whole allocation, so it races with any work that is
 //! still using it.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use scabbard_api::Memory;
+use scabbard_abi::cpu::{MemoryFacts, MemoryType};
 use scabbard_api::gpu::{Allocate, AllocationSize, GpuFunction, Parameter, StreamName};
+use scabbard_api::{Memory, Vendor};
 use scabbard_recorder::allocations::{self, Allocation, DeviceId, MadeBy, Margin};
 use scabbard_recorder::{counters, emit_stretch, faults, filter, lock, work};
 use scabbard_trace::{Access, Actor, FaultKind, MemoryCheck, Stamp, WorkId, WorkKind};
@@ -64,7 +65,10 @@ pub(super) fn allocate(context: CallContext, function: &GpuFunction, allocate: A
             None => MadeBy::Call(site),
         };
         Cpu::note_allocation(address);
-        state.add_allocation(allocate.memory, context.device, address, size, made_by);
+        match allocate.stream.and_then(|_| Cpu::facts_of(address)) {
+            Some(facts) => add_described(state, context, facts, made_by),
+            None => state.add_allocation(allocate.memory, context.device, address, size, made_by),
+        }
         if padding > 0 {
             let margin = Margin {
                 before: 0,
@@ -81,6 +85,34 @@ pub(super) fn allocate(context: CallContext, function: &GpuFunction, allocate: A
             cover_on_stream(state, context, stream, address, Access::WRITE);
         }
     })
+}
+
+/// For memory whose place and permissions the CPU device knows, and its call does not tell.
+pub(super) fn add_described(
+    state: &mut State,
+    context: CallContext,
+    facts: MemoryFacts,
+    made_by: MadeBy,
+) {
+    let memory = match facts.memory {
+        MemoryType::Device => Memory::Device,
+        MemoryType::Managed => Memory::Managed,
+        MemoryType::Pinned | MemoryType::Pageable => Memory::Pinned,
+    };
+    let device = DeviceId {
+        number: facts.device,
+        ..context.device
+    };
+    // HIP does not document that a pool's memory is outside peer access.
+    let follows_peers = device.vendor == Vendor::Hip && matches!(made_by, MadeBy::CallOnStream(_));
+    Cpu::note_allocation(facts.start);
+    state.add_allocation(memory, device, facts.start, facts.size, made_by);
+    if facts.has_permissions
+        && !follows_peers
+        && let Some(allocation) = allocations::starting_at(facts.start)
+    {
+        allocation.set_permitted(facts.permitted);
+    }
 }
 
 pub(super) fn register(context: CallContext, pointer: u64, size: u64) -> Sequel {
@@ -157,13 +189,7 @@ pub(super) fn free(context: CallContext, pointer: u64, waits: bool) -> Sequel {
             wait.end(state, succeeded);
         }
         if succeeded {
-            emit_whole_access(
-                context,
-                state.actor(),
-                &allocation,
-                Access::FREE,
-                counters::tick(),
-            );
+            cover_now(state, context, &allocation, Access::FREE);
             allocation.note_free(context.call.position.site());
             pending::free(allocation);
             if let Some(device) = awaited_device {
@@ -184,17 +210,28 @@ pub(super) fn free_on_stream(
     };
     cover_on_stream(state, context, stream, pointer, Access::FREE);
     allocation.note_free(context.call.position.site());
-    let imports = vendor::imports(context.device.vendor);
-    let Some(imports) = imports.filter(|_| !context.is_prebuilt()) else {
+    if vendor::imports(context.device.vendor).is_none() || context.is_prebuilt() {
         return on_success(move |_| pending::free(allocation));
-    };
+    }
     context.call.arguments.answer(0);
-    let_the_device_catch_up(context.device);
-    for address in allocations::release_withheld(context.device) {
-        imports.call_quietly("FreeAsync", &[address, stream.handle()]);
+    release_in_time(context, allocation, stream);
+    nothing()
+}
+
+/// Withholds the allocation from the vendor until the work so far is over, and gives back on
+/// `stream` those whose time has come.
+pub(super) fn release_in_time(
+    context: CallContext,
+    allocation: Arc<Allocation>,
+    stream: StreamName,
+) {
+    let_the_device_catch_up(allocation.device);
+    if let Some(imports) = vendor::imports(context.device.vendor) {
+        for address in allocations::release_withheld(allocation.device) {
+            imports.call_quietly("FreeAsync", &[address, stream.handle()]);
+        }
     }
     allocations::withhold(allocation);
-    nothing()
 }
 
 /// Untraced, a loop that allocates and frees on a stream uses the same memory in each round, however
@@ -236,6 +273,16 @@ pub(super) fn cover_on_stream(
     let work = context.enqueue(state, stream, WorkKind::Transfer).work;
     emit_whole_access(context, work.actor(), &allocation, access, Opaque::NEVER);
     work.retire();
+}
+
+/// The same, as the calling thread's doing. Its stretch must have ended.
+pub(super) fn cover_now(
+    state: &mut State,
+    context: CallContext,
+    allocation: &Allocation,
+    access: Access,
+) {
+    emit_whole_access(context, state.actor(), allocation, access, counters::tick());
 }
 
 fn emit_whole_access(

@@ -13,12 +13,16 @@ mod graphs;
 mod handles;
 mod images;
 mod launches;
+mod mappings;
 mod memory;
 mod misuse;
+mod overlaps;
+mod processes;
 mod queries;
 mod routines;
 mod streams;
 mod transfers;
+mod values;
 mod variables;
 mod waits;
 
@@ -28,7 +32,7 @@ use scabbard_api::Vendor;
 use scabbard_api::gpu::{GpuCall, GpuFunction, LibraryCall, StreamKind, StreamName};
 use scabbard_recorder::Position;
 use scabbard_recorder::allocations::{self, DeviceId};
-use scabbard_trace::QueueRole;
+use scabbard_trace::{Actor, QueueRole};
 
 pub(crate) use self::communication::communicate;
 use self::context::CallContext;
@@ -76,6 +80,8 @@ pub(crate) fn before(
     call: GpuCall,
 ) -> Option<AfterCall> {
     misuse::begin_call(program_call.origin);
+    launches::report_early_event(program_call, function.vendor, &call);
+    processes::before_call(&call);
     if let Some(status) = graphs::intercept(program_call, function.vendor, &call) {
         program_call.arguments.answer(status);
         if let Some(last_error) = vendor::last_error(function.vendor) {
@@ -151,7 +157,10 @@ fn note_any_fault(context: CallContext, status: c_int, is_a_wait: bool) {
 fn apply(state: &mut State, context: CallContext, function: &GpuFunction, call: GpuCall) -> Sequel {
     let device = context.device;
     match call {
-        GpuCall::Nothing { out: None } | GpuCall::Start | GpuCall::Graph(_) => nothing(),
+        GpuCall::Nothing { out: None }
+        | GpuCall::Start
+        | GpuCall::Graph(_)
+        | GpuCall::ValueBatch { .. } => nothing(),
         GpuCall::ReadLastError { clears } => {
             if let Some(last_error) = vendor::last_error(device.vendor)
                 && let Some(error) = last_error.read_displaced(clears)
@@ -225,15 +234,21 @@ fn apply(state: &mut State, context: CallContext, function: &GpuFunction, call: 
         }
         GpuCall::DestroyEvent { event } => {
             Streams::get().destroy_event(event);
+            processes::forget_event(event);
             nothing()
         }
-        GpuCall::RecordEvent { event, stream } => on_success(move |state| {
-            let queue = context.queue(state, stream);
-            Streams::get().record_event(state.id(), queue, event);
-        }),
+        GpuCall::RecordEvent { event, stream, .. } => {
+            let sending = processes::begin_record(event);
+            on_success(move |state| {
+                let queue = context.queue(state, stream);
+                Streams::get().record_event(state.id(), queue, event);
+                processes::end_record(sending, queue);
+            })
+        }
         GpuCall::StreamWaitsForEvent { stream, event } => on_success(move |state| {
             let queue = context.queue(state, stream);
             Streams::get().wait_for_event(queue, event);
+            processes::follow_event(event, Actor::Queue(queue));
         }),
         GpuCall::Wait { awaited, .. } => waits::wait(state, context, awaited),
         GpuCall::ClaimWait { stream } => waits::claim(state, context, stream),
@@ -241,6 +256,8 @@ fn apply(state: &mut State, context: CallContext, function: &GpuFunction, call: 
         GpuCall::Launch(launch) => launches::launch(state, context, function, launch),
         GpuCall::Callback(callback) => callbacks::enqueue(state, context, function, callback),
         GpuCall::Transfer(transfer) => transfers::transfer(state, context, transfer),
+        GpuCall::Value { stream, operation } => values::enqueue(state, context, stream, operation),
+        GpuCall::Mapping(call) => mappings::apply(context, call),
         GpuCall::Library(LibraryCall::Routine(routine)) => {
             routines::enqueue(state, context, routine)
         }

@@ -16,6 +16,7 @@ use scabbard_recorder::counters::Fresh;
 use scabbard_recorder::{Position, activity, lock, log, names};
 use scabbard_trace::{Actor, Event, Queue, QueueId, QueueRole, SignalId, SiteId, ThreadId};
 
+use super::overlaps::Overlaps;
 use super::queries::{self, Unanswered};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,6 +40,8 @@ struct StreamState {
     /// The device's counts of the same names, when something was last put on this stream.
     legacy_changes_seen: u64,
     barriers_seen: u64,
+    /// Grows with each thing that is put on it, and each edge that other streams add.
+    changes: u64,
 }
 
 struct DeviceState {
@@ -63,6 +66,7 @@ pub(super) struct Streams {
     /// The streams that no thread has waited for since their latest work, destroyed ones too. It errs
     /// towards holding too many.
     busy: FxHashMap<QueueId, StreamState>,
+    pub(super) overlaps: Overlaps,
 }
 
 pub(crate) fn thread_ends(thread: ThreadId) {
@@ -140,6 +144,7 @@ impl Streams {
                 kind,
                 legacy_changes_seen: 0,
                 barriers_seen: 0,
+                changes: 0,
             },
         );
         id
@@ -152,6 +157,7 @@ impl Streams {
         };
         self.publish(self.streams[&queue].device);
         self.streams.remove(&queue);
+        self.overlaps.forget(queue);
         log::retire(Actor::Queue(queue));
     }
 
@@ -182,7 +188,14 @@ impl Streams {
         let device = &self.devices[&id];
         let legacy_has_changed = stream.legacy_changes_seen != device.legacy_changes;
         stream.legacy_changes_seen = device.legacy_changes;
-        if stream.barriers_seen != device.barriers {
+        let follows_others = match stream.kind.follows() {
+            Some(StreamKind::Blocking) => device.legacy_is_behind,
+            Some(StreamKind::Legacy) => legacy_has_changed,
+            Some(StreamKind::NonBlocking) | None => false,
+        };
+        let is_held_back = stream.barriers_seen != device.barriers;
+        stream.changes += 1 + u64::from(follows_others || is_held_back);
+        if is_held_back {
             stream.barriers_seen = device.barriers;
             log::order(Actor::Signal(device.barrier), Actor::Queue(queue));
         }
@@ -214,6 +227,11 @@ impl Streams {
         self.busy.insert(queue, stream);
         activity::set_work_pending(true);
         stream.device
+    }
+
+    /// Two pieces of work are neighbours on the queue if this differs by one between them.
+    pub(super) fn changes_of(&self, queue: QueueId) -> u64 {
+        self.streams[&queue].changes
     }
 
     /// Makes all the device's later work, and waits for the device, come after what is on `queue` now.

@@ -8,7 +8,7 @@ use scabbard_trace::{Actor, SignalId};
 
 use super::context::CallContext;
 use super::streams::{Streams, WaitTarget};
-use super::{Sequel, queries};
+use super::{Sequel, processes, queries};
 use crate::devices::{self, vendor};
 use crate::thread::State;
 
@@ -55,6 +55,10 @@ impl Wait {
                 streams.order_before(self.target, state.actor());
                 streams.note_wait(self.target);
             }
+            if let WaitTarget::Event(event) = self.target {
+                processes::follow_event(event, state.actor());
+            }
+            processes::tell_other_hosts(state);
         }
         if let Some(snapshot) = self.snapshot {
             log::retire(snapshot);

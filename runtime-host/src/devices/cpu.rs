@@ -1,19 +1,29 @@
 //! The CPU device. It says when each piece of work begins and ends, on the thread that runs it.
 
+pub(crate) mod nested;
+pub(crate) mod overlap;
+mod values;
+
 use std::cell::Cell;
 use std::ffi::c_char;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use scabbard_abi::cpu::{ALLOCATION_AREA, HOOKS_SYMBOL, Hooks, Observer, Outcome, WidePlan};
+use scabbard_abi::cpu::{
+    ALLOCATION_AREA, HOOKS_SYMBOL, Hooks, MemoryFacts, Observer, Outcome, WidePlan,
+};
 use scabbard_abi::watch::Incident;
 use scabbard_api::Memory;
+use scabbard_api::gpu::ValueOperation;
 use scabbard_recorder::allocations::{self, DeviceId, MadeBy};
 use scabbard_recorder::bounds::{KernelView, scratch};
 use scabbard_recorder::work::IssuedWork;
 use scabbard_recorder::{Position, copy_text, faults};
 use scabbard_trace::{CheckedCode, MemoryCheck};
 
+use self::nested::Lineage;
+use self::overlap::Overlap;
 use super::{AfterEnqueue, DescribedAccess, Device, cpu_plans, incidents};
 use crate::ffi::symbols::find_in_any_library;
 use crate::process;
@@ -44,6 +54,26 @@ struct Observed {
     peers: Option<u32>,
     /// The thread that has begun it.
     owner: OnceLock<ThreadHandle>,
+    ties: Ties,
+}
+
+/// How work is bound to other work, beyond the order of its stream.
+#[derive(Default)]
+pub(crate) struct Ties {
+    overlap: Option<Overlap>,
+    /// Only for work that a kernel has launched.
+    lineage: Option<Lineage>,
+    /// Only for a stream memory operation.
+    value: Option<ValueOperation>,
+}
+
+impl From<Option<Overlap>> for Ties {
+    fn from(overlap: Option<Overlap>) -> Self {
+        Self {
+            overlap,
+            ..Self::default()
+        }
+    }
 }
 
 impl Cpu {
@@ -64,6 +94,32 @@ impl Cpu {
         if let Some(hooks) = *HOOKS {
             (hooks.fill_vacancy)(addresses.start, addresses.end);
         }
+    }
+
+    pub(crate) fn facts_of(address: u64) -> Option<MemoryFacts> {
+        let mut facts = MaybeUninit::uninit();
+        if !((*HOOKS)?.facts_of)(address, &mut facts) {
+            return None;
+        }
+        // SAFETY: the device has filled it.
+        Some(unsafe { facts.assume_init() })
+    }
+
+    pub(crate) fn identity_of_event(event: u64) -> u64 {
+        (hooks().identity_of_event)(event)
+    }
+
+    /// Frees an allocation that no work is using, and waits for nothing.
+    pub(crate) fn release(address: u64) {
+        (hooks().release)(address);
+    }
+
+    pub(crate) fn use_value(self, work: IssuedWork, operation: ValueOperation) -> AfterEnqueue {
+        let ties = Ties {
+            value: Some(operation),
+            ..Ties::default()
+        };
+        self.observe(work, Vec::new(), None, ties)
     }
 
     /// For the handler of a signal that the thread cannot survive.
@@ -95,19 +151,19 @@ fn claim_checks(code: CheckedCode) {
 }
 
 impl Device for Cpu {
-    type Launch = ();
+    type Launch = Ties;
 
     /// A kernel's own code records its accesses.
-    fn launch(self, work: IssuedWork, (): ()) -> AfterEnqueue {
+    fn launch(self, work: IssuedWork, ties: Ties) -> AfterEnqueue {
         claim_checks(CheckedCode::HostCode);
         claim_checks(CheckedCode::Kernels);
         faults::claim(MemoryCheck::UnmatchedRead, CheckedCode::Kernels);
         let peers = (hooks().peers_of)(self.device.number);
-        self.observe(work, Vec::new(), Some(peers))
+        self.observe(work, Vec::new(), Some(peers), ties)
     }
 
     fn transfer(self, work: IssuedWork, accesses: Vec<DescribedAccess>) -> AfterEnqueue {
-        self.observe(work, accesses, None)
+        self.observe(work, accesses, None, Ties::default())
     }
 }
 
@@ -121,6 +177,7 @@ impl Cpu {
         work: IssuedWork,
         accesses: Vec<DescribedAccess>,
         peers: Option<u32>,
+        ties: Ties,
     ) -> AfterEnqueue {
         let hooks = hooks();
         let observed = Box::into_raw(Box::new(Observed {
@@ -129,6 +186,7 @@ impl Cpu {
             accesses,
             peers,
             owner: OnceLock::new(),
+            ties,
         }));
         (hooks.observe)(Observer {
             context: observed as usize,
@@ -148,7 +206,10 @@ impl Cpu {
         Box::new(move |_| {
             if (hooks.withdraw)() {
                 // SAFETY: no work took the observer, so `end` will never free it.
-                drop(unsafe { Box::from_raw(observed) });
+                let observed = unsafe { Box::from_raw(observed) };
+                if let Some(early) = observed.early_work() {
+                    early.abandon();
+                }
                 work.abandon();
             }
         })
@@ -164,22 +225,36 @@ unsafe extern "C" fn begin(context: usize, private: *const [u64; 2], count: usiz
         // A library's work before this may not have been recorded yet.
         super::drain();
         observed.owner.get_or_init(ThreadHandle::current);
+        overlap::begin(observed.ties.overlap.as_ref());
+        nested::begin(observed);
         observed.begin_on(state, private);
         for access in &observed.accesses {
             access.record(&mut state.recorder);
         }
+        values::begin(state, observed);
     });
 }
 
 impl Observed {
+    fn early_work(&self) -> Option<IssuedWork> {
+        self.ties.overlap.as_ref()?.early_work()
+    }
+
+    /// The work that the host issued, as of which this sees memory.
+    fn root(&self) -> IssuedWork {
+        let lineage = self.ties.lineage.as_ref();
+        lineage.map_or(self.work, Lineage::root)
+    }
+
     fn begin_on(&self, state: &mut State, private: &[[u64; 2]]) {
         let mut private: Vec<_> = private.iter().map(|[start, end]| *start..*end).collect();
         if let Some(peers) = self.peers {
             private.push(scratch::addresses());
-            state.recorder.kernel = Some(KernelView::new(self.work, self.device, peers));
+            state.recorder.kernel = Some(KernelView::new(self.root(), self.device, peers));
             LAUNCH.set(Some(self.work.position));
         }
-        state.begin_work(self.work, private);
+        // A kernel that never tells of its blocks has no wait either, and so is early to its end.
+        state.begin_work(self.early_work().unwrap_or(self.work), private);
     }
 }
 
@@ -234,7 +309,17 @@ extern "C" fn heap_changed(context: usize, start: u64, size: u64) {
 extern "C" fn block_runs(context: usize, block: u64, count: u64) {
     // SAFETY: as in `begin`.
     let observed = unsafe { &*(context as *const Observed) };
-    with_state(|state| handoffs::turn_to_block(state, observed.device, block, count));
+    let early = observed.early_work().map(|work| work.id);
+    with_state(|state| {
+        if early.is_some()
+            && state.recorder.work().map(|work| work.id) == early
+            && let Some(mut running) = state.running_work()
+        {
+            running.work = observed.work;
+            state.share_work(Some(running));
+        }
+        handoffs::turn_to_block(state, observed.device, block, count, early);
+    });
 }
 
 extern "C" fn block_ended() {
@@ -266,7 +351,15 @@ unsafe extern "C" fn end(context: usize, outcome: Outcome, why: *const c_char) {
     with_state(|state| {
         LAUNCH.set(None);
         state.recorder.kernel = None;
-        state.end_work();
+        if outcome == Outcome::Completed {
+            values::end(state, &observed);
+        }
+        overlap::end(state, observed.ties.overlap.as_ref());
+        state.leave_work();
+        if let Some(early) = observed.early_work() {
+            early.retire();
+        }
+        nested::end(&observed);
         if outcome != Outcome::Completed {
             // SAFETY: the device gives terminated text.
             observed
@@ -275,6 +368,8 @@ unsafe extern "C" fn end(context: usize, outcome: Outcome, why: *const c_char) {
                 .make_incomplete(unsafe { copy_text(why) });
         }
     });
+    // This may complete the kernels that launched it.
+    with_state(|_| drop(observed));
     if outcome == Outcome::Fatal {
         process::close_trace();
     }

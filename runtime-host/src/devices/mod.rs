@@ -10,7 +10,7 @@
 //! | OpenCL's, in `opencl` | The same, through OpenCL's own calls |
 //! | [`Opaque`] | It does not. It takes the work to touch all that it was given |
 
-mod cpu;
+pub(crate) mod cpu;
 mod cpu_plans;
 mod described;
 pub(crate) mod faults;

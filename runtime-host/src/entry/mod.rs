@@ -5,6 +5,7 @@ mod accesses;
 mod checks;
 mod foreign;
 mod gcc;
+mod grids;
 mod instrumented_code;
 mod prebuilt;
 

@@ -42,6 +42,11 @@ pub(crate) fn check(call: Suspect, access: Access, buffer: Range<u64>) -> bool {
     true
 }
 
+/// The same for a kernel's call. The host may have run ahead, so a free says nothing of it.
+pub(crate) fn check_extent(call: Suspect, access: Access, buffer: Range<u64>) -> bool {
+    matches!(misuse_of(&buffer), Some((FaultKind::OutOfBounds, _))) && check(call, access, buffer)
+}
+
 /// The same for a buffer that runs out of a block of the ordinary heap.
 pub(crate) fn check_on_the_heap(call: Suspect, access: Access, buffer: Range<u64>) -> bool {
     let Some(block) = heap_blocks::block_around(buffer.start) else {
@@ -99,7 +104,7 @@ fn misuse_of(buffer: &Range<u64>) -> Option<(FaultKind, FaultObject)> {
         return Some((FaultKind::UseAfterFree, part.describe()));
     }
     let object = allocations::innermost(buffer.start)?;
-    if buffer.end <= object.addresses.end {
+    if buffer.end <= object.joined_addresses(|_| true).end {
         return None;
     }
     Some((FaultKind::OutOfBounds, object.describe()))

@@ -200,14 +200,19 @@ impl State {
     }
 
     pub(crate) fn end_work(&mut self) {
+        if let Some(work) = self.leave_work() {
+            work.retire();
+        }
+    }
+
+    /// The same, but the work is the caller's to retire.
+    pub(crate) fn leave_work(&mut self) -> Option<IssuedWork> {
         let work = self.recorder.work();
         handoffs::end_launch(self);
         self.share_work(None);
         self.handoffs = Handoffs::default();
         self.work_scope = None;
-        if let Some(work) = work {
-            work.retire();
-        }
+        work
     }
 
     pub(crate) fn end_helping(&mut self) {

@@ -26,6 +26,9 @@ pub(crate) struct HappensBefore {
     /// Where each unfinished piece of work's thread was when it issued it.
     issues: FxHashMap<Actor, ClockPoint>,
     strands: Strands,
+    /// Snapshots of queues that other processes may wait for. Like signals, they go on learning
+    /// what the work that they cover does.
+    held: Vec<Clock>,
     slot_count: usize,
     /// With each slot's last tick. A retired slot is spare once nothing of its old owner can still
     /// be compared.
@@ -87,7 +90,9 @@ impl HappensBefore {
     /// Those of all actors and signals.
     fn clocks_mut(&mut self) -> impl Iterator<Item = &mut Clock> {
         let of_actors = self.actors.values_mut().map(|moment| &mut moment.clock);
-        of_actors.chain(self.signals.values_mut())
+        of_actors
+            .chain(self.signals.values_mut())
+            .chain(&mut self.held)
     }
 
     /// Starts a thread or a queue.
@@ -107,6 +112,16 @@ impl HappensBefore {
             self.moment(Actor::Thread(work.thread))?.point(),
         );
         self.order(Actor::Thread(work.thread), Actor::Queue(work.queue))?;
+        self.begin_on_its_queue(work)
+    }
+
+    /// No thread has a part in such work, so its issue is taken to be known to all.
+    pub(crate) fn enqueue_from_a_kernel(&mut self, work: &Work) -> Result<(), Inconsistent> {
+        self.issues.insert(Actor::Work(work.id), ClockPoint::FIRST);
+        self.begin_on_its_queue(work)
+    }
+
+    fn begin_on_its_queue(&mut self, work: &Work) -> Result<(), Inconsistent> {
         let queue = self.actors.get_mut(&Actor::Queue(work.queue));
         let queue = queue.ok_or(NOT_LIVE)?;
         let mut begin = queue.clone();
@@ -147,6 +162,18 @@ impl HappensBefore {
         Ok(())
     }
 
+    pub(crate) fn order_end(&mut self, from: WorkId, to: SignalId) -> Result<(), Inconsistent> {
+        let work = self.moment(Actor::Work(from))?;
+        let completed = work.tick().completed();
+        let mut known = work.clock.clone();
+        known.set(work.slot, completed);
+        for &slot in self.strands.slots_beside(work.slot) {
+            known.set(slot, completed);
+        }
+        self.signals.entry(to).or_default().join(&known);
+        Ok(())
+    }
+
     /// What `actor` knows now. What it does afterwards is not part of that.
     pub(crate) fn release(&mut self, actor: Actor) -> Result<Clock, Inconsistent> {
         if let Actor::Signal(id) = actor {
@@ -160,6 +187,28 @@ impl HappensBefore {
             Actor::Queue(_) | Actor::Signal(_) => {}
         }
         Ok(known)
+    }
+
+    /// Returns the number by which [`Self::held`] finds it.
+    pub(crate) fn hold(&mut self, clock: Clock) -> usize {
+        self.held.push(clock);
+        self.held.len() - 1
+    }
+
+    pub(crate) fn held(&self, number: usize) -> &Clock {
+        &self.held[number]
+    }
+
+    /// Moves `actor` on, and returns a point that only what comes after now can know.
+    pub(crate) fn advance(&mut self, actor: Actor) -> Result<(ClockSlot, Tick), Inconsistent> {
+        self.release(actor)?;
+        let moment = self.moment_mut(actor)?;
+        if let Actor::Queue(_) = actor {
+            moment
+                .clock
+                .set(moment.slot, moment.tick().next().completed());
+        }
+        Ok((moment.slot, moment.tick()))
     }
 
     pub(crate) fn retire(&mut self, actor: Actor) -> Result<(), Inconsistent> {

@@ -129,7 +129,9 @@ impl Reading<'_> {
                 to: Actor::Queue(_),
             } => {}
             Event::Order { from, to } => self.order(from, to),
-            Event::OrderAhead { from, to } => self.order(Actor::Work(from), Actor::Signal(to)),
+            Event::OrderAhead { from, to } | Event::OrderEnd { from, to } => {
+                self.order(Actor::Work(from), Actor::Signal(to))
+            }
             Event::Fork { id, kernel } => {
                 let steps = self.steps_to_follow(Actor::Work(kernel));
                 self.steps.insert(Actor::Work(id), steps);
@@ -203,6 +205,8 @@ impl Reading<'_> {
             (QueueRole::PerThread, _) => "per-thread stream".into(),
             (QueueRole::Graph, _) => "graph branch".into(),
             (QueueRole::Region, _) => "offload device".into(),
+            (QueueRole::Early, _) => "early starts".into(),
+            (QueueRole::Nested, _) => "kernel's stream".into(),
             (QueueRole::Created | QueueRole::Unordered, Some(place)) => streams::short_name(
                 place.frame(),
                 self.stream_counts.add(queue.role, place),

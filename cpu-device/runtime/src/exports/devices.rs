@@ -112,7 +112,7 @@ macro_rules! hints {
 hints!(MemAdvise MemPrefetchAsync FuncSetCacheConfig DeviceSetCacheConfig);
 hints!(StreamSetAttribute CtxResetPersistingL2Cache FuncSetSharedMemConfig DeviceSetSharedMemConfig);
 hints!(MemAdvise_v2 MemPrefetchAsync_v2);
-hints!(SetDeviceFlags ProfilerStart ProfilerStop MemPoolSetAttribute MemPoolTrimTo StreamAttachMemAsync);
+hints!(SetDeviceFlags ProfilerStart ProfilerStop StreamAttachMemAsync);
 
 spelled!(both GetLastError |_| () -> c_int { error::LAST.take() });
 spelled!(both PeekAtLastError |_| () -> c_int { error::LAST.get() });

@@ -2,11 +2,15 @@
 //! declares the latter's.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::mem::MaybeUninit;
 
-use scabbard_abi::cpu::{Capacity, Hooks, MemoryType, Traits};
+use scabbard_abi::cpu::{Capacity, Hooks, MemoryFacts, MemoryType, Traits};
 use scabbard_api::{Memory, Vendor};
 
-use crate::{capacity, device, kernel, layout, limits, memory, observer, registry, streams};
+use crate::{
+    capacity, device, error, events, kernel, layout, limits, memory, nested, observer, registry,
+    streams,
+};
 
 #[unsafe(export_name = "scabbard_cpu_device_hooks")]
 static HOOKS: Hooks = Hooks {
@@ -15,11 +19,48 @@ static HOOKS: Hooks = Hooks {
     drain,
     peers_of: device::peers_of,
     fill_vacancy: layout::fill_vacancy,
+    facts_of,
+    identity_of_event: events::identity_of,
+    release,
+    can_overlap,
+    launch_nested: nested::launch,
+    transfer_nested: nested::transfer,
 };
 
 extern "C" fn drain() {
     kernel::limit_polling();
     streams::wait_for_all();
+}
+
+extern "C" fn facts_of(address: u64, out: &mut MaybeUninit<MemoryFacts>) -> bool {
+    let Ok(facts) = memory::special::facts_of(address) else {
+        return false;
+    };
+    out.write(facts);
+    true
+}
+
+extern "C" fn release(address: u64) {
+    memory::forget(address);
+}
+
+extern "C" fn can_overlap(handle: u64) -> bool {
+    let Ok(kernel) = registry::kernel(handle) else {
+        return false;
+    };
+    // SAFETY: a string constant of the kernel's image.
+    let architecture = unsafe { CStr::from_ptr(kernel.traits.architecture as *const c_char) };
+    capacity::nvidia_number(&architecture.to_string_lossy()).is_some_and(|number| number >= 90)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_cpu_error_text(code: c_int) -> *const c_char {
+    error::text(code).as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_cpu_error_name(code: c_int) -> *const c_char {
+    error::name(Vendor::Cuda, code).as_ptr()
 }
 
 /// With a handle of zero, any kernel's. False if there is none.
@@ -65,12 +106,7 @@ extern "C" fn scabbard_cpu_blocks_per_multiprocessor(
 extern "C" fn scabbard_cpu_memory_at(address: u64, device: &mut c_int) -> MemoryType {
     let (memory, owner) = memory::classify(address, 1).unwrap_or((Memory::Pageable, 0));
     *device = owner as c_int;
-    match memory {
-        Memory::Pageable => MemoryType::Pageable,
-        Memory::Pinned => MemoryType::Pinned,
-        Memory::Device => MemoryType::Device,
-        Memory::Managed => MemoryType::Managed,
-    }
+    memory::special::type_of(memory)
 }
 
 #[unsafe(no_mangle)]

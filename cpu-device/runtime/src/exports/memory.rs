@@ -1,20 +1,16 @@
 //! Questions about memory.
 
-use std::ffi::c_int;
-
 use scabbard_api::Memory;
 
 use super::Out;
 use crate::error::{Error, Result, give};
-use crate::{device, memory, registry};
+use crate::{memory, registry};
 
 calls! {
     both HostGetDevicePointer(out: Out<u64>, address: u64) |_| give(out, || mapped(address));
     driver MemHostGetDevicePointer(out: Out<u64>, address: u64) |_| give(out, || mapped(address));
     both MemGetInfo(available: Out<u64>, total: Out<u64>) |_| give_sizes(available, total);
     driver MemGetInfo(available: Out<u64>, total: Out<u64>) |_| give_sizes(available, total);
-    both DeviceGetDefaultMemPool(out: Out<u64>, number: c_int) |_|
-        give(out, || device::context_of(number));
     both GetSymbolAddress(out: Out<u64>, symbol: u64) |_|
         give(out, || Ok(registry::variable(symbol)?.0));
     both GetSymbolSize(out: Out<u64>, symbol: u64) |_|

@@ -74,6 +74,8 @@ mod devices;
 mod internals;
 mod kernels;
 mod management;
+mod mappings;
 mod memory;
+mod pools;
 mod rows;
 mod streams;

@@ -42,6 +42,20 @@ pub(crate) fn limit_polling() {
     POLLING_DEADLINE.get_or_init(|| Instant::now() + POLLING_AFTER_EXIT);
 }
 
+/// For a stream that waits for memory to change. It gives up when a polling kernel would.
+pub(crate) fn poll_until(is_done: impl Fn() -> bool) {
+    const INTERVAL: Duration = Duration::from_micros(50);
+    while !is_done() {
+        if POLLING_DEADLINE
+            .get()
+            .is_some_and(|it| Instant::now() > *it)
+        {
+            observer::abort_running_work("a stream was still waiting after the program's exit");
+        }
+        std::thread::sleep(INTERVAL);
+    }
+}
+
 pub(crate) struct KernelRun {
     pub(crate) vendor: Vendor,
     pub(crate) device: usize,

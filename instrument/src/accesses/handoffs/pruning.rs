@@ -27,6 +27,8 @@ pub(crate) fn drop_needless(kernel: Value, side: CodeSide) {
         let is_reachable = reachable.contains(&instruction.block());
         if instruction.callee() != Some(hook) {
             calls_other_code |= is_reachable && scabbard_retarget::leaves_kernel(instruction);
+            // A fence also publishes to the kernels that this one launches or lets start.
+            calls_other_code |= is_reachable && scabbard_retarget::is_a_grid_hook(instruction);
             if instruction.ordering().is_some() || instruction.is_volatile_access() {
                 latest_access = Some(instruction);
             }

@@ -6,24 +6,29 @@
 //!
 //! Work that a prebuilt library puts on a capturing stream cannot be replayed, and ends the run.
 
+mod actions;
 mod capture;
+mod editing;
+mod executables;
+mod memory;
 mod nodes;
+mod objects;
+mod questions;
 mod replay;
 mod replayed_calls;
+mod schedule;
 mod store;
 
 use scabbard_api::Vendor;
-use scabbard_api::gpu::{GpuCall, GraphCall, Launch, NewNode, NodeList};
-use scabbard_recorder::lock;
+use scabbard_api::gpu::{GpuCall, GraphCall};
 use scabbard_trace::ThreadId;
 
 pub(super) use self::capture::is_capturing;
-use self::nodes::{Action, Graph, GraphNode};
-use self::replay::Executable;
-use self::store::{Store, node_number};
+use self::nodes::Graph;
+use self::store::Store;
 use super::context::CallContext;
 use crate::call::{CallOrigin, ProgramCall};
-use crate::ffi::{read_word, write_result};
+use crate::ffi::write_result;
 use crate::thread::with_state;
 
 /// The error is one of the vendors' codes, which agree.
@@ -32,8 +37,15 @@ const INVALID_VALUE: i32 = 1;
 
 /// The call's status, if it is about graphs or is being captured, and so must not reach the vendor.
 pub(super) fn intercept(program_call: ProgramCall, vendor: Vendor, call: &GpuCall) -> Option<i32> {
-    let is_about_graphs = matches!(call, GpuCall::Graph(_));
-    if program_call.origin == CallOrigin::Graph || !(is_about_graphs || capture::is_under_way()) {
+    let may_be_ours = match *call {
+        GpuCall::Graph(_) => true,
+        GpuCall::ValueBatch { .. } => program_call.origin == CallOrigin::Instrumented,
+        GpuCall::Free { pointer, .. } | GpuCall::FreeOnStream { pointer, .. } => {
+            memory::find(pointer).is_some()
+        }
+        _ => false,
+    };
+    if program_call.origin == CallOrigin::Graph || !(may_be_ours || capture::is_under_way()) {
         return None;
     }
     let (context, thread) =
@@ -42,9 +54,32 @@ pub(super) fn intercept(program_call: ProgramCall, vendor: Vendor, call: &GpuCal
         // To a library the stream must seem as it does to the driver, which knows of no capture.
         GpuCall::Graph(GraphCall::DescribeCapture { .. }) if context.is_prebuilt() => return None,
         GpuCall::Graph(graph_call) => apply(context, thread, graph_call),
-        _ => capture::intercept(context, context.key(thread, super::stream_of(call)?), call)?,
+        _ => match captured(context, thread, call) {
+            Some(result) => result,
+            None if may_be_ours => apply_outside_graphs(context, call)?,
+            None => return None,
+        },
     };
     Some(result.err().unwrap_or(0))
+}
+
+fn captured(context: CallContext, thread: ThreadId, call: &GpuCall) -> Option<Result> {
+    capture::intercept(context, context.key(thread, super::stream_of(call)?), call)
+}
+
+fn apply_outside_graphs(context: CallContext, call: &GpuCall) -> Option<Result> {
+    Some(match *call {
+        GpuCall::Free { pointer, .. } => memory::find(pointer)?.free(context, None),
+        GpuCall::FreeOnStream { pointer, stream } => {
+            memory::find(pointer)?.free(context, Some(stream))
+        }
+        // Each operation is work of its own, so that a write passes on what a wait before it learnt.
+        GpuCall::ValueBatch {
+            stream,
+            operations: Some(ref operations),
+        } => replayed_calls::use_values(context, operations, stream.handle()),
+        _ => Err(INVALID_VALUE),
+    })
 }
 
 fn give<Value>(out: u64, value: Value) -> Result {
@@ -55,139 +90,53 @@ fn give<Value>(out: u64, value: Value) -> Result {
     }
 }
 
+#[rustfmt::skip]
 fn apply(context: CallContext, thread: ThreadId, call: &GraphCall) -> Result {
+    use GraphCall::*;
     let key = |stream| context.key(thread, stream);
+    let vendor = context.device.vendor;
     match *call {
-        GraphCall::BeginCapture { stream } => capture::begin(key(stream)),
-        GraphCall::EndCapture { stream, out } => give(out, capture::end(context, key(stream))?),
-        GraphCall::DescribeCapture { stream, answers } => capture::describe(key(stream), answers),
-        GraphCall::Create { out } => give(out, Store::get().add_graph(Graph::new())),
-        GraphCall::Clone { out, graph } => {
-            let copy = store::copy_of(graph)?;
-            give(out, Store::get().add_graph(copy))
+        BeginCapture { stream, graph, dependencies } => capture::begin(key(stream), graph, dependencies),
+        EndCapture { stream, out } => capture::end(key(stream), out),
+        DescribeCapture { stream, answers } => capture::describe(key(stream), answers),
+        UpdateCapture { stream, dependencies, replaces } => capture::update(key(stream), dependencies, replaces),
+
+        Create { out } => give(out, Store::get().add(Graph::default())),
+        Clone { out, graph } => give(out, editing::clone(graph)?),
+        Destroy { handle } => executables::destroy_either(context, handle),
+        Print { graph, path } => questions::print(graph, path),
+
+        AddNode { out, graph, dependencies, ref node } => give(out, editing::add_node(context, graph, dependencies, node)?),
+        SetNode { executable, node, ref new } => editing::set_node(context, executables::locate(executable, node)?, new),
+        RemoveNode { node } => editing::remove_node(node),
+        SetAttribute { node, id, value } => editing::set_attribute(context, node, id, value),
+        CopyAttributes { to, from } => editing::copy_attributes(context, to, from),
+        SetEnabled { executable, node, is_enabled } => editing::set_enabled(executables::locate(Some(executable), node)?, is_enabled),
+        ChangeEdges { graph, earlier, later, adds } => editing::change_edges(graph, earlier, later, adds),
+        CreateCondition { out, graph, default } => give(out, editing::create_condition(context, graph, default)?),
+
+        GetNode { node, expected, out } => questions::describe_node(vendor, node, expected, out),
+        GetType { node, out } => give(out, Store::get().node(node)?.action.node_type().number(vendor)),
+        GetAttribute { node, id, out } => give(out, questions::attribute(node, id)?),
+        GetEnabled { executable, node, out } => {
+            let node = executables::locate(Some(executable), node)?;
+            give(out, u32::from(Store::get().node(node)?.is_enabled))
         }
-        GraphCall::Destroy { handle } => {
-            let executable = Store::get().remove(handle)?;
-            if let Some(executable) = executable {
-                lock(&executable).release(context);
-            }
+        FindInClone { out, node, clone } => give(out, Store::get().counterpart(node, clone)?),
+        List { listing, of, out, later_out, edges_out, count } => questions::list(listing, of, [out, later_out, edges_out], count),
+
+        Instantiate { out, graph, flags, result_out } => executables::instantiate(out, graph, flags, result_out),
+        GetFlags { executable, out } => give(out, u64::from(executables::flags_of(executable)?)),
+        Launch { executable, stream } => executables::launch(context, executable, key(stream), stream.handle()),
+        Upload { executable } => executables::flags_of(executable).map(drop),
+        Update { executable, graph, out } => executables::update(context, executable, graph, out),
+
+        GetMemoryAttribute { device, id, out } => give(out, memory::attribute(device, id)?),
+        ResetMemoryPeak { device, id } => memory::reset_peak(device, id),
+        TrimMemory { device } => {
+            memory::trim(context, device);
             Ok(())
         }
-        GraphCall::AddNode {
-            out,
-            graph,
-            dependencies,
-            node,
-        } => give(out, add_node(context, graph, dependencies, node)?),
-        GraphCall::AddDependencies {
-            graph,
-            earlier,
-            later,
-        } => {
-            let mut store = Store::get();
-            let graph = store.graph(graph)?;
-            for (earlier, later) in numbers_of(earlier, graph)?
-                .into_iter()
-                .zip(numbers_of(later, graph)?)
-            {
-                graph[later].after.push(earlier);
-            }
-            Ok(())
-        }
-        GraphCall::GetNodes { graph, out, count } => {
-            let mut given = Store::get().graph(graph)?.len();
-            if out != 0 {
-                given = given.min(read_word(count, 8) as usize);
-                for number in 0..given {
-                    give(out + 8 * number as u64, store::node_handle(graph, number))?;
-                }
-            }
-            give(count, given)
-        }
-        GraphCall::Instantiate { out, graph } => {
-            let executable = Executable::new(store::copy_of(graph)?)?;
-            give(out, Store::get().add_executable(executable))
-        }
-        GraphCall::Launch { executable, stream } => {
-            let executable = Store::get().executable(executable)?;
-            let mut executable = lock(&executable);
-            if is_capturing(key(stream)) {
-                capture::add(
-                    context,
-                    key(stream),
-                    Action::Child(executable.graph.clone()),
-                )
-            } else {
-                executable.launch(context, stream.handle())
-            }
-        }
-        GraphCall::Upload { executable } => Store::get().executable(executable).map(drop),
-        GraphCall::Update {
-            executable,
-            graph,
-            out,
-        } => {
-            let executable = Store::get().executable(executable)?;
-            lock(&executable).graph = Executable::new(store::copy_of(graph)?)?.graph;
-            // Both vendors' results start with a zero for success.
-            write_result(out, 0u32);
-            Ok(())
-        }
-        GraphCall::SetKernel {
-            executable: None,
-            node,
-            launch,
-        } => set_kernel(
-            context,
-            Store::get().graph(store::graph_of(node))?,
-            node,
-            launch,
-        ),
-        GraphCall::SetKernel {
-            executable: Some(executable),
-            node,
-            launch,
-        } => {
-            let executable = Store::get().executable(executable)?;
-            set_kernel(context, &mut lock(&executable).graph, node, launch)
-        }
+        UserObject(call) => objects::apply(call),
     }
-}
-
-fn numbers_of(list: NodeList, graph: &Graph) -> Result<Vec<usize>> {
-    if list.address == 0 && list.count > 0 {
-        return Err(INVALID_VALUE);
-    }
-    (0..list.count)
-        .map(|index| node_number(read_word(list.address + 8 * index, 8), graph))
-        .collect()
-}
-
-/// Returns the node's handle.
-fn add_node(
-    context: CallContext,
-    handle: u64,
-    dependencies: NodeList,
-    node: NewNode,
-) -> Result<u64> {
-    let action = match node {
-        NewNode::Empty => Action::Nothing,
-        NewNode::Kernel(launch) => Action::of_launch(context, launch)?,
-        NewNode::Transfer(transfer) => Action::of_transfer(context, transfer)?,
-        NewNode::Host { function, data } => Action::Host { function, data },
-        NewNode::Child { graph } => Action::Child(store::copy_of(graph)?),
-        NewNode::RecordEvent { event } => Action::RecordEvent(event),
-        NewNode::WaitForEvent { event } => Action::WaitForEvent(event),
-    };
-    let mut store = Store::get();
-    let graph = store.graph(handle)?;
-    let after = numbers_of(dependencies, graph)?;
-    graph.push(GraphNode::new(context, action, after));
-    Ok(store::node_handle(handle, graph.len() - 1))
-}
-
-fn set_kernel(context: CallContext, graph: &mut Graph, node: u64, launch: Launch) -> Result {
-    let number = node_number(node, graph)?;
-    graph[number].action = Action::of_launch(context, launch)?;
-    Ok(())
 }

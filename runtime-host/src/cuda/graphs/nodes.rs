@@ -1,119 +1,164 @@
-//! What a graph's nodes do.
+//! A graph, its nodes, and what they do.
 
-use std::io::Read;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
-use scabbard_api::gpu::{Launch, Movement, Transfer};
+use scabbard_api::gpu::{ConditionKind, Launch, Movement, NodeType, ValueOperation};
 use scabbard_recorder::Position;
-use scabbard_trace::Access;
 
-use super::{INVALID_VALUE, Result};
+use super::memory::GraphMemory;
 use crate::cuda::context::CallContext;
-use crate::cuda::{launches, transfers};
-use crate::devices::kernels;
-use crate::process;
+use crate::ffi::call_with;
 
-/// What is copied of an argument whose size is not known: all that a kernel could take, before CUDA
-/// 12.1.
-const LARGEST_ARGUMENT: usize = 4096;
-const INVALID_DEVICE_FUNCTION: i32 = 98;
+#[derive(Clone, Default)]
+pub(super) struct Graph {
+    /// One that has been destroyed leaves a gap, so that the others keep their numbers.
+    pub(super) nodes: Vec<Option<GraphNode>>,
+    /// The graph that this is a copy of, or zero.
+    pub(super) origin: u64,
+    /// The graph of whose node it is the child or a body, or zero.
+    pub(super) parent: u64,
+    pub(super) conditions: Vec<Condition>,
+    /// With the number of its references to each.
+    pub(super) objects: Vec<(Arc<UserObject>, u32)>,
+}
 
-pub(super) type Graph = Vec<GraphNode>;
+impl Graph {
+    /// With their numbers.
+    pub(super) fn live_nodes(&self) -> impl Iterator<Item = (usize, &GraphNode)> {
+        let numbered = self.nodes.iter().enumerate();
+        numbered.filter_map(|(number, node)| Some((number, node.as_ref()?)))
+    }
+}
+
+/// The value that a conditional node tests. Its handle is its address, where a kernel stores to it.
+#[derive(Clone)]
+pub(super) struct Condition {
+    pub(super) memory: Arc<GraphMemory>,
+    pub(super) default: Option<u32>,
+}
+
+/// Its destructor runs once nothing refers to it.
+pub(super) struct UserObject {
+    pub(super) handle: u64,
+    pub(super) destructor: u64,
+    pub(super) data: u64,
+}
+
+impl Drop for UserObject {
+    fn drop(&mut self) {
+        // SAFETY: the program gave a function that takes this pointer.
+        unsafe { call_with(self.destructor, &[self.data]) };
+    }
+}
+
+/// A node's dependency on another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Edge {
+    /// The earlier node's number.
+    pub(super) node: usize,
+    /// A `cudaGraphEdgeData`.
+    pub(super) data: u64,
+}
+
+impl Edge {
+    pub(super) fn plain(node: usize) -> Self {
+        Self { node, data: 0 }
+    }
+
+    /// Any other port than the usual one is reached before its kernel has ended.
+    pub(super) fn lets_a_kernel_start_early(self) -> bool {
+        self.data != 0
+    }
+}
+
+/// The start of a `cudaLaunchAttributeValue`. Older headers' unions have no more.
+pub(super) type AttributeValue = [u64; 4];
 
 #[derive(Clone)]
 pub(super) struct GraphNode {
     pub(super) action: Action,
-    /// The numbers of the nodes that it depends on.
-    pub(super) after: Vec<usize>,
+    pub(super) after: Vec<Edge>,
     pub(super) position: Position,
     pub(super) device: u32,
+    pub(super) is_enabled: bool,
+    /// Those that the program has set, by their ids.
+    pub(super) attributes: Vec<(u32, AttributeValue)>,
 }
 
 impl GraphNode {
-    pub(super) fn new(context: CallContext, action: Action, after: Vec<usize>) -> Self {
+    pub(super) fn new(context: CallContext, action: Action, after: Vec<Edge>) -> Self {
         Self {
             action,
             after,
             position: context.call.position,
             device: context.device.number,
+            is_enabled: true,
+            attributes: Vec::new(),
         }
     }
 }
 
+/// The values that a kernel's arguments had when its node was made.
+pub(super) struct KernelArguments {
+    _values: Vec<Box<[u8]>>,
+    pointers: Vec<u64>,
+}
+
+impl KernelArguments {
+    pub(super) fn new(values: Vec<Box<[u8]>>) -> Self {
+        Self {
+            pointers: values.iter().map(|value| value.as_ptr() as u64).collect(),
+            _values: values,
+        }
+    }
+
+    /// Of an array with a pointer to each.
+    pub(super) fn address(&self) -> u64 {
+        self.pointers.as_ptr() as u64
+    }
+}
+
+#[rustfmt::skip]
 #[derive(Clone)]
 pub(super) enum Action {
     Nothing,
-    /// A node keeps the values that its arguments had when it was made.
-    Kernel {
-        launch: Launch,
-        arguments: Arc<[Box<[u8]>]>,
-    },
+    Kernel { launch: Launch, arguments: Arc<KernelArguments> },
     Transfer(Movement),
-    /// The start or the end of an allocation's life, by the call of this name. The memory itself
-    /// stays the graph's.
-    Cover {
-        name: &'static str,
-        address: u64,
-        access: Access,
-    },
-    Host {
-        function: u64,
-        data: u64,
-    },
+    /// The start and the end of an allocation's life, by the call of this name.
+    Allocate { name: &'static str, memory: Arc<GraphMemory> },
+    Free { name: &'static str, memory: Arc<GraphMemory> },
+    Host { function: u64, data: u64 },
     RecordEvent(u64),
     WaitForEvent(u64),
-    Child(Graph),
+    Values(Arc<[ValueOperation]>),
+    /// These two own the graphs whose handles they have.
+    Child(u64),
+    Conditional { condition: u64, kind: ConditionKind, bodies: Arc<[u64]> },
 }
 
 impl Action {
-    pub(super) fn of_transfer(context: CallContext, transfer: Transfer) -> Result<Self> {
-        transfers::locate(context, transfer)
-            .map(Self::Transfer)
-            .ok_or(INVALID_VALUE)
+    pub(super) fn node_type(&self) -> NodeType {
+        match self {
+            Self::Nothing => NodeType::Empty,
+            Self::Kernel { .. } => NodeType::Kernel,
+            Self::Transfer(movement) if movement.source().is_some() => NodeType::Copy,
+            Self::Transfer(_) => NodeType::Fill,
+            Self::Allocate { .. } => NodeType::Allocate,
+            Self::Free { .. } => NodeType::Free,
+            Self::Host { .. } => NodeType::Host,
+            Self::RecordEvent(_) => NodeType::RecordEvent,
+            Self::WaitForEvent(_) => NodeType::WaitForEvent,
+            Self::Values(_) => NodeType::Values,
+            Self::Child(_) => NodeType::Child,
+            Self::Conditional { .. } => NodeType::Conditional,
+        }
     }
 
-    pub(super) fn of_launch(context: CallContext, launch: Launch) -> Result<Self> {
-        launches::report_early_start(context, launch);
-        if launch.kernel == 0 {
-            return Err(INVALID_DEVICE_FUNCTION);
+    pub(super) fn inner_graphs(&self) -> &[u64] {
+        match self {
+            Self::Child(graph) => std::slice::from_ref(graph),
+            Self::Conditional { bodies, .. } => bodies,
+            _ => &[],
         }
-        let Some(kernel) = kernels::find(launch.kernel) else {
-            process::give_up(context.call.position, "a graph holds a prebuilt kernel")
-        };
-        let pointers = readable(launch.arguments, 8 * kernel.argument_sizes.len());
-        let mut arguments = Vec::new();
-        for (pointer, size) in pointers.as_chunks().0.iter().zip(kernel.argument_sizes) {
-            let size = if *size == 0 {
-                LARGEST_ARGUMENT
-            } else {
-                *size as usize
-            };
-            arguments.push(readable(u64::from_ne_bytes(*pointer), size));
-        }
-        Ok(Self::Kernel {
-            launch,
-            arguments: arguments.into(),
-        })
     }
-}
-
-/// The bytes at `address`, and zeros for any that cannot be read. A pipe tells which, where a load
-/// would crash.
-fn readable(address: u64, size: usize) -> Box<[u8]> {
-    const PAGE: u64 = 4096;
-    let mut bytes = vec![0; size];
-    let mut done = 0;
-    let (mut reader, writer) = std::io::pipe().expect("a pipe can be made");
-    while done < size {
-        let at = address.wrapping_add(done as u64);
-        let length = (size - done).min((PAGE - at % PAGE) as usize);
-        // SAFETY: the system checks the address, and fails if it is bad.
-        let sent = unsafe { libc::write(writer.as_raw_fd(), at as *const _, length) };
-        if sent != length as isize || reader.read_exact(&mut bytes[done..][..length]).is_err() {
-            break;
-        }
-        done += length;
-    }
-    bytes.into()
 }

@@ -1,104 +1,61 @@
 //! Launches a graph. Each chain of nodes has a non-blocking stream, and each other edge an event.
+//!
+//! Which body of a conditional node runs is known only once the work before it has. So the launch
+//! waits for that, unseen by the trace, and then goes on issuing.
 
-use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
-use scabbard_api::gpu::StreamName;
+use scabbard_api::gpu::{ConditionKind, Contents, Movement, Shape, StreamName, Strides};
+use scabbard_trace::Access;
 
-use super::nodes::{Action, Graph, GraphNode};
+use super::nodes::{Action, Graph};
+use super::schedule::{Schedule, Step};
+use super::store::Store;
 use super::{INVALID_VALUE, Result, replayed_calls};
 use crate::cuda::context::CallContext;
 use crate::cuda::memory;
+use crate::ffi::read_word;
+use crate::limit;
 use crate::thread::with_state;
 
-/// Adds the graph's nodes to `ordered`, each after those that it depends on, and with child graphs
-/// spliced in. Its roots depend on `after`. Returns its nodes' places there, or fails on a cycle.
-fn put_in_order(graph: &Graph, after: &[usize], ordered: &mut Graph) -> Result<Vec<usize>> {
-    let mut waiting_for: Vec<_> = graph.iter().map(|node| node.after.len()).collect();
-    let mut successors = vec![Vec::new(); graph.len()];
-    for (number, node) in graph.iter().enumerate() {
-        for earlier in &node.after {
-            successors[*earlier].push(number);
-        }
-    }
-    let mut ready: BTreeSet<_> = (0..graph.len())
-        .filter(|number| waiting_for[*number] == 0)
-        .collect();
-    let mut places = vec![None; graph.len()];
-    while let Some(number) = ready.pop_first() {
-        let node = &graph[number];
-        let mut earlier: Vec<_> = node
-            .after
-            .iter()
-            .filter_map(|earlier| places[*earlier])
-            .collect();
-        if earlier.is_empty() {
-            earlier = after.to_vec();
-        }
-        let action = match &node.action {
-            Action::Child(child) => {
-                let inner = put_in_order(child, &earlier, ordered)?;
-                earlier.extend(inner);
-                Action::Nothing
-            }
-            other => other.clone(),
-        };
-        places[number] = Some(ordered.len());
-        ordered.push(GraphNode {
-            action,
-            after: earlier,
-            position: node.position,
-            device: node.device,
-        });
-        for later in &successors[number] {
-            waiting_for[*later] -= 1;
-            if waiting_for[*later] == 0 {
-                ready.insert(*later);
-            }
-        }
-    }
-    places
-        .into_iter()
-        .collect::<Option<_>>()
-        .ok_or(INVALID_VALUE)
-}
-
-fn flatten(graph: &Graph) -> Result<Graph> {
-    let mut ordered = Graph::new();
-    put_in_order(graph, &[], &mut ordered)?;
-    Ok(ordered)
-}
+/// `cudaGraphInstantiateFlagAutoFreeOnLaunch`
+const FREES_ON_LAUNCH: u32 = 1;
 
 /// What one of an executable's events stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Milestone {
     Start,
-    EndOfNode(usize),
+    EndOfStep(usize),
     End,
 }
 
+/// A device, and how many conditional nodes are around.
+type Scope = (u32, usize);
+
 #[derive(Default)]
 pub(super) struct Executable {
-    pub(super) graph: Graph,
-    /// By device, and by chain or milestone. They are made as they are first needed.
-    streams: FxHashMap<(u32, usize), u64>,
-    events: FxHashMap<(u32, Milestone), u64>,
+    /// Its own copy.
+    pub(super) graph: u64,
+    pub(super) flags: u32,
+    /// By chain or milestone. They are made as they are first needed.
+    streams: FxHashMap<(Scope, usize), u64>,
+    events: FxHashMap<(Scope, Milestone), u64>,
     /// The end of the latest launch, which the next one waits for.
     finished: Option<u64>,
 }
 
 impl Executable {
-    pub(super) fn new(graph: Graph) -> Result<Self> {
-        flatten(&graph)?;
-        Ok(Self {
+    pub(super) fn new(graph: u64, flags: u32) -> Self {
+        Self {
             graph,
+            flags,
             ..Self::default()
-        })
+        }
     }
 
-    fn stream_of_chain(&mut self, context: CallContext, device: u32, chain: usize) -> Result<u64> {
-        Ok(match self.streams.entry((device, chain)) {
+    fn stream_of_chain(&mut self, context: CallContext, scope: Scope, chain: usize) -> Result<u64> {
+        Ok(match self.streams.entry((scope, chain)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(place) => *place.insert(replayed_calls::create_stream(context)?),
         })
@@ -108,11 +65,11 @@ impl Executable {
     fn record(
         &mut self,
         context: CallContext,
-        device: u32,
+        scope: Scope,
         milestone: Milestone,
         stream: u64,
     ) -> Result<u64> {
-        let event = match self.events.entry((device, milestone)) {
+        let event = match self.events.entry((scope, milestone)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(place) => *place.insert(replayed_calls::create_event(context)?),
         };
@@ -121,51 +78,120 @@ impl Executable {
     }
 
     pub(super) fn launch(&mut self, context: CallContext, stream: u64) -> Result {
-        let home = context.device.number;
+        let schedule = Schedule::of(&mut Store::get(), self.graph)?;
+        check_lives(&schedule, self.flags & FREES_ON_LAUNCH != 0)?;
         if let Some(finished) = self.finished {
             replayed_calls::wait_for_event(context, stream, finished)?;
         }
-        let start = self.record(context, home, Milestone::Start, stream)?;
+        set_defaults(context, self.graph, stream)?;
+        let scope = (context.device.number, 0);
+        self.play(context, &schedule, scope, stream)?;
+        self.finished = Some(self.record(context, scope, Milestone::End, stream)?);
+        Ok(())
+    }
 
-        let nodes = flatten(&self.graph)?;
-        // Each chain's last node so far, and each node's event.
-        let mut tails: Vec<usize> = Vec::new();
-        let mut events = Vec::new();
-        let mut device = home;
-        for (number, node) in nodes.iter().enumerate() {
-            if node.device != device {
-                device = node.device;
-                replayed_calls::set_device(context, device)?;
+    /// As one piece of work on `stream`, whose device is the current one.
+    fn play(
+        &mut self,
+        context: CallContext,
+        schedule: &Schedule,
+        home: Scope,
+        stream: u64,
+    ) -> Result {
+        let start = self.record(context, home, Milestone::Start, stream)?;
+        let mut events = vec![0; schedule.steps.len()];
+        let mut scope = home;
+        for (number, step) in schedule.steps.iter().enumerate() {
+            if step.device != scope.0 {
+                scope.0 = step.device;
+                replayed_calls::set_device(context, step.device)?;
             }
-            let continued = tails
-                .iter()
-                .position(|tail| node.after.contains(tail) && nodes[*tail].device == device);
-            let chain = continued.unwrap_or(tails.len());
-            let own_stream = self.stream_of_chain(context, device, chain)?;
-            if node.after.is_empty() {
+            let own_stream = self.stream_of_chain(context, scope, step.chain)?;
+            if step.is_a_root {
                 replayed_calls::wait_for_event(context, own_stream, start)?;
             }
-            for earlier in &node.after {
-                if tails.get(chain) != Some(earlier) {
-                    replayed_calls::wait_for_event(context, own_stream, events[*earlier])?;
-                }
+            for earlier in &step.waits_for {
+                replayed_calls::wait_for_event(context, own_stream, events[*earlier])?;
             }
-            run(context, node, own_stream)?;
-            events.push(self.record(context, device, Milestone::EndOfNode(number), own_stream)?);
-            match continued {
-                Some(chain) => tails[chain] = number,
-                None => tails.push(number),
+            self.run(context, step, scope, own_stream)?;
+            if step.is_awaited || schedule.tails[step.chain] == number {
+                let milestone = Milestone::EndOfStep(number);
+                events[number] = self.record(context, scope, milestone, own_stream)?;
             }
         }
-
-        if device != home {
-            replayed_calls::set_device(context, home)?;
+        if scope != home {
+            replayed_calls::set_device(context, home.0)?;
         }
-        for tail in tails {
-            replayed_calls::wait_for_event(context, stream, events[tail])?;
+        for tail in &schedule.tails {
+            replayed_calls::wait_for_event(context, stream, events[*tail])?;
         }
-        self.finished = Some(self.record(context, home, Milestone::End, stream)?);
         Ok(())
+    }
+
+    fn run(&mut self, launch: CallContext, step: &Step, scope: Scope, stream: u64) -> Result {
+        // A finding names the line that made the node.
+        let mut context = launch;
+        context.call.position = step.position;
+        context.device.number = step.device;
+        match step.action {
+            Action::Nothing | Action::Child(_) => Ok(()),
+            Action::Kernel {
+                launch,
+                ref arguments,
+            } => replayed_calls::launch(context, launch, arguments.address(), stream),
+            Action::Transfer(movement) => replayed_calls::transfer(context, movement, stream),
+            Action::Allocate { name, ref memory } => {
+                context.call.name = name;
+                memory.begin_life(context, StreamName::Created(stream));
+                Ok(())
+            }
+            Action::Free { name, ref memory } => {
+                context.call.name = name;
+                memory.free(context, Some(StreamName::Created(stream)))
+            }
+            Action::Host { function, data } => {
+                replayed_calls::call_back(context, stream, function, data)
+            }
+            Action::RecordEvent(event) => replayed_calls::record_event(context, event, stream),
+            Action::WaitForEvent(event) => replayed_calls::wait_for_event(context, stream, event),
+            Action::Values(ref operations) => {
+                replayed_calls::use_values(context, operations, stream)
+            }
+            Action::Conditional {
+                condition,
+                kind,
+                ref bodies,
+            } => {
+                while let Some(body) = bodies.get(choose_body(context, condition, kind, stream)) {
+                    let schedule = Schedule::of(&mut Store::get(), *body)?;
+                    self.play(launch, &schedule, (scope.0, scope.1 + 1), stream)?;
+                    if kind != ConditionKind::While {
+                        break;
+                    }
+                    limit::hold_if_reached();
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Drops `graphs`, with their user objects, once the launches so far are over.
+    pub(super) fn drop_in_time(&mut self, context: CallContext, graphs: Vec<Graph>) -> Result {
+        struct Retired {
+            _graphs: Vec<Graph>,
+        }
+        extern "C" fn drop_objects(objects: Box<Retired>) {
+            drop(objects);
+        }
+        let has_objects = graphs.iter().any(|graph| !graph.objects.is_empty());
+        let Some(finished) = self.finished.filter(|_| has_objects) else {
+            return Ok(());
+        };
+        let stream = replayed_calls::create_stream(context)?;
+        replayed_calls::wait_for_event(context, stream, finished)?;
+        let objects = Box::into_raw(Box::new(Retired { _graphs: graphs })) as u64;
+        replayed_calls::call_back(context, stream, drop_objects as *const () as u64, objects)?;
+        replayed_calls::destroy_stream(context, stream)
     }
 
     /// The program could do nothing about a failure here.
@@ -179,37 +205,57 @@ impl Executable {
     }
 }
 
-fn run(mut context: CallContext, node: &GraphNode, stream: u64) -> Result {
-    // A finding names the line that made the node.
-    context.call.position = node.position;
-    match node.action {
-        Action::Nothing | Action::Child(_) => Ok(()),
-        Action::Kernel {
-            launch,
-            ref arguments,
-        } => replayed_calls::launch(context, launch, arguments, stream),
-        Action::Transfer(movement) => replayed_calls::transfer(context, movement, stream),
-        Action::Cover {
-            name,
-            address,
-            access,
-        } => {
-            context.call.name = name;
-            with_state(|state| {
-                memory::cover_on_stream(
-                    state,
-                    context,
-                    StreamName::Created(stream),
-                    address,
-                    access,
-                )
-            });
-            Ok(())
+/// A launch is refused if it would allocate what is still allocated, or free what is not.
+fn check_lives(schedule: &Schedule, frees_on_launch: bool) -> Result {
+    let mut allocated = Vec::new();
+    for step in &schedule.steps {
+        match &step.action {
+            Action::Allocate { memory, .. } if memory.is_live() && !frees_on_launch => {
+                return Err(INVALID_VALUE);
+            }
+            Action::Allocate { memory, .. } => allocated.push(memory.address()),
+            Action::Free { memory, .. }
+                if !memory.is_live() && !allocated.contains(&memory.address()) =>
+            {
+                return Err(INVALID_VALUE);
+            }
+            _ => {}
         }
-        Action::Host { function, data } => {
-            replayed_calls::call_back(context, stream, function, data)
+    }
+    Ok(())
+}
+
+fn set_defaults(context: CallContext, graph: u64, stream: u64) -> Result {
+    let mut conditions = Vec::new();
+    for (_, graph) in Store::get().tree(graph) {
+        conditions.extend(graph.conditions.iter().cloned());
+    }
+    for condition in conditions {
+        if let Some(value) = condition.default {
+            let fill = Movement {
+                to: Strides::flat(condition.memory.address(), 0),
+                contents: Contents::Pattern {
+                    value,
+                    element_bytes: 4,
+                },
+                shape: Shape::flat(4, 1),
+            };
+            replayed_calls::transfer(context, fill, stream)?;
         }
-        Action::RecordEvent(event) => replayed_calls::record_event(context, event, stream),
-        Action::WaitForEvent(event) => replayed_calls::wait_for_event(context, stream, event),
+    }
+    Ok(())
+}
+
+/// The number of the body that is to run, which the node need not have. The test reads the
+/// condition, and so races with a kernel that sets it and is not ordered with the node.
+fn choose_body(context: CallContext, condition: u64, kind: ConditionKind, stream: u64) -> usize {
+    let name = StreamName::Created(stream);
+    with_state(|state| memory::cover_on_stream(state, context, name, condition, Access::READ));
+    replayed_calls::wait_unseen(context, stream);
+    // Only the CPU device has conditions, and the host can read its memory.
+    let value = read_word(condition, 4) as usize;
+    match kind {
+        ConditionKind::If | ConditionKind::While => usize::from(value == 0),
+        ConditionKind::Switch => value,
     }
 }

@@ -1,8 +1,11 @@
 //! The vendor's calls that a replay makes. They are traced as if the program had made them.
 
+use std::ffi::CStr;
 use std::sync::Mutex;
 
-use scabbard_api::gpu::{Contents, Launch, LaunchKind, Movement, NON_BLOCKING_FLAG};
+use scabbard_api::gpu::{
+    Contents, GpuCall, Launch, LaunchKind, Movement, NON_BLOCKING_FLAG, ValueAction, ValueOperation,
+};
 use scabbard_api::{Effect, Shape, Strides};
 use scabbard_recorder::{allocations, lock};
 
@@ -10,10 +13,20 @@ use super::Result;
 use crate::call::{CallOrigin, UnwrappedCall};
 use crate::cuda::context::CallContext;
 use crate::devices::vendor::{self, Imports};
+use crate::ffi::symbols::find_once;
 use crate::{cuda, process};
 
 const EVENT_WITHOUT_TIMING: u64 = 2;
 const INFERRED_DIRECTION: u64 = 4;
+/// By vendor, and by width.
+const WRITES_OF_VALUES: [[&CStr; 2]; 2] = [
+    [c"cuStreamWriteValue32", c"cuStreamWriteValue64"],
+    [c"hipStreamWriteValue32", c"hipStreamWriteValue64"],
+];
+const WAITS_FOR_VALUES: [[&CStr; 2]; 2] = [
+    [c"cuStreamWaitValue32", c"cuStreamWaitValue64"],
+    [c"hipStreamWaitValue32", c"hipStreamWaitValue64"],
+];
 
 fn imports(context: CallContext) -> &'static Imports {
     match vendor::imports(context.device.vendor) {
@@ -24,26 +37,91 @@ fn imports(context: CallContext) -> &'static Imports {
 
 /// `name` lacks its prefix. This is private, so that each use is here beside its function's name.
 fn call(context: CallContext, name: &str, words: &[u64]) -> Result {
-    let effect = scabbard_api::describe(&format!("{}{name}", context.device.vendor.prefix()));
-    let Some(Effect::Gpu(function)) = effect else {
+    call_amended(context, name, words, |_| {})
+}
+
+/// `amend` adds what the tracer should know of the call, and its arguments cannot say.
+fn call_amended(
+    context: CallContext,
+    name: &str,
+    words: &[u64],
+    amend: impl FnOnce(&mut GpuCall),
+) -> Result {
+    let full_name = format!("{}{name}", context.device.vendor.prefix());
+    call_at(
+        context,
+        &full_name,
+        imports(context).named(name),
+        words,
+        amend,
+    )
+}
+
+fn call_at(
+    context: CallContext,
+    name: &str,
+    address: u64,
+    words: &[u64],
+    amend: impl FnOnce(&mut GpuCall),
+) -> Result {
+    let Some(Effect::Gpu(function)) = scabbard_api::describe(name) else {
         unreachable!("`{name}` has a row")
     };
     let call = UnwrappedCall {
         name: context.call.name,
         position: context.call.position,
         origin: CallOrigin::Graph,
-        function: imports(context).named(name),
+        function: address,
         words,
         library: "the program's GPU library",
     };
+    let before = |call| {
+        let mut decoded = cuda::decode(call, function);
+        amend(&mut decoded);
+        cuda::before(call, function, decoded)
+    };
     // SAFETY: each caller gives this function's arguments.
-    let status =
-        unsafe { call.make(|call| cuda::before(call, function, cuda::decode(call, function))) };
+    let status = unsafe { call.make(before) };
     if status == 0 { Ok(()) } else { Err(status) }
 }
 
-pub(super) fn allocate(context: CallContext, out: u64, size: u64) -> Result {
-    call(context, "Malloc", &[out, size])
+/// Returns the address.
+pub(super) fn allocate(context: CallContext, device: u32, size: u64) -> Result<u64> {
+    let home = context.device.number;
+    if device != home {
+        set_device(context, device)?;
+    }
+    let mut address = 0u64;
+    let outcome = call(context, "Malloc", &[&raw mut address as u64, size]);
+    if device != home {
+        set_device(context, home)?;
+    }
+    outcome?;
+    Ok(address)
+}
+
+/// It gives no order in the trace.
+pub(super) fn wait_unseen(context: CallContext, stream: u64) {
+    imports(context).call_quietly("StreamSynchronize", &[stream]);
+}
+
+pub(super) fn use_values(
+    context: CallContext,
+    operations: &[ValueOperation],
+    stream: u64,
+) -> Result {
+    for operation in operations {
+        let (names, mask) = match operation.action {
+            ValueAction::Write { .. } => (WRITES_OF_VALUES, 0),
+            ValueAction::Wait { mask, .. } => (WAITS_FOR_VALUES, mask),
+        };
+        let name = names[context.device.vendor as usize][usize::from(operation.bytes == 8)];
+        let flags = operation.action.flags().into();
+        let words = [stream, operation.address, operation.value, flags, mask];
+        let address = find_once(name).unwrap_or(0);
+        call_at(context, &name.to_string_lossy(), address, &words, |_| {})?;
+    }
+    Ok(())
 }
 
 pub(super) fn set_device(context: CallContext, device: u32) -> Result {
@@ -90,13 +168,7 @@ pub(super) fn call_back(context: CallContext, stream: u64, function: u64, data: 
     call(context, "LaunchHostFunc", &[stream, function, data])
 }
 
-pub(super) fn launch(
-    context: CallContext,
-    launch: Launch,
-    arguments: &[Box<[u8]>],
-    stream: u64,
-) -> Result {
-    let pointers: Vec<_> = arguments.iter().map(|bytes| bytes.as_ptr()).collect();
+pub(super) fn launch(context: CallContext, launch: Launch, arguments: u64, stream: u64) -> Result {
     let name = if launch.kind == LaunchKind::Cooperative {
         "LaunchCooperativeKernel"
     } else {
@@ -105,8 +177,12 @@ pub(super) fn launch(
     let mut words = vec![launch.kernel];
     words.extend(launch.grid.words());
     words.extend(launch.block.words());
-    words.extend([pointers.as_ptr() as u64, launch.shared_bytes, stream]);
-    call(context, name, &words)
+    words.extend([arguments, launch.shared_bytes, stream]);
+    call_amended(context, name, &words, |call| {
+        if let GpuCall::Launch(decoded) = call {
+            decoded.may_start_early = launch.may_start_early;
+        }
+    })
 }
 
 /// One slice at a time.
@@ -145,7 +221,7 @@ fn copy_rows(
     // An asynchronous copy may read pageable memory at once, and an earlier node may not have
     // written it yet.
     if allocations::find(from.address).is_err() {
-        imports(context).call_quietly("StreamSynchronize", &[stream]);
+        wait_unseen(context, stream);
     }
     let Shape { width, rows, .. } = shape;
     let words = [

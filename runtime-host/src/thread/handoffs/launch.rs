@@ -8,6 +8,8 @@
 //! The threads of a block count as one actor, as do the blocks of a strand. So a hand-off that lacks
 //! a barrier or a flag among those may pass for correct.
 
+pub(crate) mod other_grids;
+
 use std::cell::Cell;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -18,8 +20,9 @@ use scabbard_recorder::allocations::DeviceId;
 use scabbard_recorder::counters::Fresh;
 use scabbard_recorder::log;
 use scabbard_recorder::work::IssuedWork;
-use scabbard_trace::{Actor, SignalId};
+use scabbard_trace::{Actor, SignalId, WorkId};
 
+use self::other_grids::Overlap;
 use super::flags::{self, Publisher};
 use super::knowledge::{Glimpse, Knowledge, Milestone, News, Source};
 use super::sites::LaunchSite;
@@ -42,6 +45,7 @@ pub(super) struct Launch {
     strands: FxHashMap<usize, Strand>,
     blocks: FxHashMap<u64, Block>,
     running: u64,
+    overlap: Overlap,
 }
 
 /// What a block's fences act on.
@@ -51,6 +55,9 @@ struct Block {
     fenced: Knowledge,
     fenced_for_the_system: Knowledge,
     glimpse: Glimpse,
+    /// It has waited for the kernel before, and has let the one after start.
+    has_waited: bool,
+    has_triggered: bool,
 }
 
 /// Whether the calling thread is running a kernel that hands off.
@@ -59,7 +66,14 @@ pub(crate) fn is_in_a_kernel() -> bool {
 }
 
 /// The thread's accesses and hand-offs are those of this block of `count`, until its next turn.
-pub(crate) fn turn_to_block(state: &mut State, device: DeviceId, block: u64, count: u64) {
+/// Until it has waited for the kernel before, they are the `early` work's, if there is any.
+pub(crate) fn turn_to_block(
+    state: &mut State,
+    device: DeviceId,
+    block: u64,
+    count: u64,
+    early: Option<WorkId>,
+) {
     let Some(work) = state.recorder.work() else {
         return;
     };
@@ -67,10 +81,12 @@ pub(crate) fn turn_to_block(state: &mut State, device: DeviceId, block: u64, cou
         state.end_stretch();
     }
     fences::forget();
-    let begin = || Box::new(Launch::new(work, device, count));
+    let begin = || Box::new(Launch::new(work, device, count, early));
     let launch = state.handoffs.launch.get_or_insert_with(begin);
     let strand = launch.turn_to(block).id;
-    if strand != work.id {
+    if early.is_some() && !launch.blocks[&block].has_waited {
+        state.recorder.turn_to_strand(early);
+    } else if early.is_some() || strand != work.id {
         state.recorder.turn_to_strand(Some(strand));
     }
 }
@@ -96,7 +112,17 @@ pub(crate) fn end_launch(state: &mut State) {
         for strand in launch.strands.into_values() {
             end_strand(state, strand);
         }
+        if let Some(early) = launch.overlap.early {
+            end_stretch_of(state, early);
+            end_stretch_of(state, launch.publisher.work.id);
+        }
     }
+}
+
+fn end_stretch_of(state: &mut State, actor: WorkId) {
+    state.recorder.turn_to_strand(Some(actor));
+    state.end_stretch();
+    state.recorder.turn_to_strand(None);
 }
 
 fn end_strand(state: &mut State, strand: Strand) {
@@ -105,14 +131,14 @@ fn end_strand(state: &mut State, strand: Strand) {
         .work()
         .is_some_and(|work| work.id == strand.id);
     if !is_the_kernel {
-        state.recorder.turn_to_strand(Some(strand.id));
-        state.end_stretch();
-        state.recorder.turn_to_strand(None);
+        end_stretch_of(state, strand.id);
         log::retire(Actor::Work(strand.id));
     }
 }
 
-pub(super) fn hand_off(state: &mut State, handoff: Handoff, address: u64, reach: Reach) {
+pub(crate) fn hand_off(state: &mut State, handoff: Handoff, address: u64, reach: Reach) {
+    // A flag is the other way to wait for the kernel before.
+    other_grids::note_wait(state);
     if let Some(mut launch) = state.handoffs.launch.take() {
         if let Some(turn) = launch.turn(state) {
             turn.hand_off(handoff, address, reach);
@@ -122,7 +148,7 @@ pub(super) fn hand_off(state: &mut State, handoff: Handoff, address: u64, reach:
 }
 
 impl Launch {
-    fn new(work: IssuedWork, device: DeviceId, block_count: u64) -> Self {
+    fn new(work: IssuedWork, device: DeviceId, block_count: u64, early: Option<WorkId>) -> Self {
         let site = LaunchSite::at(work.position);
         let is_followed_closely = site.begin_launch();
         let most_strands = if is_followed_closely { MOST_STRANDS } else { 1 };
@@ -134,6 +160,7 @@ impl Launch {
             strands: FxHashMap::default(),
             blocks: FxHashMap::default(),
             running: 0,
+            overlap: Overlap::new(early),
         }
     }
 

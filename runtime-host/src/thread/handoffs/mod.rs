@@ -28,7 +28,10 @@ use scabbard_recorder::{Backlog, ObjectKey, activity, lock, log};
 use scabbard_trace::{Actor, SignalId};
 
 use self::launch::Launch;
-pub(crate) use self::launch::{end_block, end_launch, is_in_a_kernel, turn_to_block};
+pub(crate) use self::launch::{
+    end_block, end_launch, hand_off as hand_off_in_a_block, is_in_a_kernel, other_grids,
+    turn_to_block,
+};
 use super::{State, guarded, is_in_a_library, with_state};
 
 /// A point with no address, at which some release and others acquire. Its history ends when it is

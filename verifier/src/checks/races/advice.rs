@@ -25,6 +25,9 @@ pub(super) fn fix(race: &Race, sources: &Sources) -> String {
             }
         }
     }
+    if let Some(fix) = order_kernels(first, second) {
+        return fix;
+    }
     if !race.are_issued_in_order {
         return order_threads(first, second, sources);
     }
@@ -60,6 +63,37 @@ fn is_a_target_construct(participant: &Participant) -> bool {
         .who
         .stream()
         .is_some_and(|stream| stream.role == QueueRole::Region)
+}
+
+/// For the launches that a stream's usual order does not cover.
+fn order_kernels(first: &Participant, second: &Participant) -> Option<String> {
+    let earlier = first.who.stream()?.role;
+    let later = second.who.stream()?.role;
+    if later == QueueRole::Early {
+        return Some(format!(
+            "call `cudaGridDependencySynchronize()` before {}, since the launch at {} may start \
+             before earlier work has ended",
+            line_of(&second.place),
+            issue_of(second)
+        ));
+    }
+    let fix = match (earlier == QueueRole::Nested, later == QueueRole::Nested) {
+        (true, true) => format!(
+            "make the launches at {} and {} from one block and on one stream, or put the second \
+             on `cudaStreamTailLaunch`",
+            issue_of(first),
+            issue_of(second)
+        ),
+        (false, true) => format!(
+            "if the kernel at {} makes the launch at {}, finish {} first, with a barrier for \
+             other threads, or launch on `cudaStreamTailLaunch`. Otherwise order their streams",
+            issue_of(first),
+            issue_of(second),
+            line_of(&first.place)
+        ),
+        (_, false) => return None,
+    };
+    Some(fix)
 }
 
 fn order_target_construct(region: &Participant, other: &Participant) -> String {
@@ -115,6 +149,9 @@ fn wait_for_work(
                 )
             }
             QueueRole::Default => format!("call `{api}DeviceSynchronize()` before {before}"),
+            QueueRole::Early | QueueRole::Nested => {
+                format!("wait for the stream that the kernel was launched on before {before}")
+            }
             QueueRole::Graph => {
                 format!("wait for the stream that the graph was launched on before {before}")
             }
