@@ -108,3 +108,19 @@ fn what_cannot_be_checked_is_named() {
         .exits(2)
         .says("entry 1 of bad.json has no command");
 }
+
+#[test]
+fn a_rank_that_a_condition_names_is_tried() {
+    let folder = Folder::with("main.c", MAIN);
+    folder.write("step.c", STEP.replace("rank % STRIDE", "rank == SPECIAL"));
+    let outcome = folder.scabbard("spmd --format json main.c step.c -DSPECIAL=6");
+    assert_eq!(findings(&outcome.exits(1).json()), mismatch());
+    folder
+        .scabbard("spmd --ranks 4 main.c step.c -DSPECIAL=6")
+        .exits(0)
+        .says("not checked: what a condition does with 7 ranks or more (at step.c:3)");
+    folder
+        .scabbard("spmd main.c step.c -DSPECIAL=100")
+        .exits(0)
+        .says("with 101 ranks or more");
+}

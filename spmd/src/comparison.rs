@@ -20,6 +20,13 @@ pub(crate) fn compare(histories: &Histories, pair: [usize; 2], findings: &mut Fi
     HistoryComparison { pair, findings }.run(&first, &second);
 }
 
+/// Compares what each sends to the other, in the collectives that have a count for each rank.
+pub(crate) fn compare_exchanges(histories: &Histories, pair: [usize; 2], findings: &mut Findings) {
+    let both = only(pair[0]) | only(pair[1]);
+    let [first, second] = pair.map(|rank| shared_by(&histories.entries(rank), both));
+    HistoryComparison { pair, findings }.run_over_exchanges(&first, &second);
+}
+
 /// Only the calls that both ranks must make.
 fn shared_by(entries: &[HistoryEntry], both: Ranks) -> Vec<HistoryEntry> {
     let mut kept = Vec::new();
@@ -46,7 +53,7 @@ fn keep_choice(choice: &Alternatives, both: Ranks, kept: &mut Vec<HistoryEntry>)
     let suffix = backwards.take_while(match_strictly).count();
     let arms = [&first, &second].map(|arm| arm[prefix..arm.len() - suffix].to_vec());
     kept.extend_from_slice(&first[..prefix]);
-    kept.extend(HistoryEntry::choice(choice.cause, arms, choice.parting));
+    kept.extend(HistoryEntry::choice(choice.cause, arms, choice.junction));
     kept.extend_from_slice(&first[first.len() - suffix..]);
 }
 
@@ -141,6 +148,69 @@ impl HistoryComparison<'_> {
             first = &first[in_first..];
             second = &second[in_second..];
         }
+    }
+
+    /// Goes only as far as the two agree in everything else.
+    fn run_over_exchanges(&mut self, first: &[HistoryEntry], second: &[HistoryEntry]) {
+        for (mine, theirs) in first.iter().zip(second) {
+            if !are_alike(mine, theirs, false) {
+                return;
+            }
+            match (mine, theirs) {
+                (HistoryEntry::Call(mine), HistoryEntry::Call(theirs)) => {
+                    let [one, other] = self.pair;
+                    self.compare_exchange([(one, mine), (other, theirs)]);
+                    self.compare_exchange([(other, theirs), (one, mine)]);
+                }
+                (HistoryEntry::Choice(mine), HistoryEntry::Choice(theirs))
+                    if mine.junction.serial == theirs.junction.serial =>
+                {
+                    self.run_over_exchanges(&mine.arms[0], &theirs.arms[0]);
+                    self.run_over_exchanges(&mine.arms[1], &theirs.arms[1]);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn compare_exchange(&mut self, ends: [(usize, &CollectiveRecord); 2]) {
+        let [(sender, sending), (receiver, receiving)] = ends;
+        let sent = sending.exchanges.get(receiver).and_then(|with| with.sent);
+        let received = receiving
+            .exchanges
+            .get(sender)
+            .and_then(|with| with.received);
+        let (Some(sent), Some(received)) = (sent, received) else {
+            return;
+        };
+        let is_known = |side: Signature| side.count.as_number().is_some();
+        if !is_known(sent) || !is_known(received) || !signatures_differ(sent, received, false) {
+            return;
+        }
+        let sends = format!(
+            "rank {sender} sends {} to rank {receiver}",
+            sent.count.number
+        );
+        let expects = format!("expects {}", received.count.number);
+        let places = if sending.site == receiving.site {
+            vec![(sending.site, format!("{sends}, which {expects}"))]
+        } else {
+            let expects = format!("rank {receiver} {expects}");
+            vec![(sending.site, sends), (receiving.site, expects)]
+        };
+        let sites: Vec<_> = places.iter().map(|(site, _)| *site).collect();
+        let draft = || DraftFinding {
+            title: format!(
+                "ranks disagree on the type or count of a block of `{}`",
+                sending.name
+            ),
+            places,
+            parting: None,
+            fix: "give each block the same type and count at its sender and its receiver".into(),
+        };
+        let both = only(sender) | only(receiver);
+        self.findings
+            .add(FindingKind::CollectiveMismatch, &sites, both, draft);
     }
 
     /// Returns how many entries of each it has dealt with.

@@ -12,12 +12,13 @@ use std::rc::Rc;
 
 use scabbard_summary::{BlockId, Exit, FunctionBody, PositionId};
 
-use crate::flow::{END, Flow, FlowPart};
+use crate::flow::{END, Flow, FlowPart, ways_out};
+use crate::history::Junction;
 use crate::machine::Machine;
 use crate::memory::Place;
 use crate::program::{Global, UserSite};
 use crate::state::{Branch, Decision, State};
-use crate::value::{Scalar, Value};
+use crate::value::{Scalar, Value, each};
 
 /// How many rounds of an outermost loop are followed one by one.
 pub(crate) const MOST_ROUNDS: u32 = 32;
@@ -164,14 +165,14 @@ impl<'a> Machine<'a> {
         };
         let mut rounds = 0;
         let mut widenings = 0;
-        loop {
+        let before_the_last = loop {
             let before = call.at(head).clone();
             self.run_parts(call, parts);
             let serial = self.next_serial();
             let again = call.at(head);
             rounds += 1;
             if again.ranks == 0 || widenings == MOST_WIDENINGS {
-                break;
+                break before;
             }
             if widenings == 0 && rounds <= allowed && !may_have_left(again) {
                 continue;
@@ -182,12 +183,41 @@ impl<'a> Machine<'a> {
                 && !may_have_left(&before)
                 && open_questions(again, entered).any(Decision::parts_the_ranks);
             if widenings > 0 && !has_lost && !needs_a_second_way_out {
-                break;
+                break before;
             }
             widenings += 1;
-        }
-        *call.at(head) = State::default();
+        };
+        let given_up = std::mem::take(call.at(head));
         self.rounds = allowed;
+        if given_up.ranks != 0 && !given_up.steps.is(&before_the_last.steps) {
+            let is_taken_alike = !open_questions(&given_up, entered).any(Decision::parts_the_ranks);
+            let round = [&before_the_last, &given_up];
+            self.leave_room_for_more_rounds(call, parts, round, is_taken_alike);
+        }
+    }
+
+    /// The ways out of a widened loop lack the messages of its later rounds. So each gets the last
+    /// round that was followed, as something that may have happened too.
+    fn leave_room_for_more_rounds(
+        &mut self,
+        call: &mut Activation,
+        parts: &[FlowPart],
+        [before, after]: [&State; 2],
+        is_taken_alike: bool,
+    ) {
+        for target in ways_out(call.function, parts) {
+            let junction = Junction {
+                serial: self.next_serial(),
+                is_taken_alike,
+                is_for_later_rounds: true,
+                parting: None,
+            };
+            let left = call.at(target);
+            for rank in each(left.ranks & after.ranks) {
+                left.steps
+                    .push_optional(rank, [&before.steps, &after.steps], junction);
+            }
+        }
     }
 
     fn run_block(&mut self, call: &mut Activation<'a>, id: BlockId) {
@@ -196,6 +226,10 @@ impl<'a> Machine<'a> {
         }
         let block = &call.function.blocks[id as usize];
         self.state = std::mem::take(call.at(id));
+        if self.is_on_a_fatal_way() {
+            self.state = State::default();
+            return;
+        }
         self.state.decisions.retain(|decision| {
             decision.branch.activation != call.serial || decision.branch.meeting != id
         });
@@ -227,6 +261,26 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Programs often leave it to one rank to abort for an error that all have found. So the last
+    /// unknown way that led here, if all ranks take it alike, is the end for them all.
+    pub(crate) fn abort(&mut self) {
+        let state = std::mem::take(&mut self.state);
+        if let Some(decision) = open_questions(&state, 0).max_by_key(|it| it.branch.serial)
+            && let Some(way) = decision.way
+            && !decision.parts_the_ranks()
+        {
+            self.fatal_ways.insert((decision.branch.serial, way));
+        }
+    }
+
+    fn is_on_a_fatal_way(&self) -> bool {
+        let is_fatal = |decision: &Decision| match decision.way {
+            Some(way) => self.fatal_ways.contains(&(decision.branch.serial, way)),
+            None => false,
+        };
+        !self.fatal_ways.is_empty() && self.state.decisions.iter().any(is_fatal)
+    }
+
     fn jump(&mut self, call: &mut Activation, target: BlockId) {
         let state = std::mem::take(&mut self.state);
         call.at(target).join(state, self.next_serial());
@@ -240,6 +294,7 @@ impl<'a> Machine<'a> {
         cases: &[(i64, BlockId)],
         otherwise: BlockId,
     ) {
+        self.note_sizes_in_cases(&condition, cases.iter().map(|(case, _)| *case));
         // The ranks that are known to take each case, and last the default.
         let mut ways = vec![0; cases.len() + 1];
         let mut undecided = 0;

@@ -4,7 +4,7 @@
 //! same on ranks that give it the same, and writes one such value through each pointer. So a
 //! difference between ranks that comes from outside, as from a file of each rank's own, is missed.
 
-use scabbard_api::spmd::{Kind, SpmdCall, is_of_a_known_family};
+use scabbard_api::spmd::{KernelLauncher, Kind, Model, Role, SpmdCall, is_of_a_known_family};
 use scabbard_api::{Arg, Effect, Extent, Touch};
 use scabbard_summary::{Definition, Operator};
 
@@ -61,6 +61,9 @@ impl<'a> Machine<'a> {
         arguments: &[Value],
     ) -> Value {
         let name = global.map_or("", |global| global.name);
+        if let Some(launcher) = KernelLauncher::named(name) {
+            return self.launch_through(launcher, arguments);
+        }
         let get = |position| argument(arguments, position);
         match (
             global.and_then(|global| global.call),
@@ -136,6 +139,13 @@ impl<'a> Machine<'a> {
     fn call_locally(&mut self, name: &str, call: SpmdCall, arguments: &[Value]) -> Value {
         self.check_thread_level(name, &call, None);
         self.guess(name, arguments, call.kind == Kind::Local { varies: true });
+        if call.model == Model::Shmem
+            && let Some(position) = call.position(Role::Out)
+        {
+            // A new context is none of the others.
+            let context = Scalar::address(self.next_serial()).into();
+            self.store(&argument(arguments, Arg(position)), POINTER_BYTES, &context);
+        }
         // The rest return only an error code.
         let returns_its_answer = name.contains("Wti") || name.contains("translate");
         if returns_its_answer {
@@ -161,6 +171,7 @@ impl<'a> Machine<'a> {
             _ => return,
         };
         self.findings.note(what, self.site);
+        self.add_unknown_step(callee.map_or("", |callee| callee.name));
     }
 
     /// A call of the C or C++ library that reads or writes the program's memory.
@@ -269,7 +280,12 @@ impl<'a> Machine<'a> {
                 continue;
             }
             let cells = self.state.memory.cells(Place::new(pointer, 1), ranks);
-            let size = cells.last().map_or(INT_BYTES, |(_, size, _)| *size);
+            let mut size = cells.last().map_or(INT_BYTES, |(_, size, _)| *size);
+            // `MPI_Dims_create` and `MPI_Cart_coords` fill whole arrays.
+            let is_an_array = pointer.array.1 != 0 && pointer.number == pointer.array.0.into();
+            if is_an_array && (name.contains("_Dims_") || name.contains("_Cart_")) {
+                size = (pointer.array.1 - pointer.array.0).into();
+            }
             let value = result.map(ranks, |result| {
                 Scalar::unknown((result, index), result.likeness())
             });

@@ -33,7 +33,15 @@ pub(crate) fn list(ranks: Ranks) -> String {
     )
 }
 
+pub(crate) fn is_about_messages(kind: FindingKind) -> bool {
+    matches!(kind, FindingKind::Deadlock | FindingKind::MessageMismatch)
+}
+
 impl Findings {
+    pub(crate) fn has_any(&self, kind: FindingKind) -> bool {
+        self.drafts.keys().any(|(found, _)| *found == kind)
+    }
+
     /// `draft` is called only for the first instance at these sites. Later ones add their ranks.
     pub(crate) fn add(
         &mut self,
@@ -71,8 +79,8 @@ impl Findings {
                 .map(|parting| FindingLocation::new(place(parting.site), label_of(&parting)));
             finding.evidence = Evidence::Static { reached: None };
             finding.ranks = each(ranks).map(|rank| rank as u32).collect();
-            if kind == FindingKind::CollectiveMismatch {
-                // It is found by comparing two ranks, and its labels speak for both.
+            if kind == FindingKind::CollectiveMismatch || is_about_messages(kind) {
+                // It is found by comparing ranks, and its labels speak for both.
                 finding.named_ranks = 2;
             }
             findings.push(finding);

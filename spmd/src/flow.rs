@@ -4,6 +4,8 @@
 //! which they have all arrived. That is a topological order of the control-flow graph's strongly
 //! connected components, each of which is a loop and is ordered in the same way inside.
 
+use std::collections::BTreeSet;
+
 use petgraph::algo::{dominators, kosaraju_scc};
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{DfsPostOrder, Reversed, Walker};
@@ -17,6 +19,33 @@ pub(crate) enum FlowPart {
     Block(BlockId),
     /// Its first part is its head.
     Loop(BlockId, Vec<FlowPart>),
+}
+
+impl FlowPart {
+    fn add_blocks_to(&self, blocks: &mut Vec<BlockId>) {
+        match self {
+            Self::Block(block) => blocks.push(*block),
+            Self::Loop(_, parts) => {
+                for part in parts {
+                    part.add_blocks_to(blocks);
+                }
+            }
+        }
+    }
+}
+
+/// The blocks to which a loop with these parts may be left.
+pub(crate) fn ways_out(function: &FunctionBody, parts: &[FlowPart]) -> BTreeSet<BlockId> {
+    let mut inside = Vec::new();
+    for part in parts {
+        part.add_blocks_to(&mut inside);
+    }
+    let mut targets = BTreeSet::new();
+    for block in &inside {
+        targets.extend(function.blocks[*block as usize].exit.targets());
+    }
+    targets.retain(|target| !inside.contains(target));
+    targets
 }
 
 pub(crate) struct Flow {

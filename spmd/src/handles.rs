@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_api::Memory;
-use scabbard_api::spmd::{Model, MpiAbi, Predefined, SpmdCall, nccl_element_size};
+use scabbard_api::spmd::{Kind, Model, MpiAbi, Predefined, SpmdCall, nccl_element_size};
 
 use crate::abi::abi_of;
+use crate::messages::Action;
 use crate::pending::Use;
 use crate::program::LinkedProgram;
 use crate::value::{Ranks, Scalar, Value, each, hash, only};
@@ -71,6 +72,14 @@ pub(crate) struct Handles<'a> {
     pub(crate) windows: FxHashMap<u64, KnownWindow>,
     /// What each start of a persistent request does, by its handle and rank.
     pub(crate) persistent: FxHashMap<(u64, usize), (Rc<str>, Vec<Use>)>,
+    /// The same, for the pairing of messages.
+    pub(crate) persistent_steps: FxHashMap<(u64, usize), Vec<Action>>,
+    /// The program has messages, and all of them are seen.
+    pub(crate) pairs_messages: bool,
+    /// Some collective has a count for each rank.
+    pub(crate) has_vector_collectives: bool,
+    /// The objects that hold a test's flag, or a request that has been tested.
+    pub(crate) answer_objects: FxHashSet<u64>,
     /// The objects into which calls have stored requests.
     pub(crate) request_objects: FxHashSet<u64>,
     /// The objects that a GPU API has allocated or registered.
@@ -103,6 +112,12 @@ impl<'a> Handles<'a> {
             types: FxHashMap::default(),
             windows: FxHashMap::default(),
             persistent: FxHashMap::default(),
+            persistent_steps: FxHashMap::default(),
+            pairs_messages: program.calls(Kind::Message)
+                && program.on_the_host("main").is_some()
+                && !program.starts_threads(),
+            has_vector_collectives: false,
+            answer_objects: FxHashSet::default(),
             request_objects: FxHashSet::default(),
             gpu_memory: FxHashMap::default(),
             apart_from_legacy: FxHashSet::default(),

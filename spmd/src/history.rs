@@ -1,8 +1,9 @@
-//! The collectives that each rank has made, in order.
+//! The calls that each rank has made, in order.
 //!
 //! Where a rank's way is not known, its history forks, and the two arms become one *choice* when
 //! the ways meet again. Every branch copies the histories, so they are linked lists that share
-//! their past. `comparison.rs` compares them at the end.
+//! their past. At the end, `comparison.rs` compares those of collectives, and `messages/` replays
+//! those of messages.
 
 use std::rc::Rc;
 
@@ -25,6 +26,14 @@ pub(crate) struct Signature {
     pub(crate) count: Scalar,
 }
 
+/// What one rank sends to and receives from another, in a collective with a count for each.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Exchange {
+    pub(crate) sent: Option<Signature>,
+    pub(crate) received: Option<Signature>,
+}
+
+#[derive(Clone)]
 pub(crate) struct CollectiveRecord {
     pub(crate) name: Rc<str>,
     pub(crate) site: UserSite,
@@ -33,41 +42,50 @@ pub(crate) struct CollectiveRecord {
     pub(crate) root: Scalar,
     pub(crate) operator: Scalar,
     pub(crate) signature: Option<Signature>,
+    /// By rank of the world. Empty unless the call has a count for each.
+    pub(crate) exchanges: Vec<Exchange>,
+    pub(crate) parting: Option<Parting>,
+}
+
+/// Where two ways have met.
+#[derive(Clone, Copy)]
+pub(crate) struct Junction {
+    pub(crate) serial: u64,
+    /// All the ranks that might have come either way came the same way.
+    pub(crate) is_taken_alike: bool,
+    /// Its one arm stands for the rounds of a loop that were not followed.
+    pub(crate) is_for_later_rounds: bool,
     pub(crate) parting: Option<Parting>,
 }
 
 /// One of two sequences, of which at most one is empty.
-pub(crate) struct Alternatives {
+pub(crate) struct Alternatives<Record = CollectiveRecord> {
     /// The lineage of the condition that decides. Ranks with the same one choose alike.
     pub(crate) cause: u64,
-    pub(crate) arms: [Vec<HistoryEntry>; 2],
-    pub(crate) parting: Option<Parting>,
+    pub(crate) arms: [Vec<HistoryEntry<Record>>; 2],
+    pub(crate) junction: Junction,
 }
 
 #[derive(Clone)]
-pub(crate) enum HistoryEntry {
-    Call(Rc<CollectiveRecord>),
-    Choice(Rc<Alternatives>),
+pub(crate) enum HistoryEntry<Record = CollectiveRecord> {
+    Call(Rc<Record>),
+    Choice(Rc<Alternatives<Record>>),
 }
 
-impl HistoryEntry {
+impl<Record> HistoryEntry<Record> {
     /// `None` if neither arm has a call.
-    pub(crate) fn choice(
-        cause: u64,
-        arms: [Vec<Self>; 2],
-        parting: Option<Parting>,
-    ) -> Option<Self> {
+    pub(crate) fn choice(cause: u64, arms: [Vec<Self>; 2], junction: Junction) -> Option<Self> {
         if arms.iter().all(Vec::is_empty) {
             return None;
         }
         Some(Self::Choice(Rc::new(Alternatives {
             cause,
             arms,
-            parting,
+            junction,
         })))
     }
 
-    pub(crate) fn first_call(&self) -> &CollectiveRecord {
+    pub(crate) fn first_call(&self) -> &Record {
         match self {
             Self::Call(call) => call,
             Self::Choice(choice) => {
@@ -76,30 +94,32 @@ impl HistoryEntry {
             }
         }
     }
+}
 
+impl HistoryEntry {
     pub(crate) fn parting(&self) -> Option<Parting> {
         match self {
             Self::Call(call) => call.parting,
-            Self::Choice(choice) => choice.parting.or(self.first_call().parting),
+            Self::Choice(choice) => choice.junction.parting.or(self.first_call().parting),
         }
     }
 }
 
-#[derive(Clone, Default)]
-struct RankHistory(Option<Rc<HistoryLink>>);
+#[derive(Clone)]
+struct RankHistory<Record>(Option<Rc<HistoryLink<Record>>>);
 
-struct HistoryLink {
-    latest: HistoryEntry,
-    earlier: RankHistory,
+struct HistoryLink<Record> {
+    latest: HistoryEntry<Record>,
+    earlier: RankHistory<Record>,
     len: usize,
 }
 
-impl RankHistory {
+impl<Record: Clone> RankHistory<Record> {
     fn len(&self) -> usize {
         self.0.as_ref().map_or(0, |link| link.len)
     }
 
-    fn push(&mut self, latest: HistoryEntry) {
+    fn push(&mut self, latest: HistoryEntry<Record>) {
         let link = HistoryLink {
             latest,
             earlier: self.clone(),
@@ -108,7 +128,7 @@ impl RankHistory {
         self.0 = Some(Rc::new(link));
     }
 
-    fn pop(&mut self) -> Option<HistoryEntry> {
+    fn pop(&mut self) -> Option<HistoryEntry<Record>> {
         let link = self.0.take()?;
         *self = link.earlier.clone();
         Some(link.latest.clone())
@@ -119,7 +139,7 @@ impl RankHistory {
     }
 
     /// Makes a choice of what each has added since their shared past.
-    fn join(&mut self, mut other: Self, cause: u64, parting: Option<Parting>) {
+    fn join(&mut self, mut other: Self, cause: u64, junction: Junction) {
         let mut mine = Vec::new();
         let mut theirs = Vec::new();
         while !self.is(&other) {
@@ -131,31 +151,60 @@ impl RankHistory {
         }
         mine.reverse();
         theirs.reverse();
-        if let Some(choice) = HistoryEntry::choice(cause, [mine, theirs], parting) {
+        if let Some(choice) = HistoryEntry::choice(cause, [mine, theirs], junction) {
             self.push(choice);
         }
     }
 }
 
 /// By rank.
-#[derive(Clone, Default)]
-pub(crate) struct Histories(Option<Rc<[RankHistory; MOST_RANKS as usize]>>);
+#[derive(Clone)]
+pub(crate) struct Histories<Record = CollectiveRecord>(
+    Option<Rc<[RankHistory<Record>; MOST_RANKS as usize]>>,
+);
 
-impl Histories {
-    fn of(&self, rank: usize) -> RankHistory {
+impl<Record> Default for Histories<Record> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<Record: Clone> Histories<Record> {
+    fn of(&self, rank: usize) -> RankHistory<Record> {
         match &self.0 {
             Some(all) => all[rank].clone(),
-            None => RankHistory::default(),
+            None => RankHistory(None),
         }
     }
 
-    fn of_mut(&mut self, rank: usize) -> &mut RankHistory {
-        let empty = || Rc::new(std::array::from_fn(|_| RankHistory::default()));
+    fn of_mut(&mut self, rank: usize) -> &mut RankHistory<Record> {
+        let empty = || Rc::new(std::array::from_fn(|_| RankHistory(None)));
         &mut Rc::make_mut(self.0.get_or_insert_with(empty))[rank]
     }
 
-    pub(crate) fn push(&mut self, rank: usize, call: CollectiveRecord) {
+    pub(crate) fn push(&mut self, rank: usize, call: Record) {
         self.of_mut(rank).push(HistoryEntry::Call(Rc::new(call)));
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
+    }
+
+    /// Adds a choice between nothing and what `after` has added to `before`.
+    pub(crate) fn push_optional(
+        &mut self,
+        rank: usize,
+        [before, after]: [&Self; 2],
+        junction: Junction,
+    ) {
+        let mut choice = before.of(rank);
+        let shared = choice.clone();
+        choice.join(after.of(rank), 0, junction);
+        if !choice.is(&shared)
+            && let Some(entry) = choice.pop()
+        {
+            self.of_mut(rank).push(entry);
+        }
     }
 
     /// `mine` and `theirs` are the ranks that may have come each way.
@@ -164,9 +213,9 @@ impl Histories {
         other: &Self,
         [mine, theirs]: [Ranks; 2],
         cause: &Value,
-        parting: Option<Parting>,
+        junction: Junction,
     ) {
-        if self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr) {
+        if self.is(other) {
             return;
         }
         for rank in each(theirs & !mine) {
@@ -174,12 +223,12 @@ impl Histories {
         }
         for rank in each(theirs & mine) {
             self.of_mut(rank)
-                .join(other.of(rank), cause.on(rank).lineage, parting);
+                .join(other.of(rank), cause.on(rank).lineage, junction);
         }
     }
 
     /// Oldest first.
-    pub(crate) fn entries(&self, rank: usize) -> Vec<HistoryEntry> {
+    pub(crate) fn entries(&self, rank: usize) -> Vec<HistoryEntry<Record>> {
         let mut history = self.of(rank);
         let mut entries = Vec::new();
         while let Some(entry) = history.pop() {

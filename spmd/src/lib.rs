@@ -1,12 +1,13 @@
-//! Checks collectives, pending buffers and thread levels without running the program.
+//! Checks collectives, messages, pending buffers and thread levels without running the program.
 //!
 //! All ranks are interpreted together, each with its real number, down every way that it may go
 //! (`machine.rs`). Values that are not known are still told to be the same on two ranks or not
-//! (`value.rs`). Four checks watch the interpreter:
+//! (`value.rs`). Five checks watch the interpreter:
 //!
 //! - `comparison.rs` compares the ranks' collectives.
+//! - `messages/` pairs up messages, and finds deadlocks.
 //! - `pending.rs` finds accesses to buffers that an operation still owns, and missing waits.
-//! - `remote.rs` finds races on windows and symmetric memory.
+//! - `remote/` finds races on windows and symmetric memory.
 //! - `threads.rs` finds OpenMP threads' misuse of MPI.
 //!
 //! It is neither sound nor complete. `docs/spmd.md` says what it can miss.
@@ -28,22 +29,29 @@ mod history;
 mod kernels;
 mod machine;
 mod memory;
+mod messages;
 mod openmp;
 mod operations;
 mod pending;
 mod place;
 mod program;
 mod remote;
+mod sizes;
+mod starting_values;
 mod state;
 mod streams;
 mod threads;
 mod value;
 
-use scabbard_findings::{Finding, Unchecked};
+use scabbard_api::spmd::Kind;
+use scabbard_findings::{Finding, FindingKind, Unchecked};
 use scabbard_summary::{Definition, Summary};
 
+use crate::finding::{Findings, is_about_messages};
 use crate::machine::Machine;
 use crate::program::LinkedProgram;
+use crate::sizes::NamedSizes;
+use crate::starting_values::KeptInStep;
 use crate::state::State;
 use crate::value::{Scalar, Value, each};
 
@@ -52,10 +60,14 @@ pub const MOST_RANKS: u32 = 64;
 /// accepts one.
 const ALWAYS_TRIED: usize = 2;
 const USUAL_RANKS: [u32; 6] = [4, 2, 3, 8, 9, 1];
+/// How many of the larger sizes that the program's conditions name are tried too.
+const MOST_NAMED_SIZES: usize = 3;
 /// As a report's last line lists them.
-pub const SUBJECTS: [&str; 4] = [
+pub const SUBJECTS: [&str; 6] = [
     "races on buffers in use",
     "mismatched collectives",
+    "mismatched messages",
+    "deadlocks",
     "missing waits",
     "misuse of MPI by threads",
 ];
@@ -88,27 +100,44 @@ pub fn analyse(units: &[Summary], ranks: Option<u32>) -> Analysis {
     })
 }
 
+/// What the analysis makes of a job of one size.
+struct Job {
+    size: u32,
+    findings: Findings,
+    failure: Option<String>,
+    named_sizes: NamedSizes,
+    kept_in_step: KeptInStep,
+}
+
 fn analyse_each_size(units: &[Summary], ranks: Option<u32>) -> Analysis {
     let program = LinkedProgram::link(units);
-    let sizes = match ranks {
-        Some(ranks) => vec![ranks],
-        None => USUAL_RANKS.into(),
+    let mut jobs = match ranks {
+        Some(size) => vec![analyse_job(&program, size)],
+        None => analyse_usual_sizes(&program),
     };
+    let most = if ranks.is_some() { 0 } else { MOST_NAMED_SIZES };
+    analyse_named_sizes(&program, &mut jobs, most);
+
     let mut all = Analysis::default();
-    for (tried, size) in sizes.into_iter().enumerate() {
-        if tried >= ALWAYS_TRIED && !all.ranks.is_empty() {
-            break;
+    let mut has_a_size_whose_messages_match = false;
+    for job in jobs {
+        let (findings, notes) = job.findings.finish(&program);
+        if job.failure.is_none() {
+            all.ranks.push(job.size);
+            has_a_size_whose_messages_match |=
+                !findings.iter().any(|it| is_about_messages(it.kind));
         }
-        let one = analyse_with(&program, size);
-        if one.failure.is_none() {
-            all.ranks.push(size);
-        }
-        all.failure = all.failure.or(one.failure);
-        all.findings.extend(one.findings);
-        all.notes.extend(one.notes);
+        all.failure = all.failure.or(job.failure);
+        all.findings.extend(findings);
+        all.notes.extend(notes);
     }
     if !all.ranks.is_empty() {
         all.failure = None;
+    }
+    // A program that never asks for the size is written for just one.
+    if has_a_size_whose_messages_match && !program.calls(Kind::Size) {
+        all.findings
+            .retain(|finding| !is_about_messages(finding.kind));
     }
     all.findings.sort_by_cached_key(Finding::identity);
     all.findings.dedup_by_key(|finding| finding.identity());
@@ -117,8 +146,47 @@ fn analyse_each_size(units: &[Summary], ranks: Option<u32>) -> Analysis {
     all
 }
 
-fn analyse_with(program: &LinkedProgram, ranks: u32) -> Analysis {
-    let mut machine = Machine::new(program, ranks);
+fn analyse_usual_sizes(program: &LinkedProgram) -> Vec<Job> {
+    let mut jobs: Vec<Job> = Vec::new();
+    for size in USUAL_RANKS {
+        if jobs.len() >= ALWAYS_TRIED && jobs.iter().any(|job| job.failure.is_none()) {
+            break;
+        }
+        jobs.push(analyse_job(program, size));
+    }
+    jobs
+}
+
+/// Adds jobs of the larger sizes that the program's conditions call for, and names the rest.
+fn analyse_named_sizes(program: &LinkedProgram, jobs: &mut Vec<Job>, most: usize) {
+    let named: Vec<_> = jobs.iter().map(|job| job.named_sizes.clone()).collect();
+    let accepted = jobs.iter().filter(|job| job.failure.is_none());
+    let largest = accepted.map(|job| job.size).max().unwrap_or(0);
+    let limit = jobs.len() + most;
+    for (size, site) in sizes::called_for(&named) {
+        if size <= largest.into() || jobs.iter().any(|job| size == job.size.into()) {
+            continue;
+        }
+        if jobs.len() < limit && size <= MOST_RANKS.into() {
+            jobs.push(analyse_job(program, size as u32));
+        } else {
+            let what = format!("what a condition does with {size} ranks or more");
+            jobs[0].findings.note(what, site);
+        }
+    }
+}
+
+fn analyse_job(program: &LinkedProgram, size: u32) -> Job {
+    let job = interpret(program, size, KeptInStep::default());
+    if job.findings.has_any(FindingKind::CollectiveMismatch) && !job.kept_in_step.is_empty() {
+        return interpret(program, size, job.kept_in_step);
+    }
+    job
+}
+
+fn interpret(program: &LinkedProgram, size: u32, kept_in_step: KeptInStep) -> Job {
+    let mut machine = Machine::new(program, size);
+    machine.starting_values.assumed = kept_in_step;
     initialise_globals(&mut machine);
     let mut entries = program.host_functions(|function| function.name == "main");
     let is_a_library = entries.is_empty();
@@ -131,32 +199,46 @@ fn analyse_with(program: &LinkedProgram, ranks: u32) -> Analysis {
         machine.state = start.clone();
         let end = run_from(&mut machine, entry);
         has_ended &= end.ranks != 0 || is_a_library;
-        for group in &machine.handles.collectives {
-            let mut members = each(group & end.ranks);
-            let Some(first) = members.next() else {
-                continue;
-            };
-            for other in members {
-                comparison::compare(&end.histories, [first, other], &mut machine.findings);
-            }
-        }
+        check_histories(&mut machine, &end);
     }
     machine.report_remote_races();
     let failure = if machine.is_exhausted() {
         Some("the program is too large to follow to its end".into())
     } else if !has_ended {
         Some(format!(
-            "with {ranks} ranks, no way through the program was found to reach its end"
+            "with {size} ranks, no way through the program was found to reach its end"
         ))
     } else {
         None
     };
-    let (findings, notes) = machine.findings.finish(program);
-    Analysis {
-        findings,
-        notes,
+    Job {
+        size,
+        findings: machine.findings,
         failure,
-        ranks: vec![ranks],
+        named_sizes: machine.named_sizes,
+        kept_in_step: machine.starting_values.found,
+    }
+}
+
+fn check_histories(machine: &mut Machine, end: &State) {
+    let is_whole = !machine.is_exhausted();
+    let findings = &mut machine.findings;
+    for group in &machine.handles.collectives {
+        let members: Vec<_> = each(group & end.ranks).collect();
+        for (index, member) in members.iter().enumerate() {
+            if index > 0 {
+                comparison::compare(&end.histories, [members[0], *member], findings);
+            }
+            if machine.handles.has_vector_collectives {
+                for earlier in &members[..=index] {
+                    comparison::compare_exchanges(&end.histories, [*earlier, *member], findings);
+                }
+            }
+        }
+    }
+    // Ranks that disagree on collectives would only seem to deadlock as well.
+    if is_whole && !findings.has_any(FindingKind::CollectiveMismatch) {
+        messages::replay(&end.steps, machine.world, end.ranks, findings);
     }
 }
 

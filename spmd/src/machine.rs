@@ -15,6 +15,8 @@ use crate::handles::Handles;
 use crate::kernels::RunningKernel;
 use crate::program::{LinkedProgram, UserSite};
 use crate::remote::ExposedMemory;
+use crate::sizes::NamedSizes;
+use crate::starting_values::StartingValues;
 use crate::state::State;
 use crate::threads::ThreadTeam;
 use crate::value::{Ranks, Scalar, Value, includes};
@@ -32,8 +34,14 @@ pub(crate) struct Machine<'a> {
     pub(crate) exposure: ExposedMemory,
     pub(crate) team: Option<ThreadTeam>,
     pub(crate) kernel: Option<RunningKernel>,
+    /// The serial number of the kernel, or of the call on a stream, that is running.
+    pub(crate) stream_work: Option<u64>,
+    pub(crate) named_sizes: NamedSizes,
+    pub(crate) starting_values: StartingValues,
     /// The ways that have reached the end of communication.
     pub(crate) finished: State,
+    /// Each is a branch's serial number and a way from it, on which some rank aborts the job.
+    pub(crate) fatal_ways: FxHashSet<(u64, usize)>,
     /// Of the objects that were allocated, in bytes.
     pub(crate) sizes: FxHashMap<u64, Value>,
     /// Those that any operation has ever owned.
@@ -57,6 +65,7 @@ impl<'a> Machine<'a> {
             state: State {
                 ranks: world,
                 phase: Value::number(0),
+                locks: Value::number(0),
                 ..State::default()
             },
             site: UserSite::default(),
@@ -65,7 +74,11 @@ impl<'a> Machine<'a> {
             exposure: ExposedMemory::default(),
             team: None,
             kernel: None,
+            stream_work: None,
+            named_sizes: NamedSizes::new(),
+            starting_values: StartingValues::default(),
             finished: State::default(),
+            fatal_ways: FxHashSet::default(),
             sizes: FxHashMap::default(),
             watched: FxHashSet::default(),
             seed: Value::default(),
@@ -166,7 +179,9 @@ impl<'a> Machine<'a> {
             InstructionKind::Store { to, value, size } => {
                 let pointer = self.value(call, *to);
                 self.touch(&pointer, (*size).into(), true);
-                self.store(&pointer, (*size).into(), &self.value(call, *value));
+                let value = self.value(call, *value);
+                let value = self.watch_starting_values(&pointer, (*size).into(), value);
+                self.store(&pointer, (*size).into(), &value);
             }
             InstructionKind::Copy { to, from, size } => self.copy_visibly(
                 &self.value(call, *to),
@@ -200,6 +215,9 @@ impl<'a> Machine<'a> {
                         .get(index)
                         .map_or(Value::number(0), |operand| self.value(call, *operand))
                 });
+                let is_a_constant =
+                    |index| matches!(operands.get(index), Some(SummaryOperand::Number(_)));
+                self.note_sizes_in(*operator, &inputs, [0, 1].map(is_a_constant));
                 return Value::from_inputs(ranks, &inputs, |rank| {
                     compute(
                         *operator,

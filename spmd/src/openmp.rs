@@ -116,6 +116,7 @@ impl Machine<'_> {
     fn run_two_threads(&mut self, body: &Value, arguments: &[Value]) {
         let ranks = self.state.ranks;
         self.team = Some(ThreadTeam::default());
+        self.begin_region();
         self.call(body, arguments);
         let after_the_first = self.state.clone();
         let second_began = self.next_serial();
@@ -131,14 +132,16 @@ impl Machine<'_> {
         if self.state.ranks != after_the_first.ranks {
             self.state = after_the_first;
         }
-        // The first thread's waits may have been for the second one's requests.
+        // The first thread's waits may have been for the second one's operations.
         if first_has_waited {
-            self.state
-                .pending
-                .remove(|operation| operation.serial > second_began);
+            let pending = &mut self.state.pending;
+            for operation in pending.remove(|operation| operation.serial > second_began) {
+                self.exposure.take_as_completed_at_once(operation.serial);
+            }
         }
         if let Some(team) = self.team.take() {
             self.compare_threads(&team, ranks);
+            self.end_region(team.order);
         }
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct Operation {
     pub(crate) owners: Vec<Owner>,
     pub(crate) uses: Rc<[Use]>,
     pub(crate) guards: Guards,
+    /// The kernel or call on a stream that began it, or that it is.
+    pub(crate) work: Option<u64>,
     /// It was begun on every way to here.
     pub(crate) is_certain: bool,
     /// It was not begun on this way, but may be pending again where the ways meet.

@@ -15,6 +15,7 @@ use crate::machine::Machine;
 use crate::memory::Place;
 pub(crate) use crate::operations::Operation;
 use crate::program::UserSite;
+use crate::streams::is_on_a_stream;
 use crate::value::{Ranks, Scalar, Value, each, includes, only};
 
 /// What can complete an operation.
@@ -30,6 +31,9 @@ pub(crate) enum Owner {
     Stream(Scalar),
     /// Its target may answer its signal.
     Signal,
+    /// Where a test has left its answer. A program that reads it is taken to act on it. A test that
+    /// `frees` the request completes it, and any other gives back only its buffers.
+    Answer { place: Place, frees: bool },
 }
 
 impl Owner {
@@ -38,6 +42,10 @@ impl Owner {
             Self::Request(id, _) => Some(*id),
             _ => None,
         }
+    }
+
+    fn is_an_answer(&self) -> bool {
+        matches!(self, Self::Answer { .. })
     }
 
     pub(crate) fn is_a_flush(&self) -> bool {
@@ -76,6 +84,9 @@ fn describe_race(operation: &Operation, old: &Use, new: &Use, call: Option<&str>
         None => String::new(),
     };
     let wait = match operation.owners.first() {
+        _ if operation.owners.iter().any(Owner::is_an_answer) => {
+            "check the test's flag, or wait for the request,"
+        }
         Some(Owner::Request(..)) => "wait for its request",
         Some(Owner::Stream(_)) => "wait for its stream",
         _ => "complete it with a fence, flush or quiet",
@@ -131,8 +142,24 @@ impl Machine<'_> {
     pub(crate) fn make_use(&mut self, ranks: Ranks, new: Use, call: Option<&str>) {
         if let Some(kernel) = &mut self.kernel {
             kernel.note(ranks, new);
+            if self.follows_operations() {
+                self.expose_use(ranks, new);
+                // The launch as a whole is compared with the host's operations.
+                self.meet_pending(ranks, new, call, |operation| {
+                    operation.work.is_some() && !is_on_a_stream(operation)
+                });
+            }
             return;
         }
+        if !new.writes
+            && self
+                .handles
+                .answer_objects
+                .contains(&new.place.start.object)
+        {
+            self.read_answers(ranks, new.place);
+        }
+        self.expose_use(ranks, new);
         if let Some(team) = &mut self.team {
             team.note(ranks, new, call);
             // The threads run one after the other, so what the first left pending means nothing
@@ -141,12 +168,50 @@ impl Machine<'_> {
                 return;
             }
         }
+        self.meet_pending(ranks, new, call, |_| true);
+    }
+
+    pub(crate) fn expose_use(&mut self, ranks: Ranks, new: Use) {
         if self.exposure.holds(new.place.start.object) {
             for rank in each(ranks) {
                 self.note_exposed(rank, rank, new, None);
             }
         }
-        self.meet_pending(ranks, new, call, |_| true);
+    }
+
+    fn read_answers(&mut self, ranks: Ranks, read: Place) {
+        let is_read = |owner: &Owner, wanted: bool| match *owner {
+            Owner::Answer { place, frees } => {
+                frees == wanted
+                    && place.start.object == read.start.object
+                    && place.may_overlap(read)
+            }
+            _ => false,
+        };
+        for rank in each(ranks) {
+            self.complete(rank, |owner| is_read(owner, true));
+            self.give_back_buffers(rank, |owner| is_read(owner, false));
+        }
+    }
+
+    /// Gives `new` to each of the rank's operations that has such an owner. Returns whether there
+    /// were any.
+    pub(crate) fn add_owner(
+        &mut self,
+        rank: usize,
+        is_wanted: impl Fn(&Owner) -> bool,
+        new: Owner,
+    ) -> bool {
+        let mut has_found = false;
+        for operation in self.state.pending.edit() {
+            if operation.rank == rank && operation.owners.iter().any(&is_wanted) {
+                has_found = true;
+                if !operation.owners.contains(&new) {
+                    Rc::make_mut(operation).owners.push(new);
+                }
+            }
+        }
+        has_found
     }
 
     pub(crate) fn meet_pending(
@@ -194,6 +259,7 @@ impl Machine<'_> {
             owners,
             uses: uses.into(),
             guards: self.state.guards(rank),
+            work: self.stream_work,
             is_certain: true,
             is_ruled_out: false,
         };
@@ -212,23 +278,46 @@ impl Machine<'_> {
 
     /// Completes the rank's operations that have such an owner. Returns whether there were any.
     pub(crate) fn complete(&mut self, rank: usize, is_done: impl Fn(&Owner) -> bool) -> bool {
-        let is_over =
-            |operation: &Operation| operation.rank == rank && operation.owners.iter().any(&is_done);
+        // The host cannot complete what a stream may not have begun yet.
+        let unfinished = match self.stream_work {
+            None => self.unfinished_work(rank),
+            Some(_) => Vec::new(),
+        };
+        let may_be_to_come = |operation: &Operation| {
+            !is_on_a_stream(operation)
+                && operation
+                    .work
+                    .is_some_and(|work| unfinished.contains(&work))
+        };
+        let is_over = |operation: &Operation| {
+            operation.rank == rank
+                && operation.owners.iter().any(&is_done)
+                && !may_be_to_come(operation)
+        };
         let completed = self.state.pending.remove(is_over);
-        let now = self.next_serial();
-        for operation in &completed {
-            self.exposure.note_completion(operation.serial, now);
+        if self.follows_operations() && !completed.is_empty() {
+            let now = self.now();
+            for operation in &completed {
+                self.exposure.note_completion(operation.serial, now);
+            }
         }
         !completed.is_empty()
     }
 
-    /// For operations that are over, and have yet to be waited for.
-    pub(crate) fn give_back_buffers(&mut self, rank: usize, is_done: impl Fn(&Owner) -> bool) {
+    /// For operations that are over, and have yet to be waited for. Returns whether there were any.
+    pub(crate) fn give_back_buffers(
+        &mut self,
+        rank: usize,
+        is_done: impl Fn(&Owner) -> bool,
+    ) -> bool {
+        let mut has_found = false;
         for operation in self.state.pending.edit() {
             if operation.rank == rank && operation.owners.iter().any(&is_done) {
                 Rc::make_mut(operation).uses = Rc::new([]);
+                has_found = true;
             }
         }
+        has_found
     }
 
     pub(crate) fn report_missing_waits(&mut self) {
@@ -236,7 +325,9 @@ impl Machine<'_> {
         let needs_a_wait = |operation: &Operation| {
             includes(running, operation.rank)
                 && !operation.is_ruled_out
-                && matches!(operation.owners[..], [Owner::Request(..)])
+                && operation.owners.split_first().is_some_and(|(first, rest)| {
+                    first.request().is_some() && rest.iter().all(Owner::is_an_answer)
+                })
         };
         for operation in self.state.pending.remove(needs_a_wait) {
             let Operation {

@@ -199,6 +199,19 @@ impl<'a> LinkedProgram<'a> {
         self.public.get(&(false, name)).copied()
     }
 
+    pub(crate) fn calls(&self, kind: Kind) -> bool {
+        let is_of_the_kind = |global: &Global| global.call.is_some_and(|call| call.kind == kind);
+        self.globals.iter().any(is_of_the_kind)
+    }
+
+    /// Other than OpenMP's. Their code is not followed.
+    pub(crate) fn starts_threads(&self) -> bool {
+        self.globals.iter().any(|global| {
+            matches!(global.name, "pthread_create" | "thrd_create")
+                || global.name.contains("_M_start_thread")
+        })
+    }
+
     /// The ids of the `wanted` functions that have code on the host.
     pub(crate) fn host_functions(&self, wanted: impl Fn(&Global) -> bool) -> Vec<u64> {
         let mut ids = Vec::new();

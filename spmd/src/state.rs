@@ -9,8 +9,9 @@ use std::rc::Rc;
 
 use scabbard_summary::BlockId;
 
-use crate::history::{Histories, Parting};
+use crate::history::{Histories, Junction, Parting};
 use crate::memory::ModelledMemory;
+use crate::messages::Step;
 use crate::operations::Operations;
 use crate::program::UserSite;
 use crate::value::{Ranks, Scalar, Value, each, includes};
@@ -77,8 +78,11 @@ pub(crate) struct State {
     pub(crate) decisions: Vec<Decision>,
     pub(crate) pending: Operations,
     pub(crate) histories: Histories,
+    pub(crate) steps: Histories<Step>,
     /// Counts the barriers across all ranks.
     pub(crate) phase: Value,
+    /// Counts the locks on remote memory that are held.
+    pub(crate) locks: Value,
 }
 
 impl State {
@@ -166,6 +170,7 @@ impl State {
         };
         self.memory.merge(&other.memory, [mine, theirs], choose);
         self.phase = choose(&self.phase, &other.phase);
+        self.locks = choose(&self.locks, &other.locks);
         let parted = causes.iter().map(|cause| cause.branch.serial).min();
         self.pending
             .join(&other.pending, [mine, theirs], parted.unwrap_or(serial));
@@ -173,8 +178,16 @@ impl State {
             .iter()
             .find(|cause| cause.parts_the_ranks())
             .map(Decision::parting);
+        let junction = Junction {
+            serial,
+            is_for_later_rounds: false,
+            is_taken_alike: cause.is_alike_on(mine & theirs),
+            parting,
+        };
         self.histories
-            .join(&other.histories, [mine, theirs], &cause, parting);
+            .join(&other.histories, [mine, theirs], &cause, junction);
+        self.steps
+            .join(&other.steps, [mine, theirs], &cause, junction);
         self.ranks |= theirs;
     }
 

@@ -95,11 +95,40 @@ impl Machine<'_> {
     }
 
     pub(crate) fn enqueue(&mut self, rank: usize, name: &str, stream: Scalar, uses: &[Use]) {
-        let stream = StreamName::of(stream, false).handle();
         for new in uses {
-            self.meet_pending(only(rank), *new, Some(name), |operation| {
-                !is_on_a_stream(operation)
-            });
+            self.expose_use(only(rank), *new);
+        }
+        self.occupy_stream(rank, name, stream, uses);
+    }
+
+    /// Runs `body` as one piece of work on a stream.
+    pub(crate) fn as_stream_work<Output>(
+        &mut self,
+        body: impl FnOnce(&mut Self) -> Output,
+    ) -> Output {
+        let work = self.next_serial();
+        let outer = self.stream_work.replace(work);
+        let output = body(self);
+        self.stream_work = outer;
+        output
+    }
+
+    /// The kernels and calls on streams that the rank has not waited for.
+    pub(crate) fn unfinished_work(&self, rank: usize) -> Vec<u64> {
+        let all = self.state.pending.iter();
+        let own = all.filter(|operation| operation.rank == rank && is_on_a_stream(operation));
+        own.filter_map(|operation| operation.work).collect()
+    }
+
+    pub(crate) fn occupy_stream(&mut self, rank: usize, name: &str, stream: Scalar, uses: &[Use]) {
+        let stream = StreamName::of(stream, false).handle();
+        let work = self.stream_work;
+        let is_a_rival = |operation: &pending::Operation| {
+            let is_its_own = work.is_some() && operation.work == work;
+            !is_on_a_stream(operation) && !is_its_own
+        };
+        for new in uses {
+            self.meet_pending(only(rank), *new, Some(name), is_a_rival);
         }
         self.prepare_stream(rank, stream);
         self.begin(rank, name, vec![Owner::Stream(stream)], uses);

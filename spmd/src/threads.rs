@@ -31,13 +31,21 @@ const MOST_USES: usize = 20_000;
 
 /// When, and by whom, something was done.
 #[derive(Clone, Copy, Default)]
-struct TeamMoment {
+pub(crate) struct TeamMoment {
     /// A thread's number, or [`THREADS`] more than a task's.
     strand: usize,
+    /// The thread that interprets it.
+    thread: usize,
     barriers: u32,
     time: usize,
     /// How many critical sections or ordered regions it is in.
     guards: u32,
+}
+
+impl TeamMoment {
+    pub(crate) fn is_on_the_first_thread(self) -> bool {
+        self.thread == 0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -63,13 +71,18 @@ struct ThreadCall {
     communicator: Option<Scalar>,
 }
 
+/// What tells which of a team's moments are concurrent.
+#[derive(Default)]
+pub(crate) struct TeamOrder {
+    tasks: Vec<TaskLife>,
+}
+
 #[derive(Default)]
 pub(crate) struct ThreadTeam {
     now: TeamMoment,
-    thread: usize,
     /// How many constructs it is in that any thread might have been given.
     shared_work: u32,
-    tasks: Vec<TaskLife>,
+    pub(crate) order: TeamOrder,
     uses: Vec<ThreadUse>,
     calls: Vec<ThreadCall>,
     pub(crate) has_waited: bool,
@@ -77,13 +90,18 @@ pub(crate) struct ThreadTeam {
 
 impl ThreadTeam {
     pub(crate) fn is_on_the_main_thread(&self) -> bool {
-        self.thread == 0
+        self.now.is_on_the_first_thread()
+    }
+
+    pub(crate) fn next_moment(&mut self) -> TeamMoment {
+        self.now.time += 1;
+        self.now
     }
 
     pub(crate) fn switch_to_the_second_thread(&mut self) {
-        self.thread = 1;
         self.now = TeamMoment {
             strand: 1,
+            thread: 1,
             time: self.now.time,
             ..TeamMoment::default()
         };
@@ -93,8 +111,8 @@ impl ThreadTeam {
     pub(crate) fn begin_task(&mut self) -> usize {
         self.now.time += 1;
         let created = self.now;
-        self.now.strand = THREADS + self.tasks.len();
-        self.tasks.push(TaskLife {
+        self.now.strand = THREADS + self.order.tasks.len();
+        self.order.tasks.push(TaskLife {
             created,
             joined: usize::MAX,
         });
@@ -116,13 +134,13 @@ impl ThreadTeam {
             "single" => self.shared_work += 1,
             "end_single" => self.shared_work = self.shared_work.saturating_sub(1),
             "omp_taskwait" | "end_taskgroup" => {
-                for task in &mut self.tasks {
+                for task in &mut self.order.tasks {
                     if task.created.strand == self.now.strand {
                         task.joined = task.joined.min(self.now.time);
                     }
                 }
             }
-            _ if name.contains("thread_num") => return self.thread as i64,
+            _ if name.contains("thread_num") => return self.now.thread as i64,
             _ => {}
         }
         1
@@ -144,6 +162,14 @@ impl ThreadTeam {
     pub(crate) fn repeats_a_call(&self, site: UserSite) -> bool {
         let is_the_original = |call: &ThreadCall| call.moment.strand == 0 && call.site == site;
         !self.is_on_the_main_thread() && self.calls.iter().any(is_the_original)
+    }
+}
+
+impl TeamOrder {
+    /// Or is the same.
+    pub(crate) fn precedes(&self, first: TeamMoment, second: TeamMoment) -> bool {
+        !self.are_concurrent(first, second)
+            && (first.barriers, first.time) <= (second.barriers, second.time)
     }
 
     /// What a task does may happen at any time in its life. What a thread does is a life of no
@@ -238,7 +264,7 @@ impl Machine<'_> {
             .collect();
         for (index, first) in calls.iter().enumerate() {
             for second in &calls[index..] {
-                if team.are_concurrent(first.moment, second.moment) {
+                if team.order.are_concurrent(first.moment, second.moment) {
                     self.check_concurrent_calls(first, second, ranks);
                 }
             }
@@ -251,7 +277,7 @@ impl Machine<'_> {
                 let ranks = first.ranks & second.ranks;
                 if ranks != 0
                     && first.what.conflicts_with(&second.what)
-                    && team.are_concurrent(first.moment, second.moment)
+                    && team.order.are_concurrent(first.moment, second.moment)
                 {
                     self.report_thread_race(name, first.what, second.what, ranks);
                 }

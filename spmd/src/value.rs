@@ -71,6 +71,8 @@ pub(crate) struct Scalar {
     pub(crate) stride: u32,
     /// The array that it points into, if that is only part of its object. Empty otherwise.
     pub(crate) array: (u32, u32),
+    /// It is the result of an all-reduce, or one of several values of which one is.
+    pub(crate) may_be_reduced: bool,
 }
 
 impl Scalar {
@@ -150,10 +152,11 @@ impl Scalar {
     /// same two.
     pub(crate) fn either(self, other: Self, cause: u64, serial: u64) -> Self {
         // The order of the two depends on the layout of the code.
-        let either = Self::unknown(
+        let mut either = Self::unknown(
             (self, other, serial),
             (self.likeness().wrapping_add(other.likeness()), cause),
         );
+        either.may_be_reduced = self.may_be_reduced || other.may_be_reduced;
         match (self.object, other.object) {
             _ if self == other => self,
             (0, 1..) if self == Self::default() => other,

@@ -10,6 +10,7 @@ mod shmem;
 pub use abi::{Combiner, MpiAbi, Predefined, Topology};
 pub(crate) use mpi::interposed;
 pub use nccl::element_size as nccl_element_size;
+pub use shmem::KernelLauncher;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Model {

@@ -3,6 +3,7 @@
 use super::Kind::{self, *};
 use super::Pattern::*;
 use super::{Model, SpmdCall, Timing, find};
+use crate::Arg;
 
 const TYPES: &[(&str, u64)] = &[
     ("char schar uchar int8 uint8 mem 8", 1),
@@ -148,13 +149,58 @@ const UNTYPED: &[(&str, Kind, &str)] = &[
     ("clear_lock", Unlock, "Remote"),
     ("signal_wait_until signal_fetch", Watch, "Remote"),
     ("signal_op", SET, "Remote _ _ To"),
+    ("create", Local { varies: false }, "_ Out"),
     (
-        "create team_destroy team_translate_pe pe_accessible addr_accessible info_get_name \
+        "collective_launch_query_gridsize team_destroy team_translate_pe pe_accessible addr_accessible info_get_name \
          info_get_version query_thread init_status pcontrol",
         Local { varies: false },
         "",
     ),
 ];
+
+/// NVSHMEM's calls that launch one of the program's kernels.
+#[derive(Clone, Copy)]
+pub enum KernelLauncher {
+    Plain,
+    WithAttributes,
+}
+
+pub struct LauncherArguments {
+    pub kernel: Arg,
+    pub arguments: Arg,
+    pub stream: Arg,
+    /// If that argument points to a struct, the stream's place in it.
+    pub stream_offset: Option<i64>,
+}
+
+impl KernelLauncher {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "nvshmemx_collective_launch" => Some(Self::Plain),
+            "nvshmemx_collective_launch_attr" => Some(Self::WithAttributes),
+            _ => None,
+        }
+    }
+
+    /// `count` is the call's number of arguments, which depends on how the target passes a `dim3`.
+    pub fn positions(self, count: usize) -> LauncherArguments {
+        match self {
+            Self::Plain => LauncherArguments {
+                kernel: Arg(0),
+                arguments: Arg(count.saturating_sub(3)),
+                stream: Arg(count.saturating_sub(1)),
+                stream_offset: None,
+            },
+            // In a `cudaLaunchConfig_t`, two `dim3` and a size come first.
+            Self::WithAttributes => LauncherArguments {
+                kernel: Arg(1),
+                arguments: Arg(2),
+                stream: Arg(0),
+                stream_offset: Some(32),
+            },
+        }
+    }
+}
 
 pub(super) fn describe(name: &str) -> Option<SpmdCall> {
     if name == NVSHMEM_START {

@@ -17,7 +17,7 @@ use crate::value::{Scalar, Value, only};
 pub(super) struct BufferRoles {
     pub(super) pointer: Role,
     count: Role,
-    datatype: Role,
+    pub(super) datatype: Role,
 }
 
 pub(super) const SENT: BufferRoles = BufferRoles {
@@ -194,7 +194,7 @@ impl Machine<'_> {
             self.handles.request_objects.insert(place.start.object);
             owners.insert(0, Owner::Request(request, place));
         }
-        if call.row.timing != Timing::Blocking && self.kernel.is_none() {
+        if call.row.timing != Timing::Blocking && self.follows_operations() {
             self.begin(rank, call.name, owners, &uses);
         }
     }

@@ -1,6 +1,6 @@
 //! Collective calls: what they add to each rank's history, and what they deliver.
 
-use scabbard_api::spmd::{Pattern, Role, Timing};
+use scabbard_api::spmd::{Model, Pattern, Role, Timing};
 
 use super::Communication;
 use super::buffers::{BufferRoles, RECEIVED, SENT};
@@ -10,8 +10,8 @@ use crate::handles::RankGroup;
 use crate::history::{CollectiveRecord, Signature};
 use crate::machine::Machine;
 use crate::memory::Place;
-use crate::remote::HandoffSide;
-use crate::value::{each, only};
+use crate::remote::{HandoffSide, Means};
+use crate::value::{Scalar, each, only};
 
 /// What a collective puts in one rank's buffer.
 enum Received {
@@ -80,8 +80,10 @@ impl Machine<'_> {
             root: call.get(Role::Root, rank).unwrap_or_default(),
             operator: call.get(Role::Op, rank).unwrap_or_default(),
             signature,
+            exchanges: self.exchanges(call, rank, group),
             parting: self.state.parting(),
         };
+        self.handles.has_vector_collectives |= !record.exchanges.is_empty();
         self.handles.collectives.insert(group.ranks());
         self.state.histories.push(rank, record);
     }
@@ -93,8 +95,12 @@ impl Machine<'_> {
         if is_a_barrier && self.running().all(is_in_the_world) {
             self.pass_a_barrier();
         } else {
-            self.hand_off(HandoffSide::Release);
-            self.hand_off(HandoffSide::Acquire);
+            for rank in self.running() {
+                let exact_group = groups[rank].as_ref().filter(|group| group.is_exact);
+                let members = exact_group.map(RankGroup::ranks);
+                self.hand_off(rank, HandoffSide::Release, Means::Collective, members);
+                self.hand_off(rank, HandoffSide::Acquire, Means::Collective, members);
+            }
         }
     }
 
@@ -107,10 +113,16 @@ impl Machine<'_> {
     pub(super) fn take_part(&mut self, call: Communication, pattern: Pattern) {
         let request = self.new_request(call);
         let groups = self.groups_of(call);
-        let data = self.arrival(call, |rank| {
+        let mut data = self.arrival(call, |rank| {
             let group = groups[rank].as_ref().map_or(0, |group| group.id);
             gives_all_the_same(pattern).then_some(group)
         });
+        if pattern == Pattern::AllReduce {
+            data = data.map(self.state.ranks, |data| Scalar {
+                may_be_reduced: true,
+                ..data
+            });
+        }
         let mut deliveries = Vec::new();
         for rank in self.running() {
             let received = self.contribute(call, pattern, rank, groups[rank].as_ref(), request);
@@ -126,10 +138,9 @@ impl Machine<'_> {
                 Received::Unknown { blocks } => self.deliver(call, rank, blocks, &data),
             }
         }
-        self.meet(
-            &groups,
-            pattern.is_a_barrier() && call.row.timing == Timing::Blocking,
-        );
+        // NVSHMEM's work on streams is followed as if it were done at once.
+        let is_done = call.row.timing == Timing::Blocking || call.row.model == Model::Nvshmem;
+        self.meet(&groups, pattern.is_a_barrier() && is_done);
     }
 
     /// Records one rank's call, and takes hold of its buffers.
@@ -174,7 +185,13 @@ impl Machine<'_> {
             _ => sent.or(surely_received),
         };
         self.record_collective(call, rank, group, signature);
-        let uses = self.buffers(call, rank, &[(SENT, sends), (RECEIVED, receives)]);
+        self.add_collective_steps(call, rank, group, Some(request));
+        let mut uses = self.buffers(call, rank, &[(SENT, sends), (RECEIVED, receives)]);
+        if let Some(group) = exact_group
+            && call.has_a_count_for_each_member()
+        {
+            uses.extend(self.vector_uses(call, rank, group, [sends > 0, receives > 0]));
+        }
         self.own(call, rank, uses, request, Vec::new());
 
         // With every member here, what the root knows is known to all.

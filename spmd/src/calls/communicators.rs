@@ -154,7 +154,7 @@ impl Machine<'_> {
         Scalar::address(object)
     }
 
-    pub(super) fn make_communicator(&mut self, call: Communication, is_whole: bool) {
+    pub(super) fn make_communicator(&mut self, call: Communication, is_whole: bool, request: u64) {
         let mut made = MadeGroups::default();
         let serial = self.next_serial();
         let null = match call.row.model {
@@ -166,6 +166,7 @@ impl Machine<'_> {
             let parent = self.group_of(call, rank);
             if call.has(Role::Comm) {
                 self.record_collective(call, rank, parent.as_ref(), None);
+                self.add_collective_steps(call, rank, parent.as_ref(), Some(request));
             }
             // Ranks that make it at different lines must still get the same one.
             let are_all_here = parent.is_some_and(|parent| parent.is_within(self.state.ranks));

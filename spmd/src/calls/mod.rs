@@ -8,7 +8,9 @@ mod collectives;
 mod communicators;
 mod one_sided;
 mod requests;
+mod steps;
 mod synchronisation;
+mod vectors;
 
 use scabbard_api::spmd::{Kind, Model, MpiAbi, Role, SpmdCall, Timing};
 use scabbard_summary::Definition;
@@ -17,7 +19,7 @@ use self::buffers::{RECEIVED, SENT};
 use crate::accesses::{INT_BYTES, POINTER_BYTES};
 use crate::machine::Machine;
 use crate::pending::Owner;
-use crate::remote::HandoffSide;
+use crate::remote::{HandoffSide, Means};
 use crate::state::State;
 use crate::value::{Scalar, Value};
 
@@ -61,6 +63,22 @@ impl Machine<'_> {
             row,
             arguments,
         };
+        if let Some(kernel) = &mut self.kernel {
+            kernel.note_call(self.site, row.kind);
+        }
+        if row.timing == Timing::Stream {
+            self.as_stream_work(|machine| machine.carry_out(call))
+        } else {
+            self.carry_out(call)
+        }
+    }
+
+    fn carry_out(&mut self, call: Communication) -> Value {
+        let Communication {
+            name,
+            row,
+            arguments,
+        } = call;
         let communicator = match (row.kind, self.running().next()) {
             (Kind::Collective(_), Some(rank)) => call.get(Role::Comm, rank),
             _ => None,
@@ -69,11 +87,14 @@ impl Machine<'_> {
         match row.kind {
             Kind::Init => self.initialise(call),
             Kind::Finalize => self.finalise(call),
-            Kind::Abort => self.state = State::default(),
+            Kind::Abort => self.abort(),
             Kind::Rank | Kind::Size => return self.ask_of_communicator(call),
             Kind::Message => self.pass_message(call),
-            Kind::Probe { .. } => {
-                self.hand_off(HandoffSide::Acquire);
+            Kind::Probe { takes } => {
+                self.hand_off_with(call, Role::From, HandoffSide::Acquire);
+                if takes {
+                    self.add_unknown_step(name);
+                }
                 self.guess(name, arguments, true);
             }
             Kind::Collective(pattern) => self.take_part(call, pattern),
@@ -81,8 +102,8 @@ impl Machine<'_> {
             Kind::Buffers => self.use_buffers(call),
             Kind::Start => self.start_requests(call),
             Kind::NewCommunicator { is_whole } => {
-                self.new_request(call);
-                self.make_communicator(call, is_whole);
+                let request = self.new_request(call);
+                self.make_communicator(call, is_whole, request);
             }
             Kind::GroupOf | Kind::Subgroup { .. } => self.make_group(call),
             Kind::NewType => self.make_type(call),
@@ -90,7 +111,8 @@ impl Machine<'_> {
                 let null = self.handles.value_of(self.handles.abi.no_communicator());
                 self.give_handle(call, Role::Out, &null.into());
             }
-            Kind::FreeType | Kind::Cancel | Kind::Attach | Kind::Local { .. } => {}
+            Kind::Cancel => self.add_unknown_step(name),
+            Kind::FreeType | Kind::Attach | Kind::Local { .. } => {}
             Kind::Allocate => {
                 self.give_memory(call);
             }
@@ -212,20 +234,28 @@ impl Machine<'_> {
         call.is_mpi() && call.number(role, rank) == Some(self.handles.abi.no_process())
     }
 
+    /// With the other end of a message, which the argument with this role names.
+    fn hand_off_with(&mut self, call: Communication, role: Role, side: HandoffSide) {
+        for rank in self.running() {
+            let peers = self.peers(call, role, rank);
+            self.hand_off(rank, side, Means::Message, peers);
+        }
+    }
+
     fn pass_message(&mut self, call: Communication) {
         let request = self.new_request(call);
         let data = self.own_arrival(call);
         if call.has(Role::To) {
-            self.hand_off(HandoffSide::Release);
+            self.hand_off_with(call, Role::To, HandoffSide::Release);
         }
         if call.has(Role::From) {
             // Its sender may be waiting for it to begin.
             if self.handles.has_synchronous_sends {
-                self.hand_off(HandoffSide::Release);
+                self.hand_off_with(call, Role::From, HandoffSide::Release);
             }
-            self.hand_off(HandoffSide::Acquire);
+            self.hand_off_with(call, Role::From, HandoffSide::Acquire);
         } else if call.row.is_synchronous {
-            self.hand_off(HandoffSide::Acquire);
+            self.hand_off_with(call, Role::To, HandoffSide::Acquire);
         }
         let was_probed = !call.has(Role::To) && !call.has(Role::From);
         for rank in self.running() {
@@ -234,6 +264,9 @@ impl Machine<'_> {
             let received = u64::from(has_a_peer(Role::From) || was_probed);
             let uses = self.buffers(call, rank, &[(SENT, sent), (RECEIVED, received)]);
             self.own(call, rank, uses, request, Vec::new());
+            if call.is_mpi() {
+                self.add_message_steps(call, rank, request);
+            }
             self.deliver(call, rank, received, &data);
         }
         self.give(call, Role::Status, STATUS_BYTES, &data);

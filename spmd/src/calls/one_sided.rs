@@ -10,7 +10,7 @@ use crate::handles::{KnownWindow, RankGroup};
 use crate::machine::Machine;
 use crate::memory::Place;
 use crate::pending::Owner;
-use crate::remote::{HandoffSide, RemoteCall};
+use crate::remote::{HandoffSide, Means, RemoteCall};
 use crate::value::{Scalar, Value, hash};
 
 /// What one rank's one-sided call does at its target.
@@ -106,7 +106,7 @@ impl Machine<'_> {
         let request = self.new_request(call);
         let data = self.own_arrival(call);
         if reads && is_atomic {
-            self.hand_off(HandoffSide::Acquire);
+            self.hand_off_to_any(HandoffSide::Acquire, Means::Flag);
         }
         for rank in self.running() {
             if self.names_no_process(call, Role::To, rank) {
@@ -134,13 +134,16 @@ impl Machine<'_> {
             }
             self.own(call, rank, uses, request, owners);
             self.deliver(call, rank, 1, &data);
-            if call.row.timing != Timing::Stream && self.kernel.is_none() {
+            if reads {
+                self.note_a_read_of_exposed_memory(rank);
+            }
+            if self.follows_operations() {
                 self.access_the_target(call, rank, reach, request);
             }
         }
         // Such a write may be a flag that its target waits for.
         if writes && (is_atomic || !call.is_mpi()) {
-            self.hand_off(HandoffSide::Release);
+            self.hand_off_to_any(HandoffSide::Release, Means::Flag);
         }
         if call.is_mpi() || !reads {
             Value::number(0)
@@ -190,8 +193,9 @@ impl Machine<'_> {
             atomic,
         };
         self.note_exposed(rank, target, what, Some(remote));
-        if (reach.reads && call.row.timing == Timing::Blocking) || call.has(Role::Signal) {
-            let now = self.next_serial();
+        let returns_when_done = matches!(call.row.timing, Timing::Blocking | Timing::Stream);
+        if (reach.reads && returns_when_done) || call.has(Role::Signal) {
+            let now = self.now();
             self.state
                 .pending
                 .remove(|operation| operation.serial == serial);

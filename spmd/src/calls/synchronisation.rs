@@ -1,12 +1,13 @@
 //! The calls that complete and order one-sided operations: fences, flushes, locks and flags.
 
-use scabbard_api::spmd::{Kind, Role, Timing, describe};
+use scabbard_api::spmd::{Kind, Role, describe};
 
 use super::Communication;
 use crate::accesses::INT_BYTES;
+use crate::handles::RankGroup;
 use crate::machine::Machine;
 use crate::pending::Owner;
-use crate::remote::HandoffSide;
+use crate::remote::{HandoffSide, Means};
 use crate::value::{Scalar, Value};
 
 /// Where a flush completes operations.
@@ -28,13 +29,14 @@ impl Machine<'_> {
         let groups = self.groups_of(call);
         for rank in self.running() {
             self.record_collective(call, rank, groups[rank].as_ref(), None);
+            self.add_collective_steps(call, rank, groups[rank].as_ref(), None);
         }
-        self.meet(&groups, call.row.timing != Timing::Stream);
+        self.meet(&groups, true);
     }
 
     fn flush(&mut self, call: Communication, scope: &Value, flushed: FlushedAt) {
-        if call.row.timing == Timing::Stream {
-            return;
+        if let Some(team) = &mut self.team {
+            team.has_waited = true;
         }
         for rank in self.running() {
             let to = call.get(Role::To, rank);
@@ -72,9 +74,19 @@ impl Machine<'_> {
             None => false,
         };
         if !call.is_mpi() || self.running().any(may_exclude) {
-            self.exposure.has_exclusive_locks = true;
+            self.exposure.note_an_exclusive_lock();
         }
-        self.hand_off_lock(HandoffSide::Acquire);
+        self.take_a_lock();
+    }
+
+    /// With the group that a post or a start names.
+    fn hand_off_in_an_epoch(&mut self, call: Communication, side: HandoffSide) {
+        for rank in self.running() {
+            let handle = call.get(Role::Group, rank).unwrap_or_default();
+            let group = self.handles.groups.get(&handle.object);
+            let peers = group.filter(|group| group.is_exact).map(RankGroup::ranks);
+            self.hand_off(rank, side, Means::Epoch, peers);
+        }
     }
 
     pub(super) fn synchronise(&mut self, call: Communication) -> Value {
@@ -84,6 +96,12 @@ impl Machine<'_> {
             Kind::Flush { is_local: false } => self.flush(call, &scope, FlushedAt::BothEnds),
             Kind::Order => self.flush(call, &scope, FlushedAt::Target),
             Kind::Fence => {
+                // Programs rely on SHMEM's barrier to complete every context, and not just its own.
+                let scope = if call.is_mpi() {
+                    scope
+                } else {
+                    Value::default()
+                };
                 self.flush(call, &scope, FlushedAt::BothEnds);
                 self.all_meet(call);
             }
@@ -99,19 +117,22 @@ impl Machine<'_> {
             Kind::Lock => self.lock(call),
             Kind::Unlock => {
                 self.flush(call, &scope, FlushedAt::BothEnds);
-                self.hand_off_lock(HandoffSide::Release);
+                self.give_up_a_lock();
             }
             Kind::EndAccess => {
                 self.flush(call, &scope, FlushedAt::BothEnds);
-                self.hand_off(HandoffSide::Release);
+                self.hand_off_to_any(HandoffSide::Release, Means::Epoch);
             }
-            Kind::Post => self.hand_off(HandoffSide::Release),
+            Kind::Post => self.hand_off_in_an_epoch(call, HandoffSide::Release),
+            Kind::BeginAccess | Kind::EndExposure => {
+                self.hand_off_in_an_epoch(call, HandoffSide::Acquire);
+            }
             // The rest wait for another rank.
             _ => {
                 for rank in self.running() {
                     self.complete(rank, |owner| *owner == Owner::Signal);
                 }
-                self.hand_off(HandoffSide::Acquire);
+                self.hand_off_to_any(HandoffSide::Acquire, Means::Flag);
             }
         }
         let answer = self.own_arrival(call);
