@@ -145,6 +145,7 @@ impl Writer {
             "((short*)g.out)[9000 + me] = v;",
             "g.out[SIZE - 370 + me] = w;",
             "g.fresh[me] = v;",
+            "{ int2 it = ((int2*)g.fresh)[((I) & 63) + 300]; w += it.x == 12345; }",
             "w += g.fresh[me] == 12345;",
             "atomicAdd(g.out + 6000 + ((I) & 63), v);",
             "own[(I) & 3] += v;",

@@ -105,10 +105,14 @@ impl Writer<'_> {
         for operand in instruction.operands() {
             operands.push(self.in_a_lane(operand, state));
         }
-        let copy = self.unless_planned(instruction, |writer| {
-            let builder = writer.builder().at(instruction.location());
-            Some(builder.copy_of(instruction, &operands, instruction.ty()))
-        });
+        let copy = self.choose(
+            self.is_planned(instruction),
+            |_| None,
+            |writer| {
+                let builder = writer.builder().at(instruction.location());
+                Some(builder.copy_of(instruction, &operands, instruction.ty()))
+            },
+        );
         // Only a mark can be planned, and it has no value.
         let copy = copy.unwrap_or(instruction);
         state.known.insert(instruction, copy);

@@ -19,10 +19,10 @@
 //! | `control` | Branches, loops and phis |
 //! | `segments` | Tests, and what is run when one fails |
 //! | `lanes` | Runs instructions lane by lane |
-//! | `operations`, `guards`, `addresses`, `memory`, `checks`, `pauses` | Each kind of instruction |
+//! | `operations`, `guards`, `addresses`, `memory`, `bounds`, `records`, `pauses` | Each kind of instruction |
 
 mod addresses;
-mod checks;
+mod bounds;
 mod control;
 mod divergence;
 mod guards;
@@ -32,6 +32,7 @@ mod operations;
 mod patterns;
 mod pauses;
 mod preparation;
+mod records;
 mod segments;
 mod shapes;
 mod writer;

@@ -174,7 +174,8 @@ impl Writer<'_> {
             LLVMLoad => Some(self.load(instruction)),
             LLVMStore => self.store(instruction),
             LLVMCall if marks::is_mark(instruction) => {
-                self.unless_planned(instruction, |writer| writer.mark(instruction))
+                self.write_mark(instruction);
+                None
             }
             LLVMCall => self.call(instruction),
             LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem

@@ -11,7 +11,7 @@ use scabbard_ir::{BasicBlock, Value};
 use super::lanes::Guesses;
 use super::shapes::inputs_of;
 use super::writer::Writer;
-use super::{checks, pauses};
+use super::{pauses, records};
 use crate::checks::Report;
 
 pub(super) struct Segment {
@@ -68,7 +68,7 @@ impl Writer<'_> {
             self.put_off_a_test(report.is_fine);
         } else {
             self.make_sure_of(&inputs_of(instruction));
-            if instruction.may_write() && !checks::only_notes_a_read(instruction) {
+            if instruction.may_write() && !records::only_notes_a_read(instruction) {
                 self.begin_effects();
             }
             self.write_operation(instruction);
@@ -168,6 +168,7 @@ impl Writer<'_> {
     /// Gives each of `wanted` as one number if it is uniform, or else as a vector.
     fn end_segment(&mut self, wanted: &[Value]) -> Vec<Value> {
         self.begin_effects();
+        self.latest_struct = None;
         let Some(segment) = self.segment.take() else {
             return wanted.iter().map(|it| self.result(*it)).collect();
         };

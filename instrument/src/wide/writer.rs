@@ -7,6 +7,7 @@ use scabbard_ir::Opcode::{LLVMAnd, LLVMBitCast};
 use scabbard_ir::{AttributeSite, BasicBlock, DebugLocation, IrBuilder, Module, Type, Value};
 use scabbard_retarget::OneThread;
 
+use super::records::StructRead;
 use super::segments::Segment;
 use super::shapes::Shapes;
 use crate::positions::FrameTable;
@@ -38,6 +39,8 @@ pub(super) struct Writer<'a> {
     /// For some vectors of truth values, the same as a mask. That is cheaper to test and to combine.
     pub(super) known_masks: HashMap<Value, Value>,
     pub(super) segment: Option<Segment>,
+    /// In the current segment.
+    pub(super) latest_struct: Option<StructRead>,
     /// Each can hold any one vector, for as long as a loop over lanes needs it.
     pub(super) buffers: Vec<Value>,
     /// The low and the high halves of what lanes gave to the latest warp operation.
@@ -66,6 +69,7 @@ impl<'a> Writer<'a> {
             forms: HashMap::new(),
             known_masks: HashMap::new(),
             segment: None,
+            latest_struct: None,
             buffers: Vec::new(),
             given: None,
         };

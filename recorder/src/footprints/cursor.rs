@@ -96,6 +96,23 @@ impl Aimed<'_> {
         left
     }
 
+    /// The same for a row of elements from `first` on, of which `lanes` has a bit for each. Gives
+    /// whether it has taken all.
+    #[inline]
+    pub fn take_row(self, first: u64, lanes: u64, size: u64) -> bool {
+        let start = self.0.element(first, size);
+        let last = start.saturating_add(lanes.ilog2().into());
+        let is_inside = last < self.0.window_elements.load(Relaxed) && size.is_power_of_two();
+        if is_inside {
+            let bits = u128::from(lanes) << (start % 64);
+            self.set(start / 64, bits as u64);
+            if last / 64 > start / 64 {
+                self.set(last / 64, (bits >> 64) as u64);
+            }
+        }
+        is_inside
+    }
+
     /// The same for many. A window with unwritten bytes in it is left to the slow path.
     #[inline]
     pub fn take_sweep(self, sweep: Sweep, size: u64) -> bool {

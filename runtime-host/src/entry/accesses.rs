@@ -172,7 +172,8 @@ extern "C" fn __scabbard_sweep(
 }
 
 /// An access by each thread of a gang that has its bit in `lanes`. The lowest bit stands for the
-/// address `first`, and each next one for `stride` bytes more.
+/// address `first`, and each next one for `stride` bytes more. For a read, it gives zero unless all
+/// the bytes are surely written.
 #[unsafe(no_mangle)]
 extern "C" fn __scabbard_access_evenly(
     slot: &'static ThreadSlot,
@@ -180,19 +181,28 @@ extern "C" fn __scabbard_access_evenly(
     first: u64,
     stride: i64,
     lanes: u64,
-) {
+) -> u32 {
     let caller = std::ptr::null();
+    if stride == i64::from(site.size)
+        && cursor_of(slot, site, caller)
+            .is_some_and(|it| it.take_row(first, lanes, site.size.into()))
+    {
+        return 1;
+    }
     let reads = Mark::from_code(site.mark).kind != MarkKind::Store;
     let address_of = |lane: u64| first.wrapping_add_signed(stride.wrapping_mul(lane as i64));
+    let mut are_written = 1;
     for run in scabbard_footprint::ones(&[lanes]) {
         let start = address_of(run.start);
         let count = run.end - run.start;
         if __scabbard_sweep(slot, site, caller, start, stride, count, 1, reads.into()) == 0 {
+            are_written = 0;
             for lane in run {
                 __scabbard_access(slot, site, caller, address_of(lane));
             }
         }
     }
+    are_written
 }
 
 /// The same, with an address for each lane.
@@ -202,14 +212,14 @@ unsafe extern "C" fn __scabbard_access_each(
     site: &Site,
     addresses: *const u64,
     mut lanes: u64,
-) {
+) -> u32 {
     let caller = std::ptr::null();
-    let count = u64::BITS - lanes.leading_zeros();
     // SAFETY: there is one for each of the gang's lanes.
-    let addresses = unsafe { std::slice::from_raw_parts(addresses, count as usize) };
+    let addresses = unsafe { std::slice::from_raw_parts(addresses, lanes.ilog2() as usize + 1) };
     if let Some(cursor) = cursor_of(slot, site, caller) {
         lanes = cursor.take_each(addresses, lanes, site.size.into());
     }
+    let are_written = lanes == 0;
     while lanes != 0 {
         __scabbard_access(
             slot,
@@ -219,6 +229,7 @@ unsafe extern "C" fn __scabbard_access_each(
         );
         lanes &= lanes - 1;
     }
+    are_written.into()
 }
 
 #[unsafe(no_mangle)]

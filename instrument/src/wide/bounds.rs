@@ -1,24 +1,13 @@
-//! Checks and records an access for all of a gang's lanes at once.
+//! Checks the bounds of an access for all of a gang's lanes at once.
 
-use std::mem::offset_of;
-
-use scabbard_abi::cpu::Block;
 use scabbard_ir::Comparison::LLVMIntEQ;
 use scabbard_ir::Opcode::{LLVMAnd, LLVMLShr, LLVMPtrToInt, LLVMShl, LLVMUDiv};
-use scabbard_ir::{AttributeSite, Value};
+use scabbard_ir::Value;
 
 use super::addresses::Indexed;
 use super::patterns::Pattern;
 use super::writer::Writer;
-use crate::checks::{Confinement, PLANNED_TAG};
-use crate::host::lower::add_site;
-use crate::host::thread_slot;
-use crate::marks::{self, MarkedAccess};
-
-/// It does no harm to note a read twice.
-pub(super) fn only_notes_a_read(instruction: Value) -> bool {
-    marks::is_mark(instruction) && MarkedAccess::of_mark(instruction).only_reads()
-}
+use crate::checks::Confinement;
 
 impl Writer<'_> {
     /// Whether the access is good in every running lane. It may be false of one that is.
@@ -136,75 +125,5 @@ impl Writer<'_> {
         let are_aligned = builder.compare(LLVMIntEQ, skews, ty.zero());
         let are_inside = builder.is_below(places, self.vector(original.places));
         self.holds_in_running_lanes(builder.binary(LLVMAnd, are_aligned, are_inside))
-    }
-
-    /// If `instruction` is a mark that the kernel's plan describes, what `write` writes runs only in
-    /// launches that do not use the plan.
-    pub(super) fn unless_planned(
-        &mut self,
-        instruction: Value,
-        write: impl FnOnce(&mut Self) -> Option<Value>,
-    ) -> Option<Value> {
-        if !instruction.has_tag(PLANNED_TAG) {
-            return write(self);
-        }
-        let builder = self.builder();
-        let field = self.module.u64(offset_of!(Block, is_planned) as u64);
-        let flag = builder.load(field.ty(), builder.offset(self.block_state, field));
-        self.choose(builder.is_not_zero(flag), |_| None, write)
-    }
-
-    pub(super) fn mark(&mut self, mark: Value) -> Option<Value> {
-        let access = MarkedAccess::of_mark(mark);
-        let arguments = mark.arguments();
-        if arguments
-            .iter()
-            .all(|it| self.shapes.get(*it).is_one_number())
-        {
-            self.for_the_first_lane(mark);
-            return None;
-        }
-        if access.source.is_some() || access.fixed_size() == 0 || access.mark.may_set_a_flag() {
-            return self.alone_lane_by_lane(mark);
-        }
-        let site = add_site(mark, access, &mut self.frames);
-        let evenly = |writer: &mut Self, first: Value, stride: i64| {
-            let stride = writer.module.u64(stride as u64);
-            writer.record("__scabbard_access_evenly", site, &[first, stride])
-        };
-        let each = |writer: &mut Self| {
-            let buffer = writer.buffer(0);
-            writer
-                .builder()
-                .store_unaligned(writer.pointers(access.address), buffer);
-            writer.record("__scabbard_access_each", site, &[buffer])
-        };
-        match self
-            .shapes
-            .get(access.address)
-            .pattern
-            .map(|it| it.stride())
-        {
-            Some(Some(stride)) => evenly(self, self.first(access.address), stride),
-            Some(None) => each(self),
-            None => {
-                let spacing = self.spacing(access.address, access.fixed_size().into(), 1);
-                self.choose(
-                    spacing.holds,
-                    |it| evenly(it, spacing.first, spacing.stride),
-                    each,
-                )
-            }
-        }
-    }
-
-    fn record(&self, hook: &str, site: Value, addresses: &[Value]) -> Option<Value> {
-        let builder = self.builder();
-        let lanes = builder.convert(self.mask, self.module.int(64));
-        let arguments = [&[thread_slot(&builder), site], addresses, &[lanes]].concat();
-        let call = builder.call_named(hook, self.module.void(), &arguments);
-        call.called()
-            .add_attribute(AttributeSite::Whole, "nounwind");
-        None
     }
 }
