@@ -20,9 +20,19 @@ macro_rules! real {
         type Real = unsafe extern "C-unwind" fn($($type),*) -> $result;
         static NEXT: std::sync::atomic::AtomicPtr<std::ffi::c_void> =
             std::sync::atomic::AtomicPtr::new(std::ptr::null_mut());
-        let name = const { $crate::ffi::interposing::terminated(concat!(stringify!($name), "\0")) };
+        const NAME: &std::ffi::CStr =
+            $crate::ffi::interposing::terminated(concat!(stringify!($name), "\0"));
+        // A look-up allocates, and the first call may come from a hook inside `malloc`.
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static AT_LOAD: extern "C" fn() = {
+            extern "C" fn look_up() {
+                $crate::ffi::symbols::look_ahead(NAME, &NEXT);
+            }
+            look_up
+        };
         move |$($argument: $type),*| {
-            let next = $crate::ffi::symbols::next_definition(name, &NEXT);
+            let next = $crate::ffi::symbols::next_definition(NAME, &NEXT);
             // SAFETY: the C library's function of this name has this signature, and gets the
             // caller's own arguments.
             unsafe { std::mem::transmute::<*mut std::ffi::c_void, Real>(next)($($argument),*) }

@@ -37,17 +37,31 @@ pub(crate) fn next_definition(name: &CStr, cache: &AtomicPtr<c_void>) -> *mut c_
     if !found.is_null() {
         return found;
     }
-    // An older glibc's `dlsym` gives the condition variables of before 2.3.2.
-    found = versioned(name, c"GLIBC_2.3.2");
-    if found.is_null() {
-        // SAFETY: the name is terminated.
-        found = unsafe { real_dlsym()(libc::RTLD_NEXT, name.as_ptr()) };
-    }
+    found = next_in_search_order(name);
     if found.is_null() {
         found = find_in_any_library(name);
     }
     cache.store(found, Relaxed);
     found
+}
+
+/// Fills the cache of [`next_definition`], if the definition is in a library that the program needs.
+pub(crate) fn look_ahead(name: &CStr, cache: &AtomicPtr<c_void>) {
+    if cache.load(Relaxed).is_null() {
+        cache.store(next_in_search_order(name), Relaxed);
+        // SAFETY: it has no conditions. The program must not find this search's error.
+        unsafe { libc::dlerror() };
+    }
+}
+
+fn next_in_search_order(name: &CStr) -> *mut c_void {
+    // An older glibc's `dlsym` gives the condition variables of before 2.3.2.
+    let found = versioned(name, c"GLIBC_2.3.2");
+    if !found.is_null() {
+        return found;
+    }
+    // SAFETY: the name is terminated.
+    unsafe { real_dlsym()(libc::RTLD_NEXT, name.as_ptr()) }
 }
 
 fn loaded_paths() -> Vec<CString> {

@@ -22,7 +22,7 @@ use crate::ffi::keeping_errno;
 use crate::ffi::loaded::library_code;
 use crate::heap_blocks;
 use crate::offload::padding;
-use crate::thread::{guarded, is_in_the_runtime, is_nested};
+use crate::thread::{LibraryScope, guarded, is_in_the_runtime, is_nested};
 
 type Block = *mut c_void;
 
@@ -90,6 +90,7 @@ struct Libraries {
     /// The runtime, the CPU device, and the loader, which allocates while a thread-local is being
     /// looked up.
     ignored: Vec<Range<u64>>,
+    loader: Range<u64>,
     c_library: Range<u64>,
     /// Another allocator maps memory while it holds its locks, when the runtime must not allocate.
     has_glibcs_malloc: bool,
@@ -104,6 +105,7 @@ static AT_LOAD: extern "C" fn() = find_libraries;
 extern "C" fn find_libraries() {
     let mut libraries = Libraries {
         ignored: Vec::new(),
+        loader: 0..0,
         c_library: 0..0,
         has_glibcs_malloc: false,
     };
@@ -113,7 +115,10 @@ extern "C" fn find_libraries() {
         if library.code.contains(&(find_libraries as *const () as u64)) {
             own_code = library.code.clone();
             libraries.ignored.push(library.code);
-        } else if file.starts_with("libscabbard_") || file.starts_with("ld-") {
+        } else if file.starts_with("libscabbard_") {
+            libraries.ignored.push(library.code);
+        } else if file.starts_with("ld-") {
+            libraries.loader = library.code.clone();
             libraries.ignored.push(library.code);
         } else if file.starts_with("libc.so") {
             libraries.c_library = library.code;
@@ -145,6 +150,20 @@ fn classify(caller: u64) -> Caller {
     } else {
         Caller::Other
     }
+}
+
+/// Runs a call of the next allocator's. Hooks such as UCX's take locks in there, while the
+/// allocator holds its own. Recording those would allocate, and so never return.
+#[inline]
+fn inside_the_allocator<Output>(caller: u64, call: impl FnOnce() -> Output) -> Output {
+    let may_use_thread_locals = LIBRARIES
+        .get()
+        .is_some_and(|libraries| !libraries.loader.contains(&caller));
+    if !may_use_thread_locals {
+        return call();
+    }
+    let _scope = LibraryScope::enter();
+    call()
 }
 
 #[inline]
@@ -209,18 +228,16 @@ extern "C" fn allocate(size: usize, _: usize, _: usize, caller: u64) -> Block {
         return null_mut();
     };
     let size = padding::padded(size);
-    handed_out((next.malloc)(size), size, caller)
+    let block = inside_the_allocator(caller, || (next.malloc)(size));
+    handed_out(block, size, caller)
 }
 
 extern "C" fn allocate_zeros(count: usize, size: usize, _: usize, caller: u64) -> Block {
     let Some(next) = next() else {
         return null_mut();
     };
-    handed_out(
-        (next.calloc)(count, size),
-        count.saturating_mul(size),
-        caller,
-    )
+    let block = inside_the_allocator(caller, || (next.calloc)(count, size));
+    handed_out(block, count.saturating_mul(size), caller)
 }
 
 extern "C" fn reallocate(block: Block, size: usize, _: usize, caller: u64) -> Block {
@@ -228,7 +245,8 @@ extern "C" fn reallocate(block: Block, size: usize, _: usize, caller: u64) -> Bl
     let Some(next) = next() else {
         return null_mut();
     };
-    handed_out((next.realloc)(block, size), size, caller)
+    let moved = inside_the_allocator(caller, || (next.realloc)(block, size));
+    handed_out(moved, size, caller)
 }
 
 extern "C" fn allocate_on_a_boundary(
@@ -240,21 +258,23 @@ extern "C" fn allocate_on_a_boundary(
     let Some(next) = next() else {
         return null_mut();
     };
-    handed_out((next.memalign)(alignment, size), size, caller)
+    let block = inside_the_allocator(caller, || (next.memalign)(alignment, size));
+    handed_out(block, size, caller)
 }
 
 extern "C" fn allocate_aligned(alignment: usize, size: usize, _: usize, caller: u64) -> Block {
     let Some(next) = next() else {
         return null_mut();
     };
-    handed_out((next.aligned_alloc)(alignment, size), size, caller)
+    let block = inside_the_allocator(caller, || (next.aligned_alloc)(alignment, size));
+    handed_out(block, size, caller)
 }
 
 extern "C" fn allocate_into(out: &mut Block, alignment: usize, size: usize, caller: u64) -> c_int {
     let Some(next) = next() else {
         return libc::ENOMEM;
     };
-    let status = (next.posix_memalign)(out, alignment, size);
+    let status = inside_the_allocator(caller, || (next.posix_memalign)(out, alignment, size));
     if status == 0 {
         handed_out(*out, size, caller);
     }
@@ -264,7 +284,7 @@ extern "C" fn allocate_into(out: &mut Block, alignment: usize, size: usize, call
 extern "C" fn deallocate(block: Block, _: usize, _: usize, caller: u64) {
     before_freeing(block, caller);
     if let Some(next) = next() {
-        (next.free)(block);
+        inside_the_allocator(caller, || (next.free)(block));
     }
 }
 
