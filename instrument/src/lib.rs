@@ -121,6 +121,7 @@ pub fn prune_marks(function: Value) -> bool {
 
 /// Takes marks out of host code's hot paths. It must run before loops are vectorised or unrolled.
 pub fn speed_up_host_code(module: Module) {
+    host::parallel_regions::announce_those_that_only_compute(module);
     host::idle::add_copies(module);
     loops::hoist_for_the_host(module);
 }

@@ -81,6 +81,11 @@ LLVMValueRef scabbard_detour_unless(LLVMValueRef before, LLVMValueRef condition)
   return wrap(SplitBlockAndInsertIfElse(unwrap(condition), next->getIterator(), /*Unreachable=*/false, weights));
 }
 
+void scabbard_move_before(LLVMValueRef instruction, LLVMValueRef before) {
+  auto* next = unwrap<Instruction>(before);
+  unwrap<Instruction>(instruction)->moveBefore(*next->getParent(), next->getIterator());
+}
+
 // Copies the outermost loops that `is_wanted` accepts. Each copy runs if `test` gives true.
 void scabbard_copy_loops(LLVMValueRef value, LLVMValueRef test, void* context, Visit is_wanted, Visit is_copied) {
   DominatorTree dominators(*unwrap<Function>(value));

@@ -13,6 +13,7 @@ unsafe extern "C" {
     fn scabbard_copy_function(function: LLVMValueRef) -> LLVMValueRef;
     fn scabbard_call_instead_if(function: LLVMValueRef, test: LLVMValueRef, other: LLVMValueRef);
     fn scabbard_detour_unless(before: LLVMValueRef, condition: LLVMValueRef) -> LLVMValueRef;
+    fn scabbard_move_before(instruction: LLVMValueRef, next: LLVMValueRef);
     fn scabbard_copy_loops(
         function: LLVMValueRef,
         test: LLVMValueRef,
@@ -33,6 +34,10 @@ impl Value {
     /// will. Returns that block's branch. This becomes the first instruction of a new block.
     pub fn detour_unless(self, condition: Self) -> Self {
         Self::new(llvm!(scabbard_detour_unless(self.raw(), condition.raw())))
+    }
+
+    pub fn move_before(self, next: Self) {
+        llvm!(scabbard_move_before(self.raw(), next.raw()));
     }
 }
 

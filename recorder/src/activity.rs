@@ -2,13 +2,15 @@
 //!
 //! Fast paths read these flags with no lock. Each errs towards recording too much.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::screen::{self, Reason};
 
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
 static IS_FINISHING: AtomicBool = AtomicBool::new(false);
-static HAS_SEVERAL_THREADS: AtomicBool = AtomicBool::new(false);
-static WORK_IS_PENDING: AtomicBool = AtomicBool::new(false);
+static HAS_HAD_SEVERAL_THREADS: AtomicBool = AtomicBool::new(false);
+static UNJOINED_THREADS: AtomicU64 = AtomicU64::new(0);
 static WORK_HANDS_OFF: AtomicBool = AtomicBool::new(false);
 static WORK_USES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
 
@@ -31,30 +33,63 @@ pub fn note_finishing() {
     IS_FINISHING.store(true, Relaxed);
 }
 
+/// A thread that has been joined no longer counts: all that is still to come follows it.
 #[inline]
 pub fn has_several_threads() -> bool {
-    HAS_SEVERAL_THREADS.load(Relaxed)
+    UNJOINED_THREADS.load(Relaxed) > 0
 }
 
+#[inline]
+pub fn has_had_several_threads() -> bool {
+    HAS_HAD_SEVERAL_THREADS.load(Relaxed)
+}
+
+/// It counts as a caller, until [`note_join`] or [`remove_caller`].
 pub fn note_second_thread() {
-    HAS_SEVERAL_THREADS.store(true, Relaxed);
+    HAS_HAD_SEVERAL_THREADS.store(true, Relaxed);
+    UNJOINED_THREADS.fetch_add(1, Relaxed);
+    add_caller();
+}
+
+/// For a thread that still counted as a caller.
+pub fn note_join() {
+    UNJOINED_THREADS.fetch_sub(1, Relaxed);
+    remove_caller();
+}
+
+/// Whether a second thread may issue work or make an MPI call, or may have made one that the first
+/// has not waited for. A thread that has been joined cannot, nor one that is idle in OpenMP's pool,
+/// nor a team that only computes.
+#[inline]
+pub fn has_other_callers() -> bool {
+    screen::callers() > 0
+}
+
+/// For a thread or a team. The stretch of each thread that is running must end before it goes on.
+pub fn add_caller() {
+    screen::add_caller();
+}
+
+/// The calling thread has waited for all that one of them did.
+pub fn remove_caller() {
+    screen::remove_caller();
 }
 
 /// Some work has been issued that no thread has waited for.
 #[inline]
 pub fn is_work_pending() -> bool {
-    WORK_IS_PENDING.load(Relaxed)
+    screen::has(Reason::PendingWork)
 }
 
 pub fn set_work_pending(is_pending: bool) {
-    WORK_IS_PENDING.store(is_pending, Relaxed);
+    screen::set(Reason::PendingWork, is_pending);
 }
 
-/// The only thread has waited for all work, and all work to come will be its own. So nothing can
-/// race with it.
+/// All work has been waited for, and all work and calls to come will follow what is running now. So
+/// that can race only with calls that are pending.
 #[inline]
 pub fn is_quiet() -> bool {
-    !has_several_threads() && !is_work_pending()
+    !has_other_callers() && !is_work_pending()
 }
 
 /// Some of the program's work releases or acquires, as a host function may.

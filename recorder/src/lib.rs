@@ -20,6 +20,7 @@ mod footprints;
 pub mod log;
 pub mod names;
 mod position;
+pub mod screen;
 pub mod watched;
 pub mod work;
 

@@ -1,6 +1,6 @@
 //! The ordinary host memory that an MPI call holds, or that other ranks can reach.
 //!
-//! A lone thread with no work pending can race with nothing else, so it records only this.
+//! While the process is [quiet](crate::activity::is_quiet), only this is recorded.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,15 +11,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use rangemap::RangeSet;
 
 use crate::lock;
+use crate::screen::{self, Layer};
 
 struct WatchedMemory {
     all: RangeSet<u64>,
     exposed: BTreeMap<u64, Vec<Range<u64>>>,
+    /// What each layer of the screen has. Together they cover `all`.
+    held_entries: Vec<Range<u64>>,
+    exposed_entries: Vec<Range<u64>>,
+    has_concealed: bool,
 }
 
 static WATCHED: Mutex<WatchedMemory> = Mutex::new(WatchedMemory {
     all: RangeSet::new(),
     exposed: BTreeMap::new(),
+    held_entries: Vec::new(),
+    exposed_entries: Vec::new(),
+    has_concealed: false,
 });
 static IS_EMPTY: AtomicBool = AtomicBool::new(true);
 
@@ -29,37 +37,53 @@ pub fn is_empty() -> bool {
 }
 
 pub fn hold(addresses: Range<u64>) {
-    if !addresses.is_empty() {
-        lock(&WATCHED).all.insert(addresses);
-        IS_EMPTY.store(false, Relaxed);
+    if addresses.is_empty() {
+        return;
     }
+    let mut watched = lock(&WATCHED);
+    if watched.all.gaps(&addresses).next().is_some() {
+        screen::enter(Layer::Held, &addresses);
+        watched.held_entries.push(addresses.clone());
+    }
+    watched.all.insert(addresses);
+    IS_EMPTY.store(false, Relaxed);
 }
 
 pub fn expose(space: u64, addresses: Range<u64>) {
-    lock(&WATCHED)
-        .exposed
-        .entry(space)
-        .or_default()
-        .push(addresses.clone());
-    hold(addresses);
+    if addresses.is_empty() {
+        return;
+    }
+    let mut watched = lock(&WATCHED);
+    screen::enter(Layer::Exposed, &addresses);
+    watched.exposed_entries.push(addresses.clone());
+    watched.all.insert(addresses.clone());
+    watched.exposed.entry(space).or_default().push(addresses);
+    IS_EMPTY.store(false, Relaxed);
 }
 
 /// Its memory is watched until the next [`release_all`].
 pub fn conceal(space: u64) {
-    lock(&WATCHED).exposed.remove(&space);
+    let mut watched = lock(&WATCHED);
+    watched.exposed.remove(&space);
+    watched.has_concealed = true;
 }
 
 /// Keeps only what is exposed.
 pub fn release_all() {
     let mut watched = lock(&WATCHED);
-    watched.all = watched
-        .exposed
-        .values()
-        .flatten()
-        .filter(|range| !range.is_empty())
-        .cloned()
-        .collect();
-    IS_EMPTY.store(watched.all.is_empty(), Relaxed);
+    let exposed: Vec<_> = watched.exposed.values().flatten().cloned().collect();
+    watched.all = exposed.iter().cloned().collect();
+    IS_EMPTY.store(exposed.is_empty(), Relaxed);
+
+    screen::clear(Layer::Held, &watched.held_entries);
+    watched.held_entries.clear();
+    if std::mem::take(&mut watched.has_concealed) {
+        screen::clear(Layer::Exposed, &watched.exposed_entries);
+        for addresses in &exposed {
+            screen::enter(Layer::Exposed, addresses);
+        }
+        watched.exposed_entries = exposed;
+    }
 }
 
 /// The watched addresses around `address`, or else those that are not, within `bounds`.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::mem::offset_of;
 
 use scabbard_abi::{Cursor, Site, ThreadSlot};
-use scabbard_ir::{AttributeSite, BasicBlock, Module, Value};
+use scabbard_ir::{AttributeSite, Module, Value};
 
 use crate::marks;
 
@@ -39,9 +39,9 @@ const LAYOUT: [(&str, usize); 13] = [
     ("$Cursor.repeated", offset_of!(Cursor, repeated)),
 ];
 
-/// The blocks in which the fast path is worth its size. A short loop body gains most from it, and
+/// The marks for which the fast path is worth its size. A short loop body gains most from it, and
 /// a long one would take most of the compile.
-pub(super) fn hot_blocks(function: Value) -> HashSet<BasicBlock> {
+pub(super) fn hot_marks(function: Value) -> HashSet<Value> {
     let mut hot = HashSet::new();
     if function.has_attribute(AttributeSite::Whole, "optnone") || function.blocks().len() == 1 {
         return hot;
@@ -54,17 +54,15 @@ pub(super) fn hot_blocks(function: Value) -> HashSet<BasicBlock> {
     let mut counted = Vec::new();
     for block in function.blocks() {
         if in_loops.contains(&block) {
-            counted.push((marks::among(&block.instructions()).len(), block));
+            counted.push(marks::among(&block.instructions()));
         }
     }
-    counted.sort_by_key(|(marks, _)| *marks);
-    let mut total = 0;
-    for (marks, block) in counted {
-        total += marks;
-        if total > MOST_FAST_PATHS {
+    counted.sort_by_key(Vec::len);
+    for marks in counted {
+        if hot.len() + marks.len() > MOST_FAST_PATHS {
             break;
         }
-        hot.insert(block);
+        hot.extend(marks);
     }
     hot
 }

@@ -1,15 +1,15 @@
 //! Lets host code run at full speed while nothing could race with it.
 //!
-//! While a program has one thread, and that has waited for all its GPU work, the runtime is *idle*:
-//! it would ignore every access. Only a call of the thread's own, such as a launch, can end that.
+//! While nothing is pending, and no other thread may make a call, the runtime is *idle*: it would
+//! ignore every access. Only a call of the thread's own, such as a launch, can end that.
 //! So a function or a loop that makes no such call, which we call *steady*, asks once on entry, and
 //! if the runtime is idle runs a copy of itself that has no marks.
 
 use std::collections::{HashMap, HashSet};
 
-use scabbard_api::spmd::{self, Kind};
-use scabbard_ir::{AttributeSite, Linkage, Module, Value};
+use scabbard_ir::{AttributeSite, Module, Value};
 
+use super::callees;
 use crate::{loops, marks, stage};
 
 /// With fewer marks, and no loop, asking would cost as much as they do.
@@ -21,13 +21,23 @@ struct IdleCopies {
     made: HashMap<Value, Value>,
 }
 
+/// A file with kernels mostly runs while they are pending, and takes long enough to compile.
+pub(super) fn is_seldom_quiet(module: Module) -> bool {
+    let registers_kernels = |function: Value| function.name().ends_with("RegisterFatBinary");
+    module.functions().into_iter().any(registers_kernels)
+}
+
+fn is_steady(instruction: Value, steady: &HashSet<Value>) -> bool {
+    let is_harmless = |callee: Value| {
+        steady.contains(&callee)
+            || callees::never_returns(callee)
+            || callee.name() == "__scabbard_handoff"
+    };
+    loops::is_quiet(instruction) || instruction.callee().is_some_and(is_harmless)
+}
+
 pub(crate) fn add_copies(module: Module) {
-    // A file with kernels is seldom idle, and takes long enough to compile.
-    if module
-        .functions()
-        .into_iter()
-        .any(|function| function.name().ends_with("RegisterFatBinary"))
-    {
+    if is_seldom_quiet(module) {
         return;
     }
     let is_optimised = |function: &Value| {
@@ -38,30 +48,10 @@ pub(crate) fn add_copies(module: Module) {
         .into_iter()
         .filter(is_optimised)
         .collect();
-    let is_final = |it: &Value| {
-        !matches!(
-            it.linkage(),
-            Linkage::LLVMWeakAnyLinkage | Linkage::LLVMLinkOnceAnyLinkage
-        ) && !it.value_type().is_variadic()
-    };
     let mut copies = IdleCopies {
-        steady: functions.iter().copied().filter(is_final).collect(),
+        steady: callees::closed_set(&functions, is_steady),
         made: HashMap::new(),
     };
-    // All start as steady. One that is not makes its callers doubtful again.
-    let mut doubtful = functions.clone();
-    while let Some(function) = doubtful.pop() {
-        if copies.steady.contains(&function) && !copies.is_steady(&function.instructions()) {
-            copies.steady.remove(&function);
-            doubtful.extend(
-                function
-                    .users()
-                    .into_iter()
-                    .filter(|user| user.is_instruction())
-                    .map(|user| user.block().function()),
-            );
-        }
-    }
 
     let test = module.declare("__scabbard_is_idle", module.int(32).function(&[]));
     test.add_attribute(AttributeSite::Whole, "nounwind");
@@ -87,23 +77,7 @@ pub(crate) fn add_copies(module: Module) {
 
 impl IdleCopies {
     fn is_steady(&self, instructions: &[Value]) -> bool {
-        let ends_the_run = |callee: Value| {
-            let wrapped = callee
-                .name()
-                .strip_prefix("scabbard.wrap.")
-                .and_then(spmd::describe);
-            wrapped.is_some_and(|it| it.kind == Kind::Abort)
-                || (callee.is_declaration()
-                    && callee.has_attribute(AttributeSite::Whole, "noreturn"))
-        };
-        let is_harmless = |callee: Value| {
-            self.steady.contains(&callee)
-                || ends_the_run(callee)
-                || callee.name() == "__scabbard_handoff"
-        };
-        instructions
-            .iter()
-            .all(|it| loops::is_quiet(*it) || it.callee().is_some_and(is_harmless))
+        instructions.iter().all(|it| is_steady(*it, &self.steady))
     }
 
     fn of(&mut self, function: Value) -> Value {

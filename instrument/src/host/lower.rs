@@ -7,11 +7,11 @@
 use std::collections::HashSet;
 
 use scabbard_abi::{Site, element_shift};
-use scabbard_ir::{AttributeSite, BasicBlock, IrBuilder, Module, Value, constant_struct};
+use scabbard_ir::{AttributeSite, IrBuilder, Module, Value, constant_struct};
 use scabbard_retarget::is_a_grid_hook;
 
 use super::call_chains::CallChainUpdates;
-use super::{fast_path, thread_slot};
+use super::{fast_path, idle, screen, thread_slot};
 use crate::marks::{self, MarkedAccess, SweepMark};
 use crate::positions::FrameTable;
 use crate::side::CodeSide;
@@ -27,10 +27,14 @@ const NEED_CONTEXT: [&str; 4] = [
 
 pub(crate) fn lower(module: Module, side: CodeSide) {
     let mut frames = FrameTable::new(module);
+    let is_screened = side == CodeSide::Host && !idle::is_seldom_quiet(module);
     for function in stage::functions_to_lower(module) {
         marks::prune(function, side);
         if !function.has_attribute(AttributeSite::Whole, "naked") {
-            let hot = fast_path::hot_blocks(function);
+            let hot = fast_path::hot_marks(function);
+            if is_screened {
+                screen::guard_marks(function);
+            }
             let lowering = Lowering {
                 function,
                 frames: &mut frames,
@@ -71,8 +75,8 @@ pub(super) struct Lowering<'a> {
     slot: Option<Value>,
     inherited_caller: Option<Value>,
     chain: Option<CallChainUpdates>,
-    /// The blocks in which the fast path is worth its size.
-    hot: HashSet<BasicBlock>,
+    /// The marks for which the fast path is worth its size.
+    hot: HashSet<Value>,
 }
 
 impl Lowering<'_> {
@@ -189,7 +193,7 @@ impl Lowering<'_> {
                 "__scabbard_access_range",
                 &[slot, sites[0], caller, address, size],
             );
-        } else if self.hot.contains(&call.block()) {
+        } else if self.hot.remove(&call) {
             let shift = module.u64(element_shift(access.fixed_size().into()).into());
             let has_caller = module.bool(!caller.is_null());
             record(

@@ -1,13 +1,16 @@
 //! Instruments code that runs on the host's processor, the CPU device's kernels included.
 
 mod call_chains;
+mod callees;
 mod checks;
 mod fast_path;
 pub(crate) mod idle;
 pub(crate) mod kernels;
 pub(crate) mod lower;
 mod memos;
+pub(crate) mod parallel_regions;
 pub(crate) mod registration;
+mod screen;
 
 use scabbard_abi::ThreadSlot;
 use scabbard_ir::{IrBuilder, Linkage, Value};

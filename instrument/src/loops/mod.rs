@@ -15,7 +15,7 @@
 
 mod bounds;
 mod descriptors;
-mod neighbours;
+pub(crate) mod neighbours;
 mod plan;
 mod predictor;
 mod repeats;

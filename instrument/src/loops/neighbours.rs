@@ -11,8 +11,8 @@ use crate::checks::Confinement;
 const LARGEST_CONSTANT: u64 = 1 << 31;
 
 /// An address without its constant part.
-#[derive(PartialEq)]
-struct VaryingPart {
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct VaryingPart {
     root: Value,
     /// Each index, with the bytes that it counts.
     terms: Vec<(Value, u64)>,
@@ -91,7 +91,7 @@ impl Neighbours {
     }
 }
 
-fn split(address: Value) -> (VaryingPart, i64) {
+pub(crate) fn split(address: Value) -> (VaryingPart, i64) {
     let mut root = address;
     let mut terms = Vec::new();
     let mut constant = 0i64;

@@ -21,8 +21,8 @@ mod unwritten;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, RwLock, RwLockReadGuard};
 
 use scabbard_abi::cpu::ALLOCATION_AREA;
@@ -45,6 +45,7 @@ pub(crate) use self::shadow::Shadow;
 pub use self::unwritten::{Doubt, ranges_that_may_be_unwritten};
 use crate::counters::{self, Fresh};
 use crate::position::Position;
+use crate::screen::{self, Reason};
 use crate::{lock, log, work};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -115,20 +116,18 @@ pub enum MadeBy<'a> {
 type Table = BTreeMap<u64, Arc<Allocation>>;
 
 static TABLE: RwLock<Table> = RwLock::new(BTreeMap::new());
-static ARE_NONE: AtomicBool = AtomicBool::new(true);
-static HAS_AN_AREA: AtomicBool = AtomicBool::new(false);
 static VERSION: AtomicU64 = AtomicU64::new(0);
 
 #[inline]
 pub fn are_none() -> bool {
-    ARE_NONE.load(Relaxed) && ordinary::is_empty()
+    !screen::has(Reason::Allocations) && ordinary::is_empty()
 }
 
 /// The addresses at which all memory is an allocation's. They are none until the CPU device has
 /// allocated.
 #[inline]
 pub fn area() -> Range<u64> {
-    if HAS_AN_AREA.load(Relaxed) {
+    if screen::has(Reason::Area) {
         ALLOCATION_AREA
     } else {
         0..0
@@ -136,7 +135,8 @@ pub fn area() -> Range<u64> {
 }
 
 pub fn note_area() {
-    if !HAS_AN_AREA.swap(true, Relaxed) {
+    if !screen::has(Reason::Area) {
+        screen::set(Reason::Area, true);
         VERSION.fetch_add(1, Release);
     }
 }
@@ -153,7 +153,7 @@ fn table() -> RwLockReadGuard<'static, Table> {
 fn change_table<Output>(edit: impl FnOnce(&mut Table) -> Output) -> Output {
     let mut table = TABLE.write().expect("a panic aborts");
     let output = edit(&mut table);
-    ARE_NONE.store(table.is_empty(), Relaxed);
+    screen::set(Reason::Allocations, !table.is_empty());
     drop(table);
     VERSION.fetch_add(1, Release);
     output

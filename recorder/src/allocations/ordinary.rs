@@ -6,14 +6,14 @@
 //! that is not seen may write there.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex};
 
 use scabbard_api::Memory;
 
 use super::{Allocation, DeviceId, Shadow, VERSION};
 use crate::lock;
+use crate::screen::{self, Reason};
 
 /// The oldest is forgotten to make room.
 const MOST_FOLLOWED: usize = 32;
@@ -25,11 +25,10 @@ struct Followed {
 }
 
 static FOLLOWED: Mutex<Vec<Followed>> = Mutex::new(Vec::new());
-static IS_EMPTY: AtomicBool = AtomicBool::new(true);
 
 #[inline]
 pub fn is_empty() -> bool {
-    IS_EMPTY.load(Relaxed)
+    !screen::has(Reason::FollowedMemory)
 }
 
 /// Of `addresses`, nothing has written the `gaps`. The caller's stretch must have ended.
@@ -50,7 +49,7 @@ pub fn follow(addresses: Range<u64>, gaps: &[Range<u64>], block: Option<u64>) {
         memory: Arc::new(memory),
         block,
     });
-    IS_EMPTY.store(false, Relaxed);
+    screen::set(Reason::FollowedMemory, true);
     VERSION.fetch_add(1, Release);
 }
 
@@ -76,7 +75,7 @@ fn forget_those(is_unwanted: impl Fn(usize, usize, &Followed) -> bool) {
             VERSION.fetch_add(1, Release);
         }
     }
-    IS_EMPTY.store(all.is_empty(), Relaxed);
+    screen::set(Reason::FollowedMemory, !all.is_empty());
 }
 
 /// The followed memory that holds `address`, or else the part of `bounds` around it that none does.

@@ -21,7 +21,7 @@ pub(super) struct Wait {
 impl Wait {
     /// With one thread nothing can be enqueued meanwhile, so a query that fails costs the trace nothing.
     pub(super) fn begin(target: WaitTarget) -> Self {
-        if activity::has_several_threads() {
+        if activity::has_other_callers() {
             Self::begin_now(target)
         } else {
             Self {

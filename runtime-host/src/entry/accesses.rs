@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::{Frame, Mark, MarkKind, Site, ThreadSlot};
 use scabbard_recorder::{
-    AccessIdentity, Aimed, Backlog, CursorSite, Position, Sweep, activity, allocations, watched,
+    AccessIdentity, Aimed, Backlog, CursorSite, Position, Sweep, screen, watched,
 };
 
 use crate::devices::Cpu;
@@ -125,9 +125,7 @@ fn slowly(
 /// Whether every access would be ignored.
 #[unsafe(no_mangle)]
 extern "C" fn __scabbard_is_idle() -> u32 {
-    // Freed memory in the CPU device's area may still be used.
-    let has_no_gpu_memory = allocations::are_none() && allocations::area().is_empty();
-    (activity::is_quiet() && watched::is_empty() && has_no_gpu_memory).into()
+    (screen::is_in_use() && watched::is_empty()).into()
 }
 
 /// An access of a fixed size.

@@ -11,14 +11,14 @@ use std::sync::Mutex;
 
 use libc::{clockid_t, pthread_t, timespec};
 use scabbard_abi::Handoff::{Acquire, Release};
-use scabbard_recorder::{ObjectKey, lock, log};
+use scabbard_recorder::{ObjectKey, activity, lock, log};
 use scabbard_trace::{Actor, ThreadId};
 
 use super::own_locks::is_openmps;
-use super::reuse;
+use super::{openmp, reuse};
 use crate::ffi::interposing::{interpose, passing_the_caller, real};
 use crate::thread::handoffs::{forget, hand_off, release};
-use crate::thread::{self, is_nested, start_thread, with_state};
+use crate::thread::{self, is_nested, start_thread, start_thread_of_a_pool, with_state};
 
 pub(super) type Object = *mut c_void;
 pub(super) type Deadline = *const timespec;
@@ -163,6 +163,9 @@ unsafe extern "C-unwind" fn wait_until(
 
 /// Readers do not order each other, so what they release reaches only writers.
 fn release_reader_writer_lock(address: u64) {
+    if is_nested() {
+        return;
+    }
     let was_writing = with_state(|state| state.handoffs.write_locks.remove(&address));
     if was_writing == Some(true) {
         hand_off(Release, ObjectKey::Address(address));
@@ -172,7 +175,7 @@ fn release_reader_writer_lock(address: u64) {
 }
 
 fn write_locked(object: Object, status: c_int) -> c_int {
-    if status == 0 {
+    if status == 0 && !is_nested() {
         with_state(|state| state.handoffs.write_locks.insert(object as u64));
         hand_off(Acquire, ObjectKey::Readers(object as u64));
     }
@@ -195,7 +198,13 @@ unsafe extern "C-unwind" fn run_once() {
     released(control);
 }
 
-static CHILDREN: Mutex<BTreeMap<pthread_t, ThreadId>> = Mutex::new(BTreeMap::new());
+static CHILDREN: Mutex<BTreeMap<pthread_t, Joinable>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy)]
+struct Joinable {
+    id: ThreadId,
+    is_of_a_pool: bool,
+}
 
 struct Child {
     id: Option<ThreadId>,
@@ -214,7 +223,12 @@ pub(super) fn create(
     real: impl FnOnce(Routine, Object) -> c_int,
 ) -> c_int {
     let is_internal = is_nested();
-    let id = if is_internal { None } else { announce_child() };
+    let is_of_a_pool = openmp::is_forming_a_team();
+    let id = if is_internal {
+        None
+    } else {
+        announce_child(is_of_a_pool)
+    };
     let child = Box::new(Child {
         id,
         is_internal,
@@ -227,7 +241,7 @@ pub(super) fn create(
             if status == 0 {
                 // SAFETY: the call has just written the handle there.
                 let handle = unsafe { *out };
-                lock(&CHILDREN).insert(handle, id);
+                lock(&CHILDREN).insert(handle, Joinable { id, is_of_a_pool });
             } else {
                 log::retire(Actor::Thread(id));
             }
@@ -236,12 +250,16 @@ pub(super) fn create(
     status
 }
 
-fn announce_child() -> Option<ThreadId> {
+fn announce_child(is_of_a_pool: bool) -> Option<ThreadId> {
     with_state(|state| {
         // The parent comes first in the trace, and its accesses so far were a lone thread's.
         state.end_stretch();
         state.actor();
-        let child = start_thread();
+        let child = if is_of_a_pool {
+            start_thread_of_a_pool()
+        } else {
+            start_thread()
+        };
         state.precede(Actor::Thread(child));
         child
     })
@@ -275,8 +293,23 @@ pub(super) fn join(handle: pthread_t, real: impl FnOnce() -> c_int) -> c_int {
     if status == 0
         && let Some(child) = child
     {
-        hand_off(Acquire, ObjectKey::EndOf(child));
-        forget(ObjectKey::EndOf(child));
+        hand_off(Acquire, ObjectKey::EndOf(child.id));
+        forget(ObjectKey::EndOf(child.id));
+        // A library's thread may have the handle next, and a library's join orders nothing.
+        let was_listed = with_state(|_| unlist(handle, child.id)) == Some(true);
+        if was_listed && !child.is_of_a_pool && !is_nested() {
+            activity::note_join();
+        }
     }
     status
+}
+
+/// False if the thread has been joined before. A newer thread may have its handle by now.
+fn unlist(handle: pthread_t, id: ThreadId) -> bool {
+    let mut children = lock(&CHILDREN);
+    let is_listed = children.get(&handle).is_some_and(|child| child.id == id);
+    if is_listed {
+        children.remove(&handle);
+    }
+    is_listed
 }

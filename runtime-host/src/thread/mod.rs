@@ -67,6 +67,13 @@ pub(crate) fn start_thread() -> ThreadId {
     id
 }
 
+/// The same for a thread that runs only in OpenMP's teams, which say when it may make calls.
+pub(crate) fn start_thread_of_a_pool() -> ThreadId {
+    let id = start_thread();
+    activity::remove_caller();
+    id
+}
+
 impl State {
     /// Tells the thread's instrumented code where its cursors are now.
     #[inline]

@@ -7,6 +7,7 @@
 
 mod tasks;
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::sync::{Arc, Mutex};
 
@@ -76,23 +77,49 @@ fn overwrite(word: &mut TaskWord, task: Option<OmpTask>) {
     std::mem::forget(std::mem::replace(word, task.map(Box::new)));
 }
 
+thread_local! {
+    static NEXT_REGION_ONLY_COMPUTES: Cell<bool> = const { Cell::new(false) };
+    static IS_FORMING_A_TEAM: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The plugin has proved that the region that this thread is about to begin makes no call of a GPU's
+/// or of MPI's.
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_region_only_computes() {
+    NEXT_REGION_ONLY_COMPUTES.set(true);
+}
+
+/// If so, a thread that is started now is for OpenMP's pool.
+pub(super) fn is_forming_a_team() -> bool {
+    IS_FORMING_A_TEAM.get()
+}
+
 extern "C" fn parallel_begin(_task: Unused, _frame: Unused, team: &mut TeamWord) {
-    *team = Some(Box::new(Arc::new(OmpTeam::fork())));
+    let only_computes = NEXT_REGION_ONLY_COMPUTES.take();
+    *team = Some(Box::new(Arc::new(OmpTeam::fork(only_computes))));
+    IS_FORMING_A_TEAM.set(true);
 }
 
 extern "C" fn parallel_end(team: &mut TeamWord) {
-    *team = None;
+    IS_FORMING_A_TEAM.set(false);
+    if let Some(team) = team.take() {
+        team.join();
+    }
 }
 
 extern "C" fn implicit_task(
     endpoint: c_int,
     team: Option<&TeamWord>,
     task: &mut TaskWord,
-    _threads: c_uint,
+    threads: c_uint,
     index: c_uint,
 ) {
     if endpoint == BEGIN {
+        IS_FORMING_A_TEAM.set(false);
         let team = team.and_then(Option::as_deref).cloned().unwrap_or_default();
+        if threads > 1 {
+            team.count_as_a_caller();
+        }
         overwrite(task, Some(OmpTask::begin_implicit(team, index == 0)));
     } else {
         *task = None;

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 use scabbard_abi::Handoff::{self, Acquire, Release};
-use scabbard_recorder::{ObjectKey, lock, log};
+use scabbard_recorder::{ObjectKey, activity, lock, log};
 use scabbard_trace::{Actor, ThreadId};
 
 use crate::thread::handoffs::{HandoffPoint, Handoffs, hand_off};
@@ -23,6 +23,10 @@ pub(super) struct OmpTeam {
     is_internal: bool,
     /// The target region that it was forked in.
     work: Option<RunningWork>,
+    /// Its threads make no call that an access could race with.
+    only_computes: bool,
+    /// Set once it has been counted among those that may.
+    counted: OnceLock<()>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -33,7 +37,7 @@ struct Iteration {
 }
 
 impl OmpTeam {
-    pub(super) fn fork() -> Self {
+    pub(super) fn fork(only_computes: bool) -> Self {
         let is_internal = thread::is_in_a_library();
         let mut work = None;
         with_state(|state| {
@@ -47,10 +51,28 @@ impl OmpTeam {
         let team = Self {
             is_internal,
             work,
+            only_computes,
             ..Self::default()
         };
         hand_off(Release, team.start.0);
         team
+    }
+
+    /// Each of its threads comes here before it runs any of the region.
+    pub(super) fn count_as_a_caller(&self) {
+        if self.only_computes || self.is_internal || !activity::has_several_threads() {
+            return;
+        }
+        self.counted.get_or_init(activity::add_caller);
+        // Its cursors may be set to ignore ordinary memory.
+        with_state(State::end_stretch);
+    }
+
+    /// The thread that forked it has passed its last barrier.
+    pub(super) fn join(&self) {
+        if self.counted.get().is_some() {
+            activity::remove_caller();
+        }
     }
 
     /// A thread of the pool is whatever its latest team makes it.

@@ -308,7 +308,7 @@ pub(crate) fn pass_on(from: ObjectKey, to: ObjectKey) {
 
 /// The object is gone, and whatever comes there next has no history.
 pub(crate) fn forget(key: ObjectKey) {
-    if !activity::is_quiet() {
+    if activity::has_had_several_threads() || activity::is_work_pending() {
         with_state(|state| {
             state.handoffs.known.remove(&key);
             retire(key);
