@@ -9,7 +9,7 @@ use crate::access::{Access, Accessor, Conflict, LaunchShape};
 use crate::history::History;
 use crate::order::{BlockOrder, Distance, Stamp};
 use crate::rules::{Clash, Pair};
-use crate::shadow::{Record, RecordId, Shadow, WORD_BYTES};
+use crate::shadow::{Record, RecordId, Shadow, WORD_BYTES, WordId};
 
 #[derive(Default)]
 pub(crate) struct Conflicts {
@@ -57,6 +57,13 @@ impl Comparison<'_> {
     #[inline]
     fn go_through_the_sites(&mut self, word: u64, new: Record) {
         let word = self.shadow.word(word);
+        if !self.shadow.add_first_touch(word, &new) {
+            self.go_through_the_list(word, new);
+        }
+    }
+
+    #[inline]
+    fn go_through_the_list(&mut self, word: WordId, new: Record) {
         let mut own = None;
         let mut next = self.shadow.first_site(word);
         while let Some(latest) = next {

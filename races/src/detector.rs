@@ -78,6 +78,14 @@ impl Detector {
         }
     }
 
+    /// Becomes one for another launch, and keeps only its memory.
+    pub fn restarted(self, shape: LaunchShape) -> Self {
+        let mut new = Self::new(shape);
+        new.global.shadow = self.global.shadow;
+        new.global.shadow.clear();
+        new
+    }
+
     /// What it holds of global memory's past. The caller must stop well before a hundred gigabytes.
     pub fn bytes_in_use(&self) -> usize {
         self.global.shadow.bytes()

@@ -2,6 +2,10 @@
 //!
 //! A word has a list of the sites that have touched it, and each of those a list of its accesses,
 //! from the latest back. Memory is taken only for the pages and the words that are touched.
+//!
+//! A kernel that stores through an index mostly touches each byte once, and then following lists
+//! is nothing but cache misses. So until some byte is touched again, a word has only a bit for each
+//! of its bytes, and the records wait in the order of their arrival.
 
 use std::ops::{Index, IndexMut};
 
@@ -13,6 +17,7 @@ use crate::rules::Operation;
 pub(crate) const WORD_BYTES: u64 = 8;
 const PAGE_WORDS: u64 = 256;
 const CACHED_PAGES: usize = 64;
+const NO_PAGE: (u64, usize) = (u64::MAX, 0);
 
 /// Accesses by one site to the same bytes of one word, at one time.
 #[derive(Clone, Copy, Default)]
@@ -34,14 +39,29 @@ pub(crate) struct Record {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct RecordId(std::num::NonZeroU32);
 
+impl RecordId {
+    #[inline]
+    fn at(index: usize) -> Self {
+        let count = u32::try_from(index + 1)
+            .ok()
+            .and_then(std::num::NonZeroU32::new);
+        Self(count.expect("the detector limits a shadow's size"))
+    }
+}
+
 /// Where a word's list starts.
 #[derive(Clone, Copy)]
 pub(crate) struct WordId(usize);
 
 pub(crate) struct Shadow {
-    /// Where each page's words start in `lists`.
+    /// Where each page's words start in `touched` and `lists`.
     pages: FxHashMap<u64, usize>,
     cached_pages: [(u64, usize); CACHED_PAGES],
+    /// A bit for each byte. It is kept up only while there are no lists.
+    touched: Vec<u8>,
+    /// The word of each record, while there are no lists.
+    waiting: Vec<WordId>,
+    /// Empty until a byte is touched again.
     lists: Vec<Option<RecordId>>,
     records: Vec<Record>,
     /// They are linked as a site's are.
@@ -52,7 +72,9 @@ impl Default for Shadow {
     fn default() -> Self {
         Self {
             pages: FxHashMap::default(),
-            cached_pages: [(u64::MAX, 0); _],
+            cached_pages: [NO_PAGE; _],
+            touched: Vec::new(),
+            waiting: Vec::new(),
             lists: Vec::new(),
             records: Vec::new(),
             spare: None,
@@ -62,16 +84,28 @@ impl Default for Shadow {
 
 impl Shadow {
     pub(crate) fn bytes(&self) -> usize {
-        size_of_val(&self.records[..]) + size_of_val(&self.lists[..])
+        let of_words = size_of_val(&self.lists[..]) + self.touched.len();
+        size_of_val(&self.records[..]) + size_of_val(&self.waiting[..]) + of_words
     }
 
     /// Its pages stay, since they are likely to be used again.
     pub(crate) fn forget_accesses(&mut self) {
         if !self.records.is_empty() {
-            self.lists.fill(None);
+            self.touched.fill(0);
+            self.waiting.clear();
+            self.lists.clear();
             self.records.clear();
             self.spare = None;
         }
+    }
+
+    /// Becomes as new, but keeps its memory, since fresh memory costs more than the accesses do.
+    pub(crate) fn clear(&mut self) {
+        self.pages.clear();
+        self.cached_pages = [NO_PAGE; _];
+        self.touched.clear();
+        self.forget_accesses();
+        self.lists.clear();
     }
 
     /// `number` is its address, divided by its size.
@@ -87,12 +121,41 @@ impl Shadow {
     }
 
     fn start_of(&mut self, page: u64) -> usize {
-        let end = self.lists.len();
+        let end = self.touched.len();
         let start = *self.pages.entry(page).or_insert(end);
         if start == end {
-            self.lists.resize(end + PAGE_WORDS as usize, None);
+            self.touched.resize(end + PAGE_WORDS as usize, 0);
+            if !self.lists.is_empty() {
+                self.lists.resize(self.touched.len(), None);
+            }
         }
         start
+    }
+
+    /// If this is false, the record must be compared with the word's list, and added to that.
+    #[inline]
+    pub(crate) fn add_first_touch(&mut self, word: WordId, record: &Record) -> bool {
+        if !self.lists.is_empty() {
+            return false;
+        }
+        if self.touched[word.0] & record.bytes != 0 {
+            self.make_lists();
+            return false;
+        }
+        self.touched[word.0] |= record.bytes;
+        self.waiting.push(word);
+        self.records.push(*record);
+        true
+    }
+
+    /// No two of the waiting records share a byte, so each is a site of its own.
+    #[cold]
+    fn make_lists(&mut self) {
+        self.lists.resize(self.touched.len(), None);
+        for (index, word) in self.waiting.drain(..).enumerate() {
+            self.records[index].next_site = self.lists[word.0];
+            self.lists[word.0] = Some(RecordId::at(index));
+        }
     }
 
     #[inline]
@@ -114,10 +177,7 @@ impl Shadow {
             return id;
         }
         self.records.push(record);
-        let count = u32::try_from(self.records.len())
-            .ok()
-            .and_then(std::num::NonZeroU32::new);
-        RecordId(count.expect("the detector limits a shadow's size"))
+        RecordId::at(self.records.len() - 1)
     }
 
     /// Nothing may lead to it any more.

@@ -16,6 +16,8 @@ use crate::observer::{self, Failure};
 
 /// Past this, a launch is no longer watched, since the machine might run out of memory.
 const MOST_BYTES: usize = 8 << 30;
+/// A thread keeps this much for its next launch.
+const MOST_SPARE_BYTES: usize = 256 << 20;
 
 /// One of the blocks that are running at once, by the order in which they first started.
 #[derive(Clone, Copy)]
@@ -44,6 +46,8 @@ struct Watch {
 thread_local! {
     /// Of the launch that this thread is running.
     static WATCH: RefCell<Option<Watch>> = const { RefCell::new(None) };
+    /// Of its last launch.
+    static SPARE: RefCell<Option<Detector>> = const { RefCell::new(None) };
 }
 
 fn with_watch(act: impl FnOnce(&mut Watch)) {
@@ -61,8 +65,12 @@ pub(super) fn begin(run: &KernelRun, twin: &Twin) {
         are_lanes_in_step: run.vendor == Vendor::Hip,
         has_handoffs: twin.has_handoffs != 0,
     };
+    let detector = match SPARE.take() {
+        Some(spare) => spare.restarted(shape),
+        None => Detector::new(shape),
+    };
     WATCH.set(Some(Watch {
-        detector: Detector::new(shape),
+        detector,
         shape,
         grid: run.grid,
         block: run.block,
@@ -78,6 +86,9 @@ pub(super) fn begin(run: &KernelRun, twin: &Twin) {
 pub(super) fn end() {
     if let Some(mut watch) = WATCH.take() {
         watch.report();
+        if watch.detector.bytes_in_use() <= MOST_SPARE_BYTES {
+            SPARE.set(Some(watch.detector));
+        }
     }
 }
 
