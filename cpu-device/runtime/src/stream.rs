@@ -1,4 +1,6 @@
-//! One stream: its queue, and the thread that runs it.
+//! One stream: its queue, and the running of that.
+
+mod threads;
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
@@ -14,7 +16,6 @@ use crate::spin::spin_until;
 use crate::{lock, nested};
 
 pub(crate) const THREAD_NAME: &str = "scabbard-stream";
-const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
 /// As on a GPU, a thread that is this far ahead waits. Unlike there, it goes on if the stream is stuck.
 const QUEUE_DEPTH: u64 = 2048;
 const PATIENCE: Duration = Duration::from_millis(200);
@@ -37,7 +38,6 @@ pub(crate) struct Stream {
     /// Copies of its counts, which may lag, for a spin to read without the lock.
     enqueued: AtomicU64,
     completed: AtomicU64,
-    work_arrived: Condvar,
     work_completed: Condvar,
 }
 
@@ -47,8 +47,7 @@ struct StreamProgress {
     enqueued: u64,
     completed: u64,
     has_thread: bool,
-    /// Waking is a system call, so these say whether anyone needs it.
-    is_idle: bool,
+    /// Waking is a system call, so this says whether anyone needs it.
     awaited: Option<u64>,
     stuck_at: Option<u64>,
 }
@@ -94,7 +93,6 @@ impl Stream {
             progress: Mutex::default(),
             enqueued: AtomicU64::new(0),
             completed: AtomicU64::new(0),
-            work_arrived: Condvar::new(),
             work_completed: Condvar::new(),
         })
     }
@@ -128,44 +126,28 @@ impl Stream {
         let mut progress = lock(&self.progress);
         progress.queue.push_back(operation);
         progress.enqueued += 1;
-        if !std::mem::replace(&mut progress.has_thread, true) {
-            let stream = self.clone();
-            let spawned = std::thread::Builder::new()
-                .name(THREAD_NAME.into())
-                .spawn(move || stream.run());
-            spawned.expect("the CPU device cannot start a thread for a stream");
-        }
+        let had_thread = std::mem::replace(&mut progress.has_thread, true);
         let end = StreamPoint {
             stream: self.clone(),
             count: progress.enqueued,
         };
-        let must_wake = std::mem::take(&mut progress.is_idle);
         drop(progress);
         self.enqueued.fetch_add(1, Relaxed);
-        if must_wake {
-            self.work_arrived.notify_one();
+        if !had_thread {
+            threads::serve(self.clone());
         }
         end
     }
 
     fn next_operation(&self) -> Option<QueuedTask> {
         spin_until(|| self.enqueued.load(Relaxed) > self.completed.load(Relaxed));
-        let is_idle = |progress: &mut StreamProgress| {
-            progress.is_idle = progress.queue.is_empty();
-            progress.is_idle
-        };
-        let waited = self.work_arrived.wait_timeout_while(
-            lock(&self.progress),
-            IDLE_THREAD_LIFETIME,
-            is_idle,
-        );
-        let mut progress = waited.expect("a panic aborts").0;
+        let mut progress = lock(&self.progress);
         progress.has_thread = !progress.queue.is_empty();
         progress.queue.pop_front()
     }
 
-    fn run(&self) {
-        let mut arena = Arena::default();
+    /// Returns once its queue is empty.
+    fn run(&self, arena: &mut Arena) {
         while let Some(QueuedTask {
             after,
             task,
@@ -179,14 +161,14 @@ impl Stream {
                 observation.begin(&arena.addresses());
             }
             let result = match task {
-                StreamTask::Kernel(launch) => nested::run_parent(&launch, &mut arena),
+                StreamTask::Kernel(launch) => nested::run_parent(&launch, arena),
                 StreamTask::Host(function) => {
                     function();
                     Ok(())
                 }
             };
             observer::conclude(observation, result);
-            nested::run_children(&mut arena);
+            nested::run_children(arena);
             let mut progress = lock(&self.progress);
             progress.completed += 1;
             let completed = progress.completed;
