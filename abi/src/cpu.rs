@@ -465,7 +465,21 @@ pub struct Hooks {
     pub transfer_nested: unsafe extern "C" fn(&NestedTransfer, is_tail: bool),
 }
 
-/// How many cores a process's kernels may use at once.
+/// How many cores a process's kernels, or the verifier, may use at once.
 pub const CORES_VARIABLE: &str = "SCABBARD_CORES";
+
+/// `None` if [`CORES_VARIABLE`] is not set.
+pub fn cores_asked_for() -> Result<Option<usize>, String> {
+    let Some(text) = std::env::var_os(CORES_VARIABLE).filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    match text.to_string_lossy().trim().parse() {
+        Ok(count @ 1..=4096) => Ok(Some(count)),
+        _ => Err(format!(
+            "{CORES_VARIABLE} is `{}`, not a number from 1 to 4096",
+            text.display()
+        )),
+    }
+}
 
 pub const HOOKS_SYMBOL: &std::ffi::CStr = c"scabbard_cpu_device_hooks";

@@ -1,6 +1,7 @@
 //! Writing and reading a trace, one event at a time.
 
 use std::io::{self, Write};
+use std::thread::Scope;
 
 use crate::chunks::{CHUNK_LIMIT, ChunkReader, ChunkWriter};
 use crate::wire::{Sink, Source, Wire};
@@ -83,6 +84,14 @@ impl<'file> Reader<'file> {
             source: Source::new(ChunkReader::new(file)?),
             finished: false,
         })
+    }
+
+    /// Has this many threads inflate the file ahead of it. The events are the same.
+    pub fn start_helpers<'scope>(&mut self, scope: &'scope Scope<'scope, '_>, count: usize)
+    where
+        'file: 'scope,
+    {
+        self.source.chunks.start_helpers(scope, count);
     }
 
     /// How much of the file has been read, in whole chunks.

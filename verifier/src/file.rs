@@ -7,7 +7,7 @@ use std::path::Path;
 use memmap2::Mmap;
 use scabbard_trace::{Event, ReadError, Reader};
 
-use crate::{Options, Report, verify};
+use crate::{Options, Report, pipeline, verify};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -49,12 +49,23 @@ impl MappedTrace {
 }
 
 /// Damage after the header is no error: the report holds what came before it, and is incomplete.
+/// It is the same for any number of `cores`.
 pub fn verify_file(
     path: &Path,
     options: Options,
+    cores: usize,
     progress: &dyn Fn(u64),
 ) -> Result<Report, OpenError> {
-    let mut report = verify(MappedTrace::open(path)?.events(progress)?, options);
+    let file = MappedTrace::open(path)?;
+    let mut report = if cores > 1 {
+        let reader = Reader::new(&file.0)?;
+        std::thread::scope(|scope| {
+            let events = pipeline::events(scope, reader, cores, progress)?;
+            io::Result::Ok(verify(events, options))
+        })?
+    } else {
+        verify(file.events(progress)?, options)
+    };
     for finding in &mut report.findings {
         finding.trace = Some(path.into());
     }

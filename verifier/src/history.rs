@@ -61,11 +61,37 @@ struct HistoryLane {
     by_place: Option<PlaceIndex<Tick>>,
 }
 
+/// Where a touch is among its allocation's.
+struct Rival {
+    lane: usize,
+    position: usize,
+}
+
 impl HistoryLane {
+    /// How many of its first touches are early. That is mostly none or nearly all, and each look at
+    /// a touch in a long lane misses the cache. So the search starts at the ends.
+    fn count_early(&self, is_early: impl Fn(&TracedTouch) -> bool) -> usize {
+        if !self.touches.front().is_some_and(&is_early) {
+            return 0;
+        }
+        let mut late = self.touches.len();
+        let mut early = 0;
+        let mut step = 1;
+        while late - early > 1 {
+            let probe = late - step.min((late - early) / 2);
+            if is_early(&self.touches[probe]) {
+                early = probe;
+            } else {
+                late = probe;
+                step = step.saturating_mul(2);
+            }
+        }
+        late
+    }
+
     /// How many of its first touches come before `clock`.
     fn known_to(&self, clock: &Clock) -> usize {
-        self.touches
-            .partition_point(|old| old.origin.moment.precedes(clock))
+        self.count_early(|old| old.origin.moment.precedes(clock))
     }
 
     /// The positions, from `first` on, of the touches that may overlap `bytes`.
@@ -86,9 +112,7 @@ impl HistoryLane {
         };
         let mut positions = SmallVec::new();
         for tick in ticks {
-            let start = self
-                .touches
-                .partition_point(|old| old.origin.moment.tick() < tick);
+            let start = self.count_early(|old| old.origin.moment.tick() < tick);
             if start >= first {
                 positions.push(start..self.end_of(tick));
             }
@@ -98,16 +122,11 @@ impl HistoryLane {
 
     /// Just past the touches that have this tick.
     fn end_of(&self, tick: Tick) -> usize {
-        self.touches
-            .partition_point(|old| old.origin.moment.tick() <= tick)
+        self.count_early(|old| old.origin.moment.tick() <= tick)
     }
 
-    fn visit_rivals(
-        &mut self,
-        new: &mut TracedTouch,
-        span: &Range<u64>,
-        visit: &mut impl FnMut(&mut TracedTouch, &mut TracedTouch),
-    ) {
+    /// `found` is given their positions.
+    fn find_rivals(&mut self, new: &TracedTouch, span: &Range<u64>, mut found: impl FnMut(usize)) {
         let queue = new.queue();
         let moment = &new.origin.moment;
         // A queue's work is in order, but for the strands of one kernel, which are not rivals.
@@ -120,9 +139,9 @@ impl HistoryLane {
             return;
         }
         for positions in self.positions_near(&new.bytes, known) {
-            for old in self.touches.range_mut(positions) {
-                if !new.is_known_to(old) {
-                    visit(new, old);
+            for position in positions {
+                if !new.is_known_to(&self.touches[position]) {
+                    found(position);
                 }
             }
         }
@@ -152,6 +171,32 @@ impl HistoryLane {
 }
 
 impl Lanes {
+    fn rivals_of(&mut self, new: &TracedTouch) -> Vec<Rival> {
+        let mut rivals = Vec::new();
+        let Some(span) = new.bytes.span() else {
+            return rivals;
+        };
+        let near = self.near(&new.bytes);
+        let count = self.all.len();
+        let mut search = |lane: usize| {
+            self.all[lane]
+                .find_rivals(new, &span, |position| rivals.push(Rival { lane, position }));
+        };
+        match near {
+            Some(numbers) => {
+                for lane in numbers {
+                    search(lane);
+                }
+            }
+            None => {
+                for lane in 0..count {
+                    search(lane);
+                }
+            }
+        }
+        rivals
+    }
+
     /// The numbers of those that may overlap `bytes`. `None` stands for all.
     fn near(&mut self, bytes: &ByteSet) -> Option<BTreeSet<usize>> {
         if self.all.len() <= FEW {
@@ -209,26 +254,29 @@ impl History {
     }
 
     /// Visits the touches that are unordered with `new` and may overlap it, where at least one of
-    /// the two writes.
+    /// the two writes. Each comes with the first byte on which the two race, if they do.
     pub(crate) fn for_each_rival(
         &mut self,
         new: &mut TracedTouch,
-        mut visit: impl FnMut(&mut TracedTouch, &mut TracedTouch),
+        mut visit: impl FnMut(&mut TracedTouch, &mut TracedTouch, Option<u64>),
     ) {
-        let Some(span) = new.bytes.span() else {
-            return;
-        };
         let Some(lanes) = self.lanes.get_mut(&new.allocation) else {
             return;
         };
-        if let Some(numbers) = lanes.near(&new.bytes) {
-            for number in numbers {
-                lanes.all[number].visit_rivals(new, &span, &mut visit);
-            }
-        } else {
-            for lane in &mut lanes.all {
-                lane.visit_rivals(new, &span, &mut visit);
-            }
+        let rivals = lanes.rivals_of(new);
+        if rivals.is_empty() {
+            return;
+        }
+        let olds = rivals
+            .iter()
+            .map(|it| &lanes.all[it.lane].touches[it.position]);
+        let races = new.races_with_each(olds);
+        for (rival, race) in rivals.into_iter().zip(races) {
+            visit(
+                new,
+                &mut lanes.all[rival.lane].touches[rival.position],
+                race,
+            );
         }
     }
 
@@ -267,12 +315,15 @@ impl History {
             !lanes.all.is_empty()
         });
         self.len -= forgotten.len();
-        forgotten.sort_by_key(|touch| touch.origin.serial);
+        forgotten.sort_by_cached_key(|touch| touch.origin.serial);
         forgotten
     }
 
     pub(crate) fn fold_repeats(&mut self, unrecorded: &Unrecorded) {
         let folded = repeats::fold(self.all_lanes().flat_map(|lane| &lane.touches), unrecorded);
+        if folded.is_empty() {
+            return;
+        }
         self.len = 0;
         for lane in self.lanes.values_mut().flat_map(|lanes| &mut lanes.all) {
             lane.by_place = None;

@@ -15,6 +15,7 @@ mod history;
 mod job;
 mod lines;
 mod order;
+mod pipeline;
 mod places;
 mod processes;
 mod repeats;

@@ -42,8 +42,8 @@ struct Shelf {
 
 /// Each set has a label, which need not be its own.
 pub(crate) struct PlaceIndex<Label> {
-    /// The start and the end of each range, in its shelf's terms.
-    shelves: BTreeMap<Shelf, BTreeMap<(u64, u64), BTreeSet<Label>>>,
+    /// The start and the end of each range, in its shelf's terms, and its label.
+    shelves: BTreeMap<Shelf, BTreeSet<(u64, u64, Label)>>,
 }
 
 impl<Label> Default for PlaceIndex<Label> {
@@ -64,7 +64,8 @@ fn remainders(bytes: &ByteSet, stride: u64) -> Option<Range<u64>> {
     (keeps_step && start + run.width() <= stride).then(|| start..start + run.width())
 }
 
-impl<Label: Copy + Ord> PlaceIndex<Label> {
+/// A label's default must be the least of all.
+impl<Label: Copy + Default + Ord> PlaceIndex<Label> {
     pub(crate) fn add(&mut self, bytes: &ByteSet, label: Label) {
         let Some(mut range) = bytes.span() else {
             return;
@@ -79,8 +80,7 @@ impl<Label: Copy + Ord> PlaceIndex<Label> {
         }
         let longest = (range.end - range.start).next_power_of_two();
         let shelf = self.shelves.entry(Shelf { stride, longest }).or_default();
-        let labels = shelf.entry((range.start, range.end)).or_default();
-        labels.insert(label);
+        shelf.insert((range.start, range.end, label));
     }
 
     /// The labels of all the sets that share a byte with `bytes`, and perhaps of others. `None` if
@@ -95,10 +95,11 @@ impl<Label: Copy + Ord> PlaceIndex<Label> {
                 None => span.clone(),
             };
             let earliest = wanted.start.saturating_sub(shelf.longest);
-            for ((_, end), labels) in ranges.range((earliest, 0)..(wanted.end, 0)) {
-                steps_left = steps_left.checked_sub(labels.len())?;
+            let candidates = (earliest, 0, Label::default())..(wanted.end, 0, Label::default());
+            for (_, end, label) in ranges.range(candidates) {
+                steps_left = steps_left.checked_sub(1)?;
                 if *end > wanted.start {
-                    found.extend(labels);
+                    found.insert(*label);
                 }
             }
         }

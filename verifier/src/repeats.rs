@@ -9,9 +9,10 @@
 //! No race and no count is lost. A folded race is labelled by its latest instance.
 
 use std::collections::hash_map::Entry;
+use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::clock::Tick;
 use crate::order::Unrecorded;
@@ -65,29 +66,63 @@ pub(crate) fn fold<'a>(
     touches: impl Iterator<Item = &'a TracedTouch>,
     unrecorded: &Unrecorded,
 ) -> FxHashSet<u64> {
-    let mut stretches = FxHashMap::<_, Vec<_>>::default();
-    for touch in touches {
-        let of_its_stretch = stretches.entry(touch.origin.serial).or_default();
-        of_its_stretch.push(touch);
+    let mut all: Vec<_> = touches.map(HashedTouch::of).collect();
+    all.sort_by_key(|it| it.serial);
+    let mut stretches = Vec::new();
+    for touches in all.chunk_by(|one, other| one.serial == other.serial) {
+        let hashes = touches.iter().map(|it| it.hash);
+        stretches.push((hashes.fold(0, u64::wrapping_add), touches));
     }
-    let mut stretches: Vec<_> = stretches.into_values().collect();
-    stretches.sort_unstable_by_key(|touches| {
-        (touches[0].origin.moment.tick(), touches[0].origin.serial)
-    });
+    stretches.sort_unstable_by_key(|(hash, _)| *hash);
 
-    let mut latest = FxHashMap::<_, &Rc<TouchOrigin>>::default();
+    // Most stretches of a long history are like no other, and are never looked at again.
     let mut folded = FxHashSet::default();
-    for touches in stretches {
+    for alike in stretches.chunk_by(|one, other| one.0 == other.0) {
+        if alike.len() > 1 {
+            let mut alike: Vec<_> = alike.iter().map(|(_, touches)| *touches).collect();
+            alike.sort_unstable_by_key(|touches| (touches[0].tick, touches[0].serial));
+            fold_among(&alike, unrecorded, &mut folded);
+        }
+    }
+    folded
+}
+
+/// With all that sorting needs, since reaching the touch itself would miss the cache.
+struct HashedTouch<'a> {
+    touch: &'a TracedTouch,
+    serial: u64,
+    tick: Tick,
+    hash: u64,
+}
+
+impl<'a> HashedTouch<'a> {
+    fn of(touch: &'a TracedTouch) -> Self {
+        let origin = &touch.origin;
+        Self {
+            touch,
+            serial: origin.serial,
+            tick: origin.moment.tick(),
+            hash: FxBuildHasher.hash_one((origin.moment.slot, likeness(touch))),
+        }
+    }
+}
+
+fn likeness(touch: &TracedTouch) -> impl Eq + Hash {
+    (touch.line, touch.access, touch.allocation, &touch.bytes)
+}
+
+/// The stretches are in the order of their ticks.
+fn fold_among(stretches: &[&[HashedTouch]], unrecorded: &Unrecorded, folded: &mut FxHashSet<u64>) {
+    let mut latest = FxHashMap::<_, &Rc<TouchOrigin>>::default();
+    for stretch in stretches {
+        let touches: Vec<_> = stretch.iter().map(|it| it.touch).collect();
         let origin = &touches[0].origin;
         let is_plain =
             origin.carried.is_empty() && touches.iter().all(|touch| touch.unmatched.is_empty());
         if !is_plain || unrecorded.may_precede(&origin.moment) {
             continue;
         }
-        let what: Vec<_> = touches
-            .iter()
-            .map(|touch| (touch.line, touch.access, touch.allocation, &touch.bytes))
-            .collect();
+        let what: Vec<_> = touches.iter().map(|touch| likeness(touch)).collect();
         match latest.entry((origin.moment.slot, touches[0].device(), what)) {
             Entry::Vacant(place) => {
                 place.insert(origin);
@@ -102,5 +137,4 @@ pub(crate) fn fold<'a>(
             }
         }
     }
-    folded
 }

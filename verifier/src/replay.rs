@@ -394,18 +394,18 @@ impl Replay {
             check.begin_stretch();
         }
         for new in &mut touches {
-            let mut compare = |new: &mut TracedTouch, old: &mut TracedTouch| {
-                let race = new.races_with(old);
+            let mut compare = |new: &mut TracedTouch, old: &mut TracedTouch, race| {
                 let mut pair = Unordered { new, old, race };
                 for check in &mut self.checks {
                     check.see_unordered(&mut pair);
                 }
-                race.is_some()
             };
-            self.history.for_each_rival(new, |new, old| {
-                compare(new, old);
+            self.history.for_each_rival(new, &mut compare);
+            self.pending.for_each_rival(new, |new, old| {
+                let race = new.races_with(old);
+                compare(new, old, race);
+                race.is_some()
             });
-            self.pending.for_each_rival(new, compare);
         }
         for check in &mut self.checks {
             check.see_stretch(&touches);

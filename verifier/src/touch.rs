@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use scabbard_findings::{NamedMemory, Occasion, Participant, SourcePlace, Who};
 use scabbard_footprint::ByteSet;
 use scabbard_trace::{Access, AccessKind, AllocationId, QueueId, Scope, Stamp, WorkKind};
@@ -11,6 +12,9 @@ use scabbard_trace::{Access, AccessKind, AllocationId, QueueId, Scope, Stamp, Wo
 use crate::clock::{ClockPoint, Moment};
 use crate::lines::LineId;
 use crate::repeats::Repeats;
+
+/// In pieces and words of bitmaps. Fewer are compared sooner than another core would wake.
+const WORK_TO_SHARE: usize = 100_000;
 
 /// What the footprints of one stretch share.
 pub(crate) struct TouchOrigin {
@@ -112,20 +116,44 @@ impl TracedTouch {
 
     /// The first byte on which two unordered touches race, given that one of them writes.
     pub(crate) fn races_with(&self, other: &Self) -> Option<u64> {
+        if self.may_race_with(other) {
+            self.bytes.first_common(&other.bytes)
+        } else {
+            None
+        }
+    }
+
+    /// The same for many, which are shared among the cores if they are large.
+    pub(crate) fn races_with_each<'a>(
+        &self,
+        others: impl Iterator<Item = &'a Self>,
+    ) -> Vec<Option<u64>> {
+        let mut sets = Vec::new();
+        for other in others {
+            sets.push(self.may_race_with(other).then_some(&other.bytes));
+        }
+        let bytes = &self.bytes;
+        let first_common = |other: Option<&ByteSet>| bytes.first_common(other?);
+        let work = sets.len() * (bytes.pieces().len() + bytes.bitmap_words());
+        if work >= WORK_TO_SHARE {
+            sets.into_par_iter().map(first_common).collect()
+        } else {
+            sets.into_iter().map(first_common).collect()
+        }
+    }
+
+    fn may_race_with(&self, other: &Self) -> bool {
         let is_left_out = [self.access, other.access].contains(&Access::LEFT_OUT);
         if (self.is_on_a_host_thread() && other.is_on_a_host_thread())
             || is_left_out
             || self.is_atomic_with(other)
         {
-            return None;
+            return false;
         }
         // A callback and a thread may well give the same stream or lock to a library, which is made
         // for that.
         let is_unseen = [self.access, other.access].contains(&Access::UNSEEN);
-        if is_unseen && self.memory.is_none() && self.is_host_code() && other.is_host_code() {
-            return None;
-        }
-        self.bytes.first_common(&other.bytes)
+        !(is_unseen && self.memory.is_none() && self.is_host_code() && other.is_host_code())
     }
 
     fn is_atomic_with(&self, other: &Self) -> bool {

@@ -1,5 +1,6 @@
 //! Finds a run's traces, and makes one report of them.
 
+mod cores;
 mod sharing;
 
 use std::collections::HashSet;
@@ -88,13 +89,17 @@ fn options_of(report: &ReportOptions) -> Options {
 
 fn replay(traces: &[PathBuf], options: Options) -> Result<Report> {
     let bar = progress::over_files("checking", traces);
+    let pool = cores::pool()?;
+    let cores_each = (pool.current_num_threads() / traces.len().max(1)).max(1);
     let reports = traces.par_iter().map(|trace| {
-        scabbard_verifier::verify_file(trace, options, &|bytes| bar.inc(bytes))
+        scabbard_verifier::verify_file(trace, options, cores_each, &|bytes| bar.inc(bytes))
             .with_context(|| format!("cannot read {}", trace.display()))
     });
-    reports.try_reduce(Report::default, |mut all, next| {
-        all.merge(next);
-        Ok(all)
+    pool.install(|| {
+        reports.try_reduce(Report::default, |mut all, next| {
+            all.merge(next);
+            Ok(all)
+        })
     })
 }
 

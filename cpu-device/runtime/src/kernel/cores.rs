@@ -4,25 +4,15 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::cpu::CORES_VARIABLE;
+use scabbard_abi::cpu::cores_asked_for;
 
 use crate::observer::Failure;
 
 /// How many ranks are on this machine, as Open MPI and MPICH say it.
 const LOCAL_RANKS_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
 
-static ALL: LazyLock<Result<usize, String>> = LazyLock::new(|| {
-    let Some(text) = std::env::var_os(CORES_VARIABLE).filter(|text| !text.is_empty()) else {
-        return Ok(fair_share());
-    };
-    match text.to_string_lossy().trim().parse() {
-        Ok(count @ 1..=4096) => Ok(count),
-        _ => Err(format!(
-            "{CORES_VARIABLE} is `{}`, not a number from 1 to 4096",
-            text.display()
-        )),
-    }
-});
+static ALL: LazyLock<Result<usize, String>> =
+    LazyLock::new(|| Ok(cores_asked_for()?.unwrap_or_else(fair_share)));
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 
 /// A launcher may or may not have bound each rank to cores of its own.
