@@ -1,4 +1,4 @@
-//! A launch gives the same on several cores as on one.
+//! A launch, and the verifier, give the same on several cores as on one.
 
 mod support;
 
@@ -115,4 +115,43 @@ fn a_run_that_is_killed_keeps_what_every_core_has_touched() {
     run_on(&folder, "2").exits(128 + 15);
     let report = folder.scabbard("verif --format json out").json();
     assert_eq!(support::lines_of(&report), [[4, 15]]);
+}
+
+#[test]
+fn a_report_does_not_depend_on_the_verifiers_cores() {
+    // Each launch is unordered with all the other stream's, and only the last meets any of them.
+    let source = "constexpr int N = 1 << 21;
+        __global__ void scatter(int* cells, unsigned seed, int side) {
+          unsigned place = (blockIdx.x * blockDim.x + threadIdx.x) * (seed * 81006 + 40503);
+          cells[place % (N / 2) * 2 + side] = 1;
+        }
+        int main() {
+          int* cells;
+          cudaMalloc(&cells, N * sizeof *cells);
+          cudaStream_t pair[2];
+          for (cudaStream_t& stream : pair) cudaStreamCreate(&stream);
+          for (int i = 0; i < 40; i++) scatter<<<256, 256, 0, pair[i % 2]>>>(cells, i, i % 2);
+          scatter<<<256, 256, 0, pair[0]>>>(cells, 99, 1);
+          return cudaDeviceSynchronize();
+        }";
+    let folder = Folder::with("a.cu", source);
+    build(&folder, "cpu", &["a.cu"]);
+    run_on(&folder, "1").exits(0);
+    let whole = folder.read("out");
+    folder.write("cut", &whole[..whole.len() / 2]);
+    let verify = |trace: &str, cores: &str| {
+        let mut command = folder.scabbard_command();
+        command.args(["verif", "--format", "json", trace]);
+        Outcome::of(command.env("SCABBARD_CORES", cores))
+    };
+
+    let alone = verify("out", "1").exits(1).json();
+    assert_eq!(support::lines_of(&alone), [[4, 4]]);
+    assert_eq!(alone["findings"][0]["count"], 20);
+    let cut_alone = verify("cut", "1").exits(2).json();
+    for cores in ["2", "7"] {
+        assert_eq!(verify("out", cores).exits(1).json(), alone);
+        assert_eq!(verify("cut", cores).exits(2).json(), cut_alone);
+    }
+    verify("out", "0").exits(2).says("SCABBARD_CORES is `0`");
 }

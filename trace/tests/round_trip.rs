@@ -186,8 +186,16 @@ fn write(events: &[Event]) -> Vec<u8> {
     file
 }
 
+/// Helpers must change neither the events nor the error.
 fn read(file: &[u8]) -> Result<Vec<Event>, ReadError> {
-    Reader::new(file)?.collect()
+    let alone: Vec<_> = Reader::new(file)?.collect();
+    let mut reader = Reader::new(file)?;
+    let helped: Vec<_> = std::thread::scope(|scope| {
+        reader.start_helpers(scope, 3);
+        reader.collect()
+    });
+    assert!(helped == alone);
+    alone.into_iter().collect()
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Prints the tables of `docs/performance.md`. Arguments pick some: `kernels`, `shapes`, `speed`, `races`,
-//! `cores`, `scale`, `ranks`, `compile`, `opencl`, `recorder`, or a row such as `speed/triad`.
+//! `cores`, `host`, `scale`, `ranks`, `compile`, `opencl`, `recorder`, or a row such as `speed/triad`.
 
 mod cores;
+mod host;
 mod kernels;
 mod races;
 mod ranks;
@@ -328,6 +329,9 @@ fn main() {
     }
     if wants_table("cores") {
         cores::table(|row| wants_row("cores", row));
+    }
+    if wants_table("host") {
+        host::table(|row| wants_row("host", row));
     }
     if wants_table("scale") {
         scale(|row| wants_row("scale", row));
