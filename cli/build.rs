@@ -80,9 +80,16 @@ fn cargo_build(out: &Path, packages: &[&str]) -> Command {
 /// library.
 fn libraries(out: &Path) -> Vec<(String, PathBuf)> {
     let built = out.join("target/release");
-    run(&mut cargo_build(out, &["runtime", "cpu-device"]));
+    run(&mut cargo_build(
+        out,
+        &["runtime", "cpu-device", "cpu-libraries"],
+    ));
     let mut files = Vec::new();
-    for name in ["libscabbard_runtime.so", "libscabbard_cpu_device.so"] {
+    for name in [
+        "libscabbard_runtime.so",
+        "libscabbard_cpu_device.so",
+        "libscabbard_cpu_libraries.so",
+    ] {
         files.push((name.to_owned(), built.join(name)));
     }
     let llvms = llvms();
@@ -116,6 +123,7 @@ fn main() {
             "ir",
             "plugin",
             "ptx",
+            "routines",
             "runtime-device",
             "runtime-host",
             "summary",

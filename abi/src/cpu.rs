@@ -483,3 +483,5 @@ pub fn cores_asked_for() -> Result<Option<usize>, String> {
 }
 
 pub const HOOKS_SYMBOL: &std::ffi::CStr = c"scabbard_cpu_device_hooks";
+/// The one function through which the CPU device's math libraries and NCCL are called.
+pub const LIBRARY_ENTRY: &std::ffi::CStr = c"scabbard_cpu_library_call";

@@ -99,5 +99,7 @@ impl Given {
     pub const MAY_RACE: u64 = 2;
 }
 
-/// The most words that a described call's arguments fill.
+/// The most words that the arguments fill, in a call that the runtime makes or defines itself.
 pub const MAX_ARGUMENTS: usize = 14;
+/// The same for any described call. The math libraries' routines take the most.
+pub const MAX_WRAPPED_ARGUMENTS: usize = 30;

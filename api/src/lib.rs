@@ -81,7 +81,9 @@ pub fn describe(name: &str) -> Option<&'static Effect> {
         calls
     });
     let is_of_c = spmd::is_of_a_known_family(name);
-    if !is_of_c && !name.starts_with("mpi_") && !name.starts_with("pmpi_") {
+    let is_of_a_math_library = gpu::libraries::is_of_a_library(name);
+    let is_of_fortran = name.starts_with("mpi_") || name.starts_with("pmpi_");
+    if !is_of_c && !is_of_a_math_library && !is_of_fortran {
         return CALLS.get(name);
     }
 
@@ -93,6 +95,8 @@ pub fn describe(name: &str) -> Option<&'static Effect> {
     }
     let effect = if is_of_c {
         Effect::Spmd(spmd::describe(name))
+    } else if is_of_a_math_library {
+        gpu::describe_library_function(name)?
     } else {
         Effect::FortranMpi(spmd::fortran::describe(name)?)
     };

@@ -269,27 +269,3 @@ fn whether_a_copy_blocks_depends_on_its_vendor_its_form_and_its_memory() {
     assert!(rules("cudaMemcpyPeer", Device, Device, 1).serialises_devices);
     assert!(!rules("cudaMemcpyPeerAsync", Device, Device, 1).serialises_devices);
 }
-
-#[test]
-fn a_transposed_matrix_changes_its_rows_and_columns() {
-    let words = [
-        0x30, 1, 0, 5, 6, 7, 0x100, 0x200, 9, 0x300, 7, 0x400, 0x500, 5,
-    ];
-    let GpuCall::Library(LibraryCall::Routine(gemm)) = decode("cublasSgemm_v2", &words, &[]) else {
-        panic!("it is a routine")
-    };
-    assert_eq!(gemm.queueing, Queueing::Handle(0x30));
-    let first = gemm
-        .operands
-        .iter()
-        .find(|operand| operand.pointer == 0x200)
-        .unwrap();
-    assert_eq!(
-        first.extent,
-        OperandExtent::Rows {
-            pitch: 36,
-            width: 28,
-            rows: 5
-        }
-    );
-}

@@ -11,6 +11,7 @@ use crate::{aliases, cache};
 
 pub(crate) const RUNTIME: &str = "libscabbard_runtime.so";
 pub(crate) const CPU_DEVICE: &str = "libscabbard_cpu_device.so";
+pub(crate) const CPU_LIBRARIES: &str = "libscabbard_cpu_libraries.so";
 
 /// Empty unless the build has the feature `bundled`.
 const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));

@@ -145,10 +145,11 @@ pub(super) fn call<A: Arguments>(reader: &Reader<A>, operation: Operation) -> Gp
         },
         Operation::Mapping(operation) => GpuCall::Mapping(mappings::decode(reader, operation)),
         Operation::Graph(operation) => GpuCall::Graph(graphs::decode(reader, operation)),
-        Operation::Library(operation) => match libraries::decode(reader, operation) {
-            Some(call) => GpuCall::Library(call),
-            None => GpuCall::Start,
-        },
+        Operation::Library(function) => {
+            let positions = 0..function.roles.len();
+            let words = positions.map(|at| reader.arguments.word(at)).collect();
+            GpuCall::Library(libraries::LibraryCall { function, words })
+        }
     }
 }
 

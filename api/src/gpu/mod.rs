@@ -11,7 +11,7 @@ mod classes;
 mod decode;
 mod graphs;
 mod launches;
-mod libraries;
+pub mod libraries;
 mod mappings;
 mod names;
 mod operation;
@@ -31,9 +31,6 @@ pub use self::graphs::{
     NodeType, UserObjectCall,
 };
 pub use self::launches::{Dim3, Launch};
-pub use self::libraries::{
-    HandleOrOut, LibraryCall, Operand, OperandExtent, Queueing, Routine, TransformPlan,
-};
 pub use self::mappings::MappingCall;
 pub use self::operation::{Issue, LaunchKind, Memory, Operation};
 pub use self::signature::Parameter;
@@ -116,6 +113,20 @@ pub fn spellings() -> impl Iterator<Item = Spelling> {
     by_name.into_values()
 }
 
+/// For a function of a math library. What it returns is never freed.
+pub(crate) fn describe_library_function(name: &str) -> Option<Effect> {
+    let function = libraries::LibraryFunction::named(name)?;
+    if function.action.is_inert() {
+        return Some(Effect::Inert);
+    }
+    Some(Effect::Gpu(GpuFunction {
+        vendor: function.vendor,
+        per_thread: false,
+        operation: Operation::Library(Box::leak(Box::new(function))),
+        parameters: &[],
+    }))
+}
+
 pub(crate) fn all() -> Vec<(String, Effect)> {
     let mut all = Vec::new();
     for spelling in spellings() {
@@ -124,16 +135,6 @@ pub(crate) fn all() -> Vec<(String, Effect)> {
     }
     for (name, ..) in names::expand(rows::INERT) {
         all.push((name, Effect::Inert));
-    }
-    for (name, vendor, operation, parameters) in libraries::all() {
-        let operation = Operation::Library(operation);
-        let function = GpuFunction {
-            vendor,
-            per_thread: false,
-            operation,
-            parameters,
-        };
-        all.push((name, Effect::Gpu(function)));
     }
     for (name, vendor) in [
         ("scabbard_cuda_waited", Vendor::Cuda),

@@ -2,6 +2,7 @@
 
 use super::boxes::BoxLayout;
 use super::graphs::GraphOperation;
+use super::libraries::LibraryFunction;
 use super::mappings::MappingOperation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +82,7 @@ pub enum Operation {
 
     Mapping(MappingOperation),
     Graph(GraphOperation),
-    Library(LibraryOperation),
+    Library(&'static LibraryFunction),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,69 +130,4 @@ pub enum NodeKind {
     Values,
     /// Its struct says which. A copy has this layout there.
     Any(BoxLayout),
-}
-
-/// cuFFT's handles are `int`s, and all the others pointers.
-#[derive(Clone, Copy, Debug)]
-pub struct LibraryOperation {
-    pub(super) action: LibraryAction,
-    pub(super) handle_bytes: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum LibraryAction {
-    /// The program can do nothing with the library if this fails.
-    Start,
-    CreateHandle {
-        runs_on_the_host: bool,
-    },
-    BindStream,
-    SetPointerMode,
-    Plan(PlanForm),
-    Routine(&'static [OperandRow]),
-}
-
-/// A transform's sizes follow its handle.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum PlanForm {
-    /// One argument for each dimension.
-    Simple {
-        dimensions: usize,
-        batch: Option<usize>,
-    },
-    /// As for `cufftPlanMany`. The sizes are `long long`s if it `is_wide`, and else `int`s.
-    Many { is_wide: bool },
-}
-
-/// Memory that a library's routine uses. Routines have too many parameters to name, so these give
-/// the positions of their arguments.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct OperandRow {
-    pub(super) pointer: usize,
-    pub(super) writes: bool,
-    pub(super) element_bytes: u64,
-    pub(super) layout: OperandLayout,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum OperandLayout {
-    Scalar,
-    Count(usize),
-    /// Its length is `length[1]` if the argument `transposed` says so.
-    Vector {
-        length: [usize; 2],
-        transposed: Option<usize>,
-        step: usize,
-    },
-    /// By columns. Rows and columns change places if the argument `transposed` says so.
-    Matrix {
-        rows: usize,
-        columns: usize,
-        transposed: Option<usize>,
-        leading: usize,
-    },
-    /// As many elements as the plan transforms.
-    Signal,
-    /// A real signal's spectrum, whose last dimension is about half as long.
-    HalfSpectrum,
 }

@@ -242,11 +242,13 @@ pub fn describe(name: &str) -> Option<SpmdCall> {
         .or_else(|| nccl::describe(name))
 }
 
+pub fn is_of_nccl(name: &str) -> bool {
+    name.strip_prefix("nccl")
+        .is_some_and(|rest| rest.starts_with(char::is_uppercase))
+}
+
 pub fn is_of_a_known_family(name: &str) -> bool {
-    let is_nccl = name
-        .strip_prefix("nccl")
-        .is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    is_nccl
+    is_of_nccl(name)
         || name == shmem::NVSHMEM_START
         || [
             "MPI_",

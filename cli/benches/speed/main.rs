@@ -1,9 +1,11 @@
-//! Prints the tables of `docs/performance.md`. Arguments pick some: `kernels`, `shapes`, `speed`, `races`,
-//! `cores`, `host`, `scale`, `ranks`, `compile`, `opencl`, `recorder`, or a row such as `speed/triad`.
+//! Prints the tables of `docs/performance.md`. Arguments pick some: `kernels`, `shapes`, `speed`,
+//! `races`, `cores`, `host`, `scale`, `ranks`, `compile`, `opencl`, `libraries`, `recorder`, or a
+//! row such as `speed/triad`.
 
 mod cores;
 mod host;
 mod kernels;
+mod libraries;
 mod races;
 mod ranks;
 mod recorder;
@@ -344,6 +346,9 @@ fn main() {
     }
     if wants_table("opencl") {
         opencl();
+    }
+    if wants_table("libraries") {
+        libraries::table();
     }
     if wants_table("recorder") {
         recorder::table();

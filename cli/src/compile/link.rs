@@ -138,6 +138,9 @@ impl Build<'_> {
         if String::from_utf8_lossy(&first_try.stderr).contains("__tgt_") {
             additions.extend(self.offload_flags());
         }
+        if self.device == KernelDevice::Cpu {
+            additions.extend(self.cpu_libraries(&undefined_symbols(first_try))?);
+        }
         let missing = undefined_api_calls(first_try);
         for vendor in [Vendor::Cuda, Vendor::Hip] {
             let names: Vec<_> = missing
@@ -281,6 +284,12 @@ impl Build<'_> {
 }
 
 fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
+    let mut names = undefined_symbols(link);
+    names.retain(|name| is_of_a_gpu_api(name) || is_a_vendors_function(name));
+    names
+}
+
+fn undefined_symbols(link: &Output) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     for line in String::from_utf8_lossy(&link.stderr).lines() {
         // In the words of lld and mold, and then of GNU's linkers.
@@ -289,10 +298,7 @@ fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
             .or(line.split_once("undefined reference: "))
             .or(line.split_once("undefined reference to "));
         if let Some((_, quoted)) = found {
-            let name = quoted.trim_matches(['`', '\'']);
-            if is_of_a_gpu_api(name) || is_a_vendors_function(name) {
-                names.insert(name.to_owned());
-            }
+            names.insert(quoted.trim_matches(['`', '\'']).to_owned());
         }
     }
     names

@@ -53,6 +53,9 @@ impl Build<'_> {
                 self.device == KernelDevice::Gpu && self.toolkit(Vendor::Cuda).is_ok_and(has_it);
             return Ok(if is_real { None } else { Some(Vec::new()) });
         }
+        if self.device == KernelDevice::Cpu && ["nccl", "rccl"].contains(&without_static(name)) {
+            return Ok(Some(Vec::new()));
+        }
         let Some((library, name)) = VendorLibrary::linked_as(name) else {
             return Ok(None);
         };

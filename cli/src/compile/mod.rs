@@ -12,6 +12,7 @@
 mod choice;
 mod compiler;
 mod cpu;
+mod cpu_libraries;
 mod cuda_12;
 mod driver_names;
 mod drivers;

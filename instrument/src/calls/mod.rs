@@ -9,7 +9,7 @@ mod given;
 pub(crate) mod statuses;
 mod wrapper;
 
-use scabbard_abi::MAX_ARGUMENTS;
+use scabbard_abi::MAX_WRAPPED_ARGUMENTS;
 use scabbard_api::{Effect, Vendor, describe};
 use scabbard_ir::{AttributeSite, Linkage, Module, Type, Value};
 
@@ -66,7 +66,7 @@ pub(crate) fn wrap_described(module: Module) -> Vec<Vendor> {
             continue;
         }
         let types = types_of(&function.parameters());
-        if types.len() > MAX_ARGUMENTS || !fits(function, effect, &types) {
+        if types.len() > MAX_WRAPPED_ARGUMENTS || !fits(function, effect, &types) {
             continue;
         }
         let wrapper = CallWrapper::declare(function, &types);

@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_api::Vendor;
-use scabbard_api::gpu::{GpuCall, LibraryCall};
+use scabbard_api::gpu::GpuCall;
+use scabbard_api::gpu::libraries::{Action, ObjectKind};
 
 use super::context::CallContext;
 use crate::call::CallOrigin;
@@ -24,15 +25,18 @@ pub(super) enum StartUpRole {
 
 pub(super) fn role_of(call: &GpuCall) -> StartUpRole {
     match call {
-        GpuCall::Start
-        | GpuCall::Library(LibraryCall::CreateHandle { .. } | LibraryCall::Plan { .. }) => {
-            StartUpRole::StartsALibrary
-        }
+        GpuCall::Start => StartUpRole::StartsALibrary,
         GpuCall::Allocate(_) | GpuCall::SetDevice { .. } | GpuCall::CreateContext { .. } => {
             StartUpRole::Prepares
         }
         GpuCall::Launch(_) => StartUpRole::Launches,
-        GpuCall::Library(LibraryCall::Routine(_)) => StartUpRole::RunsARoutine,
+        GpuCall::Library(call) => match call.function.action {
+            Action::Start
+            | Action::Create(ObjectKind::Handle | ObjectKind::HostGenerator)
+            | Action::Plan => StartUpRole::StartsALibrary,
+            action if action.is_a_routine() => StartUpRole::RunsARoutine,
+            _ => StartUpRole::Other,
+        },
         _ => StartUpRole::Other,
     }
 }

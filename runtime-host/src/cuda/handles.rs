@@ -1,83 +1,89 @@
-//! The handles of cuBLAS, cuFFT, cuRAND and their HIP twins.
+//! The handles and descriptors of the math libraries.
 
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
-use scabbard_api::gpu::{HandleOrOut, LibraryCall, Queueing, StreamName, TransformPlan};
-use scabbard_recorder::lock;
+use scabbard_api::gpu::libraries::{Action, LibraryCall, Role};
+use scabbard_api::gpu::{GpuCall, StreamName};
+use scabbard_api::{Arguments, Effect, Memory};
+use scabbard_recorder::{allocations, lock};
+use scabbard_routines::{Call, Objects, ProgramMemory, Refusal, Work};
 
-use crate::ffi::read_word;
+use crate::ffi::{read_bytes, read_word};
 
-#[derive(Clone, Default)]
-pub(super) struct LibraryHandle {
-    /// `None` until one is bound, which means the legacy stream.
-    stream: Option<StreamName>,
-    /// BLAS's device pointer mode. In the host's mode, a call reads its factors itself, and waits for
-    /// its result.
-    pub(super) has_scalars_on_the_stream: bool,
-    /// A generator of random numbers that uses no GPU.
-    pub(super) runs_on_the_host: bool,
-    pub(super) plan: Option<TransformPlan>,
-}
+static OBJECTS: Mutex<Objects> = Mutex::new(Objects::new());
 
-static HANDLES: LazyLock<Mutex<FxHashMap<u64, LibraryHandle>>> = LazyLock::new(Mutex::default);
+/// What the host can read. On the CPU device, that includes device memory.
+pub(super) struct HostsView;
 
-/// One whose creation was not seen is taken to be as new.
-pub(super) fn find(handle: u64) -> LibraryHandle {
-    lock(&HANDLES).get(&handle).cloned().unwrap_or_default()
-}
-
-pub(super) fn stream_for(queueing: Queueing) -> StreamName {
-    match queueing {
-        Queueing::Handle(handle) => find(handle).stream.unwrap_or(StreamName::Legacy),
-        Queueing::Stream(stream) => stream,
+impl ProgramMemory for HostsView {
+    fn read(&self, address: u64, bytes: &mut [u8]) {
+        read_bytes(address, bytes);
     }
+
+    fn kind_at(&self, address: u64) -> Memory {
+        allocations::find(address).map_or(Memory::Pageable, |allocation| allocation.memory)
+    }
+}
+
+fn with_memory(call: &LibraryCall) -> Call<'_> {
+    Call {
+        function: call.function,
+        words: &call.words,
+        memory: &HostsView,
+    }
+}
+
+/// `None` unless the call is a routine.
+pub(super) fn stream_of(call: &LibraryCall) -> Option<StreamName> {
+    if !call.function.action.is_a_routine() {
+        return None;
+    }
+    Some(lock(&OBJECTS).stream_of(&with_memory(call)))
+}
+
+pub(super) fn work_of(call: &LibraryCall) -> Result<Work, Refusal> {
+    lock(&OBJECTS).work_of(&with_memory(call))
 }
 
 /// For a call that has succeeded.
-pub(super) fn apply(call: LibraryCall) {
-    let mut handles = lock(&HANDLES);
-    match call {
-        LibraryCall::CreateHandle {
-            out,
-            handle_bytes,
-            runs_on_the_host,
-        } => {
-            handles.insert(
-                read_word(out, handle_bytes),
-                LibraryHandle {
-                    runs_on_the_host,
-                    ..Default::default()
-                },
-            );
-        }
-        LibraryCall::Plan {
-            handle: HandleOrOut::New { out, handle_bytes },
-            plan,
-        } => {
-            handles.insert(
-                read_word(out, handle_bytes),
-                LibraryHandle {
-                    plan: Some(plan),
-                    ..Default::default()
-                },
-            );
-        }
-        LibraryCall::Plan {
-            handle: HandleOrOut::Existing(handle),
-            plan,
-        } => {
-            handles.entry(handle).or_default().plan = Some(plan);
-        }
-        LibraryCall::BindStream { handle, stream } => {
-            handles.entry(handle).or_default().stream = Some(stream)
-        }
-        LibraryCall::SetPointerMode {
-            handle,
-            is_on_the_stream,
-        } => {
-            handles.entry(handle).or_default().has_scalars_on_the_stream = is_on_the_stream;
-        }
-        LibraryCall::Routine(_) => {}
+pub(super) fn apply(call: &LibraryCall) {
+    let call = with_memory(call);
+    let handle = match call.find(Role::Out) {
+        Some(out) => read_word(out, call.function.handle_bytes()),
+        None => call.handle(),
+    };
+    // If its arguments make no sense, the routines that need the object will say so.
+    let _ = lock(&OBJECTS).apply(&call, handle);
+}
+
+/// The arguments of a copy, none of which is a struct.
+struct PlainWords([u64; 8]);
+
+impl Arguments for PlainWords {
+    type Word = u64;
+
+    fn count(&self) -> usize {
+        self.0.len()
     }
+
+    fn word(&self, position: usize) -> u64 {
+        self.0[position]
+    }
+
+    fn load(&self, address: u64, bytes: u64) -> u64 {
+        read_word(address, bytes)
+    }
+}
+
+/// A call such as `cublasSetVector` follows the rules of the runtime's own copies.
+pub(super) fn as_a_copy(call: &LibraryCall) -> Option<GpuCall> {
+    if call.function.action != Action::Transfer {
+        return None;
+    }
+    let (name, words) = scabbard_routines::copy_of(&with_memory(call)).ok()?;
+    let name = format!("{}{name}", call.function.vendor.prefix());
+    let Some(Effect::Gpu(copy)) = scabbard_api::describe(&name) else {
+        unreachable!("`{name}` has a row")
+    };
+    Some(copy.decode(&PlainWords(words)))
 }

@@ -29,12 +29,12 @@ mod waits;
 use std::ffi::c_int;
 
 use scabbard_api::Vendor;
-use scabbard_api::gpu::{GpuCall, GpuFunction, LibraryCall, StreamKind, StreamName};
+use scabbard_api::gpu::{GpuCall, GpuFunction, StreamKind, StreamName};
 use scabbard_recorder::Position;
 use scabbard_recorder::allocations::{self, DeviceId};
 use scabbard_trace::{Actor, QueueRole};
 
-pub(crate) use self::communication::communicate;
+pub(crate) use self::communication::{Communication, communicate};
 use self::context::CallContext;
 pub(crate) use self::streams::thread_ends;
 use self::streams::{StreamKey, Streams, WaitTarget};
@@ -61,15 +61,16 @@ fn nothing() -> Sequel {
 }
 
 pub(crate) fn decode(program_call: ProgramCall, function: &GpuFunction) -> GpuCall {
-    function.decode(&program_call.arguments.decodable(Cpu::is_in_use()))
+    match function.decode(&program_call.arguments.decodable(Cpu::is_in_use())) {
+        GpuCall::Library(call) => handles::as_a_copy(&call).unwrap_or(GpuCall::Library(call)),
+        other => other,
+    }
 }
 
 /// The stream that a call puts something on, or waits for.
 fn stream_of(call: &GpuCall) -> Option<StreamName> {
     match call {
-        GpuCall::Library(LibraryCall::Routine(routine)) => {
-            Some(handles::stream_for(routine.queueing))
-        }
+        GpuCall::Library(call) => handles::stream_of(call),
         _ => call.stream(),
     }
 }
@@ -258,10 +259,10 @@ fn apply(state: &mut State, context: CallContext, function: &GpuFunction, call: 
         GpuCall::Transfer(transfer) => transfers::transfer(state, context, transfer),
         GpuCall::Value { stream, operation } => values::enqueue(state, context, stream, operation),
         GpuCall::Mapping(call) => mappings::apply(context, call),
-        GpuCall::Library(LibraryCall::Routine(routine)) => {
-            routines::enqueue(state, context, routine)
+        GpuCall::Library(call) if call.function.action.is_a_routine() => {
+            routines::enqueue(state, context, &call)
         }
-        GpuCall::Library(change) => on_success(move |_| handles::apply(change)),
+        GpuCall::Library(call) => on_success(move |_| handles::apply(&call)),
     }
 }
 

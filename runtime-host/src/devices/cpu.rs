@@ -46,10 +46,17 @@ pub(crate) struct Cpu {
     pub(crate) device: DeviceId,
 }
 
+/// What work touches, beside what its own code records.
+pub(crate) enum Accesses {
+    Known(Vec<DescribedAccess>),
+    /// They depend on what is in memory when the work begins, which is when this is asked.
+    Late(Box<dyn Fn() -> Vec<DescribedAccess> + Send + Sync>),
+}
+
 struct Observed {
     work: IssuedWork,
     device: DeviceId,
-    accesses: Vec<DescribedAccess>,
+    accesses: Accesses,
     /// For a kernel, a bit for each other device whose memory it may use.
     peers: Option<u32>,
     /// The thread that has begun it.
@@ -172,6 +179,18 @@ fn hooks() -> &'static Hooks {
 }
 
 impl Cpu {
+    /// For a call of the CPU device's own math libraries.
+    pub(crate) fn routine(self, work: IssuedWork, accesses: Accesses) -> AfterEnqueue {
+        let was_enqueued = self.attach_observer(work, accesses, None, Ties::default());
+        Box::new(move |succeeded| {
+            if !was_enqueued() && succeeded {
+                let what =
+                    "a library's routine that the program defines in code that is not checked";
+                work.position.make_incomplete(what);
+            }
+        })
+    }
+
     fn observe(
         self,
         work: IssuedWork,
@@ -179,6 +198,18 @@ impl Cpu {
         peers: Option<u32>,
         ties: Ties,
     ) -> AfterEnqueue {
+        let was_enqueued = self.attach_observer(work, Accesses::Known(accesses), peers, ties);
+        Box::new(move |_| _ = was_enqueued())
+    }
+
+    /// What it returns must be called once the program's call has been made.
+    fn attach_observer(
+        self,
+        work: IssuedWork,
+        accesses: Accesses,
+        peers: Option<u32>,
+        ties: Ties,
+    ) -> impl FnOnce() -> bool {
         let hooks = hooks();
         let observed = Box::into_raw(Box::new(Observed {
             work,
@@ -203,8 +234,9 @@ impl Cpu {
             set_calls_hidden,
             end,
         });
-        Box::new(move |_| {
-            if (hooks.withdraw)() {
+        move || {
+            let was_enqueued = !(hooks.withdraw)();
+            if !was_enqueued {
                 // SAFETY: no work took the observer, so `end` will never free it.
                 let observed = unsafe { Box::from_raw(observed) };
                 if let Some(early) = observed.early_work() {
@@ -212,7 +244,8 @@ impl Cpu {
                 }
                 work.abandon();
             }
-        })
+            was_enqueued
+        }
     }
 }
 
@@ -228,7 +261,11 @@ unsafe extern "C" fn begin(context: usize, private: *const [u64; 2], count: usiz
         overlap::begin(observed.ties.overlap.as_ref());
         nested::begin(observed);
         observed.begin_on(state, private);
-        for access in &observed.accesses {
+        let accesses = match &observed.accesses {
+            Accesses::Known(known) => known,
+            Accesses::Late(find) => &find(),
+        };
+        for access in accesses {
             access.record(&mut state.recorder);
         }
         values::begin(state, observed);

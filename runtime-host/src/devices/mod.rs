@@ -27,7 +27,7 @@ use scabbard_api::Vendor;
 use scabbard_recorder::work::IssuedWork;
 use scabbard_recorder::{activity, allocations};
 
-pub(crate) use self::cpu::Cpu;
+pub(crate) use self::cpu::{Accesses, Cpu};
 pub(crate) use self::described::DescribedAccess;
 pub(crate) use self::gpu::Gpu;
 pub(crate) use self::opaque::Opaque;

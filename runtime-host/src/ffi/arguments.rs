@@ -20,6 +20,14 @@ impl CallArguments {
         Self { words, count }
     }
 
+    /// For a call that has returned, and whose words have gone. It has no function either.
+    pub(crate) fn none() -> Self {
+        Self {
+            words: std::ptr::null_mut(),
+            count: 0,
+        }
+    }
+
     /// Zero for an argument that this version of the call lacks.
     pub(crate) fn get(self, arg: Arg) -> u64 {
         if arg.0 >= self.count {
@@ -134,6 +142,11 @@ pub(crate) fn read_word(address: u64, bytes: u64) -> u64 {
         // SAFETY: as above.
         _ => unsafe { (address as *const u64).read_unaligned() },
     }
+}
+
+pub(crate) fn read_bytes(address: u64, bytes: &mut [u8]) {
+    // SAFETY: as above.
+    bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(address as *const u8, bytes.len()) });
 }
 
 pub(crate) fn read_text(address: u64) -> String {

@@ -6,6 +6,7 @@ use scabbard_recorder::{Position, allocations};
 
 use super::library::Mpi;
 use crate::call::ProgramCall;
+use crate::ffi::CallArguments;
 use crate::thread::State;
 
 pub(super) const SUCCESS: i64 = 0;
@@ -36,6 +37,12 @@ impl JobCall {
             .name
             .trim_start_matches('P')
             .trim_end_matches("_c")
+    }
+
+    /// For keeping once it has returned.
+    pub(super) fn without_arguments(mut self) -> Self {
+        self.program.arguments = CallArguments::none();
+        self
     }
 
     pub(super) fn position(self) -> Position {

@@ -12,7 +12,8 @@ use super::endings::Ending;
 use super::events::number_for;
 use super::groups::{self, Group};
 use super::rounds::Round;
-use super::{buffers, requests};
+use super::{buffers, nccl, requests};
+use crate::ffi::read_word;
 use crate::thread::State;
 
 /// The number of the next group that `parent` has with these members.
@@ -52,6 +53,21 @@ pub(super) fn make(state: &mut State, call: JobCall) -> OnReturn {
         let Some(handle) = call.handle_at(Role::Out, 0) else {
             return;
         };
+        if nccl::is_in_a_group(call) {
+            let out = call.get(Role::Out).unwrap_or(0);
+            let call = call.without_arguments();
+            nccl::after_the_group(move |state| {
+                // A split gives its handle only now.
+                let handle = if handle == 0 {
+                    read_word(out, 8)
+                } else {
+                    handle
+                };
+                let group = groups::ask_library(call, Some(handle));
+                join(state, call, handle, group, parent.as_deref());
+            });
+            return;
+        }
         let parent = parent.as_deref();
         let group = if is_blocking {
             groups::ask_library(call, Some(handle))
@@ -61,15 +77,25 @@ pub(super) fn make(state: &mut State, call: JobCall) -> OnReturn {
             // Nothing may be asked of a duplicate until its request is complete.
             parent.map(|parent| parent.copy_as(parent.id))
         };
-        let Some(mut group) = group else {
-            groups::remember(call.model(), handle, None);
-            return;
-        };
-        group.id = next_id(group.id, parent);
-        let group = Arc::new(group);
-        Round::unordered(call, &group, Stage::Joining).start(state, call.position());
-        groups::remember(call.model(), handle, Some(group));
+        join(state, call, handle, group, parent);
     })
+}
+
+fn join(
+    state: &mut State,
+    call: JobCall,
+    handle: u64,
+    group: Option<Group>,
+    parent: Option<&Group>,
+) {
+    let Some(mut group) = group else {
+        groups::remember(call.model(), handle, None);
+        return;
+    };
+    group.id = next_id(group.id, parent);
+    let group = Arc::new(group);
+    Round::unordered(call, &group, Stage::Joining).start(state, call.position());
+    groups::remember(call.model(), handle, Some(group));
 }
 
 pub(super) fn free(call: JobCall) -> OnReturn {

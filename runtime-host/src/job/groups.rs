@@ -75,8 +75,11 @@ pub(super) fn of(call: JobCall) -> Option<Arc<Group>> {
             (model as u8, number_for(set))
         }
     };
-    if let Some(known) = lock(&KNOWN).get(&key) {
-        return known.clone();
+    match lock(&KNOWN).get(&key) {
+        // NCCL answers no question about a communicator until it is ready.
+        Some(None) if model == Model::Nccl => {}
+        Some(known) => return known.clone(),
+        None => {}
     }
     let is_predefined = handle.is_none_or(|handle| {
         model == Model::Shmem || (model == Model::Mpi && handle == Mpi::get().world)
@@ -86,7 +89,12 @@ pub(super) fn of(call: JobCall) -> Option<Arc<Group>> {
         group.is_agreed &= is_predefined;
         Arc::new(group)
     });
-    lock(&KNOWN).entry(key).or_insert(group).clone()
+    let mut known = lock(&KNOWN);
+    let entry = known.entry(key).or_default();
+    if entry.is_none() {
+        *entry = group;
+    }
+    entry.clone()
 }
 
 pub(super) fn remember(model: Model, handle: u64, group: Option<Arc<Group>>) {

@@ -18,6 +18,7 @@
 //! | `communicators`, `epochs`, `remote` | New groups; one-sided synchronisation and accesses |
 //! | `collectives`, `messages`, `requests`, `windows` | What each family of calls does |
 //! | `blocks`, `operations`, `statuses` | A call's blocks; an operation that can be started |
+//! | `nccl` | NCCL's groups, whose calls take effect at their end |
 //! | `rounds` | One collective call of a group |
 //! | `endings` | What an operation's completion tells the thread |
 //! | `outstanding` | One-sided operations that are not complete yet |
@@ -41,6 +42,7 @@ mod groups;
 mod layout;
 mod library;
 mod messages;
+mod nccl;
 mod operations;
 mod outstanding;
 mod remote;
@@ -75,6 +77,15 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
             meet_undescribed(state, program);
             return None;
         };
+        if is_local && description.model == Model::Nccl {
+            return nccl::follow_local_call(
+                state,
+                JobCall {
+                    program,
+                    description,
+                },
+            );
+        }
         if is_local {
             // These are `MPI_Pack_external` and `MPI_Unpack_external`.
             if program.name.ends_with("ack_external") {

@@ -12,13 +12,13 @@ use scabbard_recorder::{Position, lock};
 use scabbard_trace::WorkId;
 
 use super::buffers::{self, CallBuffer};
-use super::call::{JobCall, NCCL_IN_PROGRESS, OnReturn, SUCCESS, on_return};
+use super::call::{JobCall, OnReturn, SUCCESS, on_return};
 use super::endings::{Ending, Receipt};
 use super::fortran;
+use super::nccl;
 use super::operations::Operation;
 use super::short_messages::UnfilledBuffer;
 use super::statuses::Statuses;
-use crate::cuda;
 use crate::thread::State;
 
 #[derive(Clone)]
@@ -101,8 +101,7 @@ pub(super) fn put_on_a_stream(
         }
         ranges.extend(buffer.bytes.ranges().map(|range| (buffer.writes, range)));
     }
-    let after = cuda::communicate(state, call.program, call.get(Role::Stream)?, ranges)?;
-    on_return(move |_, result| after(matches!(result, SUCCESS | NCCL_IN_PROGRESS)))
+    nccl::issue(state, call, ranges)
 }
 
 /// Starts persistent requests.

@@ -44,7 +44,7 @@ STAND_IN(LIBRARY(fftExecR2C))(Plan, void*, void*);
 STAND_IN(LIBRARY(randGenerateNormal))(Generator, float*, size_t, float, float);
 
 void blas() {
-  int *a = zeros(), *b = zeros(), *c = managed<int>(64), handle;
+  int *a = zeros(), *b = zeros(), *c = zeros(), handle;
   float factor = 1;
   cudaStream_t stream = new_stream();
   BLAS(SetStream)(&handle, stream);

@@ -1,250 +1,144 @@
-//! Calls to cuBLAS, cuFFT, cuRAND and their HIP twins, and `scabbard.h`'s annotations of work.
+//! The functions of the vendors' math libraries, and `scabbard.h`'s annotations of work.
+//!
+//! A row says what a function does, and what each of its parameters is for. What a call then
+//! touches and computes depends on handles and descriptors that earlier calls made, so the
+//! `routines` crate works that out, for the tracer and the CPU device alike.
 
-mod plans;
+mod actions;
+mod blas;
+mod roles;
 mod rows;
 
-use self::plans::SignalRows;
-pub use self::plans::TransformPlan;
-pub(super) use self::rows::all;
-use super::boxes::{Shape, Strides};
-use super::operation::{LibraryAction, LibraryOperation, OperandLayout, OperandRow};
-use super::signature::Parameter::{Flags, Handle, Out, Stream};
-use super::signature::{Reader, known_int};
-use super::streams::StreamName;
-use crate::{Arguments, Word};
+pub use self::actions::{
+    Action, Answer, Blas, Distribution, Element, Measure, ObjectKind, Symmetry,
+};
+pub use self::roles::Role;
+use crate::Vendor;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    Cublas,
+    CublasLt,
+    Hipblas,
+    Rocblas,
+    Fft,
+    Rand,
+    Sparse,
+    Solver,
+    Annotations,
+    /// None of its routines is described.
+    Other,
+}
+
+/// The first that fits a name counts.
+const PREFIXES: &[(&str, Library, Vendor)] = &[
+    ("cublasLt", Library::CublasLt, Vendor::Cuda),
+    ("cublas", Library::Cublas, Vendor::Cuda),
+    ("hipblasLt", Library::Other, Vendor::Hip),
+    ("hipblas", Library::Hipblas, Vendor::Hip),
+    ("rocblas_", Library::Rocblas, Vendor::Hip),
+    ("cufft", Library::Fft, Vendor::Cuda),
+    ("hipfft", Library::Fft, Vendor::Hip),
+    ("curand", Library::Rand, Vendor::Cuda),
+    ("hiprand", Library::Rand, Vendor::Hip),
+    ("cusparse", Library::Sparse, Vendor::Cuda),
+    ("cusolverDn", Library::Solver, Vendor::Cuda),
+    ("scabbard_cuda_stream_", Library::Annotations, Vendor::Cuda),
+    ("scabbard_hip_stream_", Library::Annotations, Vendor::Hip),
+    ("cusolverSp", Library::Other, Vendor::Cuda),
+    ("cusolverRf", Library::Other, Vendor::Cuda),
+    ("cusolverMg", Library::Other, Vendor::Cuda),
+    ("cutensor", Library::Other, Vendor::Cuda),
+    ("cudnn", Library::Other, Vendor::Cuda),
+    ("cudss", Library::Other, Vendor::Cuda),
+    ("hipsparse", Library::Other, Vendor::Hip),
+    ("hipsolverDn", Library::Other, Vendor::Hip),
+    ("hipsolverSp", Library::Other, Vendor::Hip),
+    ("hipsolver", Library::Other, Vendor::Hip),
+    ("hiptensor", Library::Other, Vendor::Hip),
+    ("rocsparse_", Library::Other, Vendor::Hip),
+    ("rocsolver_", Library::Other, Vendor::Hip),
+    ("rocfft_", Library::Other, Vendor::Hip),
+    ("rocrand_", Library::Other, Vendor::Hip),
+];
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum LibraryCall<W = u64> {
-    /// The new handle is bound to the default stream.
-    CreateHandle {
-        out: W,
-        handle_bytes: u64,
-        runs_on_the_host: bool,
-    },
-    BindStream {
-        handle: W,
-        stream: StreamName<W>,
-    },
-    /// Says whether the handle's scalars and results are read and written on its stream.
-    SetPointerMode {
-        handle: W,
-        is_on_the_stream: bool,
-    },
-    /// Gives a handle the sizes of its transforms.
-    Plan {
-        handle: HandleOrOut<W>,
-        plan: TransformPlan,
-    },
-    Routine(Routine<W>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum HandleOrOut<W = u64> {
-    Existing(W),
-    New { out: W, handle_bytes: u64 },
+pub struct LibraryFunction {
+    pub library: Library,
+    pub vendor: Vendor,
+    pub action: Action,
+    /// One for each parameter, in order.
+    pub roles: Vec<Role>,
+    /// The type that its name gives.
+    pub element: Option<Element>,
+    /// Its sizes and steps have 64 bits, and not 32.
+    pub has_wide_counts: bool,
+    /// Each matrix or vector is given as an array in device memory, with a pointer for each member
+    /// of the batch.
+    pub takes_tables: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Routine<W = u64> {
-    pub queueing: Queueing<W>,
-    pub operands: Vec<Operand<W>>,
+pub struct LibraryCall<W = u64> {
+    pub function: &'static LibraryFunction,
+    /// One for each of the function's roles.
+    pub words: Vec<W>,
 }
 
-/// Where a routine's work goes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Queueing<W = u64> {
-    /// To the stream that is bound to this.
-    Handle(W),
-    Stream(StreamName<W>),
-}
-
-/// Memory that a routine uses.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Operand<W = u64> {
-    pub pointer: W,
-    pub writes: bool,
-    pub extent: OperandExtent,
-}
-
-/// All sizes are in bytes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum OperandExtent {
-    /// A factor or a result. The handle's pointer mode says whether the call itself uses it, or its
-    /// stream does.
-    Scalar {
-        size: u64,
-    },
-    Flat {
-        size: u64,
-    },
-    /// A vector or a matrix.
-    Rows {
-        pitch: u64,
-        width: u64,
-        rows: u64,
-    },
-    /// One side of a transform, which the handle's plan lays out.
-    Signal {
-        element: u64,
-        is_output: bool,
-        rows: SignalRows,
-    },
-}
-
-impl Operand {
-    /// `None` for a signal with no plan.
-    pub fn boxes(&self, plan: Option<&TransformPlan>) -> Option<Vec<(Strides, Shape)>> {
-        let (pitch, shape) = match self.extent {
-            OperandExtent::Scalar { size } | OperandExtent::Flat { size } => {
-                (0, Shape::flat(size, 1))
+impl LibraryFunction {
+    /// `None` unless the name has a row.
+    pub fn named(name: &str) -> Option<Self> {
+        let (library, vendor, rest) = split(name)?;
+        match library {
+            Library::Cublas | Library::Hipblas | Library::Rocblas => {
+                blas::find(library, vendor, rest)
             }
-            OperandExtent::Rows { pitch, width, rows } => (pitch, Shape::flat(width, rows)),
-            OperandExtent::Signal {
-                element,
-                is_output,
-                rows,
-            } => {
-                return Some(plan?.boxes(self.pointer, element, is_output, rows));
-            }
-        };
-        Some(vec![(Strides::flat(self.pointer, pitch), shape)])
+            _ => rows::find(library, vendor, rest),
+        }
+    }
+
+    fn new(library: Library, vendor: Vendor, action: Action, roles: &str) -> Self {
+        Self {
+            library,
+            vendor,
+            action,
+            roles: roles.split_whitespace().map(Role::named).collect(),
+            element: None,
+            has_wide_counts: false,
+            takes_tables: false,
+        }
+    }
+
+    /// cuFFT's handles are `int`s, and all the others pointers.
+    pub fn handle_bytes(&self) -> u64 {
+        if self.library == Library::Fft && self.vendor == Vendor::Cuda {
+            4
+        } else {
+            8
+        }
     }
 }
 
-/// `None` for a call that only starts its library.
-pub(super) fn decode<A: Arguments>(
-    reader: &Reader<A>,
-    LibraryOperation {
-        action,
-        handle_bytes,
-    }: LibraryOperation,
-) -> Option<LibraryCall<A::Word>> {
-    let out = reader.get(Out);
-    let handle = match handle_bytes {
-        4 => reader.get(Handle).low_half(),
-        _ => reader.get(Handle),
-    };
-    Some(match action {
-        LibraryAction::Start => return None,
-        LibraryAction::CreateHandle { runs_on_the_host } => LibraryCall::CreateHandle {
-            out,
-            handle_bytes,
-            runs_on_the_host,
-        },
-        LibraryAction::BindStream => LibraryCall::BindStream {
-            handle,
-            stream: reader.stream(),
-        },
-        LibraryAction::SetPointerMode => LibraryCall::SetPointerMode {
-            handle,
-            is_on_the_stream: reader.int(Flags) != 0,
-        },
-        LibraryAction::Plan(form) => {
-            let handle = if reader.has(Out) {
-                HandleOrOut::New { out, handle_bytes }
-            } else {
-                HandleOrOut::Existing(handle)
-            };
-            LibraryCall::Plan {
-                handle,
-                plan: TransformPlan::of_call(reader, form),
-            }
-        }
-        LibraryAction::Routine(rows) => {
-            let queueing = if reader.has(Stream) {
-                Queueing::Stream(reader.stream())
-            } else {
-                Queueing::Handle(handle)
-            };
-            let operands = rows.iter().map(|row| operand(reader, row, rows)).collect();
-            LibraryCall::Routine(Routine { queueing, operands })
-        }
-    })
+/// Whether a function is named as one of these libraries' are, whether or not it has a row.
+pub fn is_of_a_library(name: &str) -> bool {
+    split(name).is_some()
 }
 
-/// An `int` argument, with zero for a negative one.
-fn count<A: Arguments>(reader: &Reader<A>, position: usize) -> u64 {
-    (known_int(reader.arguments.word(position)) as i32).max(0) as u64
-}
-
-/// Whether a `cublasOperation_t`, `hipblasOperation_t` or `rocblas_operation` transposes.
-fn transposes(operation: u32) -> bool {
-    const CUBLAS_NONE: u32 = 0;
-    const HIPBLAS_NONE: u32 = 111;
-    operation != CUBLAS_NONE && operation != HIPBLAS_NONE
-}
-
-fn operand<A: Arguments>(
-    reader: &Reader<A>,
-    row: &OperandRow,
-    all: &[OperandRow],
-) -> Operand<A::Word> {
-    let word = |position| reader.arguments.word(position);
-    let choose = |plain_and_transposed: [usize; 2], transposed: Option<usize>| {
-        let is_transposed = transposed.is_some_and(|flag| transposes(known_int(word(flag))));
-        count(reader, plain_and_transposed[usize::from(is_transposed)])
-    };
-    let element = row.element_bytes;
-    let is_output = all.last().is_some_and(|last| last.pointer == row.pointer);
-    let extent = match row.layout {
-        OperandLayout::Scalar => OperandExtent::Scalar { size: element },
-        OperandLayout::Count(position) => OperandExtent::Flat {
-            size: word(position).times(element).number().unwrap_or(0),
-        },
-        OperandLayout::Vector {
-            length,
-            transposed,
-            step,
-        } => {
-            let length = choose(length, transposed);
-            match u64::from((known_int(word(step)) as i32).unsigned_abs()) {
-                1 => OperandExtent::Rows {
-                    pitch: 0,
-                    width: length * element,
-                    rows: 1,
-                },
-                step => OperandExtent::Rows {
-                    pitch: step * element,
-                    width: element,
-                    rows: length,
-                },
-            }
+/// Lastly, the rest of the name.
+fn split(name: &str) -> Option<(Library, Vendor, &str)> {
+    for &(prefix, library, vendor) in PREFIXES {
+        if let Some(rest) = name.strip_prefix(prefix)
+            && (prefix.ends_with('_') || rest.starts_with(char::is_uppercase))
+        {
+            return Some((library, vendor, rest));
         }
-        OperandLayout::Matrix {
-            rows,
-            columns,
-            transposed,
-            leading,
-        } => OperandExtent::Rows {
-            pitch: count(reader, leading) * element,
-            width: choose([rows, columns], transposed) * element,
-            rows: choose([columns, rows], transposed),
-        },
-        OperandLayout::HalfSpectrum => OperandExtent::Signal {
-            element,
-            is_output,
-            rows: SignalRows::Halved,
-        },
-        OperandLayout::Signal => {
-            let holds_its_spectrum = all.iter().any(|other| {
-                matches!(other.layout, OperandLayout::HalfSpectrum)
-                    && word(other.pointer) == word(row.pointer)
-            });
-            let rows = if holds_its_spectrum {
-                SignalRows::Padded
-            } else {
-                SignalRows::Whole
-            };
-            OperandExtent::Signal {
-                element,
-                is_output,
-                rows,
-            }
-        }
-    };
-    Operand {
-        pointer: word(row.pointer),
-        writes: row.writes,
-        extent,
     }
+    None
+}
+
+/// The letter that stands for `?` in a row's name, if that makes it `name`.
+fn letter_in(pattern: &str, name: &str) -> Option<char> {
+    let (before, after) = pattern.split_once('?')?;
+    let middle = name.strip_prefix(before)?.strip_suffix(after)?;
+    middle.parse().ok()
 }

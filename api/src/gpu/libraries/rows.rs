@@ -1,291 +1,171 @@
-//! The table of the libraries' functions. In a name, `*` stands for `cu` and for `hip`.
+//! The tables of the libraries other than BLAS. Names lack their library's prefix, and `?` stands
+//! for the letter of a type.
 
+use super::Action::{self, *};
+use super::Answer::{Algorithms, BareVersion, Nothing, StatusText, Version, WorkspaceSize};
+use super::Distribution::*;
+use super::Element::{self, *};
+use super::ObjectKind::{self, *};
+use super::{Blas, Library, LibraryFunction, Role, letter_in};
 use crate::Vendor;
-use crate::gpu::operation::{LibraryAction, LibraryOperation, OperandLayout, OperandRow, PlanForm};
-use crate::gpu::signature::Parameter::{self, Flags, Handle, Out, Stream};
 
-type Row = (String, LibraryAction, &'static [Parameter]);
+type Row = (&'static str, Action, &'static str);
 
-fn routine(names: String, operands: Vec<OperandRow>) -> Row {
-    (names, LibraryAction::Routine(operands.leak()), &[Handle])
-}
+const NEW_HANDLE: Action = Create(ObjectKind::Handle);
+const DESTROY: Action = Destroy { waits: false };
+const SIZE: Action = Answer(WorkspaceSize { bytes: 8 });
+const INT_SIZE: Action = Answer(WorkspaceSize { bytes: 4 });
 
-fn handles() -> Vec<Row> {
-    let row = |names: &str, action, parameters| (names.to_owned(), action, parameters);
-    vec![
-        row(
-            "cublasCreate_v2 hipblasCreate rocblas_create_handle *randCreateGenerator *fftCreate",
-            LibraryAction::CreateHandle {
-                runs_on_the_host: false,
-            },
-            &[Out][..],
-        ),
-        row(
-            "*randCreateGeneratorHost",
-            LibraryAction::CreateHandle {
-                runs_on_the_host: true,
-            },
-            &[Out],
-        ),
-        row(
-            "*blasLtCreate *sparseCreate *solverDnCreate *solverSpCreate *tensorCreate cudnnCreate \
-             cudssCreate hipsolverCreate rocsparse_create_handle rocfft_setup rocrand_create_generator",
-            LibraryAction::Start,
-            &[],
-        ),
-        row(
-            "cublasSetStream_v2 hipblasSetStream rocblas_set_stream *fftSetStream *randSetStream",
-            LibraryAction::BindStream,
-            &[Handle, Stream],
-        ),
-        row(
-            "cublasSetPointerMode_v2 hipblasSetPointerMode rocblas_set_pointer_mode",
-            LibraryAction::SetPointerMode,
-            &[Handle, Flags],
-        ),
-    ]
-}
+#[rustfmt::skip]
+const LT: &[Row] = &[
+    ("Create", NEW_HANDLE, "Out"),
+    ("MatmulDescCreate", Create(Descriptor), "Out Compute Type"),
+    ("MatrixLayoutCreate", Create(Descriptor), "Out Type M N Step"),
+    ("MatmulPreferenceCreate", Create(Descriptor), "Out"),
+    ("Destroy MatmulDescDestroy MatrixLayoutDestroy MatmulPreferenceDestroy", DESTROY, "Handle"),
+    ("MatmulDescSetAttribute MatrixLayoutSetAttribute MatmulPreferenceSetAttribute",
+        SetAttribute, "Handle Attribute Value ValueSize"),
+    ("MatmulDescGetAttribute MatrixLayoutGetAttribute MatmulPreferenceGetAttribute",
+        GetAttribute, "Handle Attribute Value ValueSize Written"),
+    ("MatmulAlgoGetHeuristic", Answer(Algorithms), "_ _ _ _ _ _ _ Count Out Written"),
+    ("GetVersion", Answer(BareVersion), ""),
+    ("GetStatusName GetStatusString", Answer(StatusText), "Value"),
+    // A cuBLAS handle will do as well as its own.
+    ("Matmul", Matmul, "Handle Descriptor Alpha A Layout B Layout Beta C Layout D Layout _ \
+        Workspace WorkspaceSize Stream"),
+];
 
-/// The vendors agree on the order of the arguments. `real_bytes` is the size of a norm.
-fn blas_routines(element_bytes: u64, real_bytes: u64) -> [(&'static str, Vec<OperandRow>); 10] {
-    const READS: bool = false;
-    const WRITES: bool = true;
-    let operand = |writes, pointer, layout| OperandRow {
-        pointer,
-        writes,
-        element_bytes,
-        layout,
+#[rustfmt::skip]
+const FFT: &[Row] = &[
+    ("Create", NEW_HANDLE, "Out"),
+    ("Destroy", DESTROY, "Handle"),
+    ("SetStream", Set, "Handle Stream"),
+    ("Plan1d", Plan, "Out M Kind Batch"),
+    ("Plan2d", Plan, "Out M N Kind"),
+    ("Plan3d", Plan, "Out M N K Kind"),
+    ("PlanMany", Plan,
+        "Out Rank Lengths InLengths InStep InStride OutLengths OutStep OutStride Kind Batch"),
+    ("MakePlan1d", Plan, "Handle M Kind Batch Written"),
+    ("MakePlan2d", Plan, "Handle M N Kind Written"),
+    ("MakePlan3d", Plan, "Handle M N K Kind Written"),
+    ("MakePlanMany MakePlanMany64", Plan, "Handle Rank Lengths InLengths InStep InStride \
+        OutLengths OutStep OutStride Kind Batch Written"),
+    ("XtMakePlanMany", Plan, "Handle Rank Lengths InLengths InStep InStride InType \
+        OutLengths OutStep OutStride OutType Batch Written _"),
+    ("GetSize", SIZE, "Handle Out"),
+    ("Estimate1d Estimate2d", SIZE, "_ _ _ Out"),
+    ("Estimate3d GetSize1d GetSize2d", SIZE, "_ _ _ _ Out"),
+    ("GetSize3d", SIZE, "_ _ _ _ _ Out"),
+    ("EstimateMany", SIZE, "_ _ _ _ _ _ _ _ _ _ Out"),
+    ("GetSizeMany GetSizeMany64", SIZE, "_ _ _ _ _ _ _ _ _ _ _ Out"),
+    ("SetWorkArea SetAutoAllocation", Answer(Nothing), "Handle _"),
+    ("GetVersion", Answer(Version), "Out"),
+    ("ExecC2C", Transform(Some([C32, C32])), "Handle X Y Direction"),
+    ("ExecZ2Z", Transform(Some([C64, C64])), "Handle X Y Direction"),
+    ("ExecR2C", Transform(Some([F32, C32])), "Handle X Y"),
+    ("ExecD2Z", Transform(Some([F64, C64])), "Handle X Y"),
+    ("ExecC2R", Transform(Some([C32, F32])), "Handle X Y"),
+    ("ExecZ2D", Transform(Some([C64, F64])), "Handle X Y"),
+    ("XtExec", Transform(None), "Handle X Y Direction"),
+];
+
+#[rustfmt::skip]
+const RAND: &[Row] = &[
+    ("CreateGenerator", NEW_HANDLE, "Out Kind"),
+    ("CreateGeneratorHost", Create(HostGenerator), "Out Kind"),
+    ("DestroyGenerator", DESTROY, "Handle"),
+    ("SetStream", Set, "Handle Stream"),
+    ("SetPseudoRandomGeneratorSeed", Set, "Handle Seed"),
+    ("SetGeneratorOffset", Set, "Handle Offset"),
+    ("SetGeneratorOrdering", Set, "Handle Order"),
+    ("GenerateSeeds", Answer(Nothing), "Handle"),
+    ("GetVersion", Answer(Version), "Out"),
+    ("Generate", Generate(Bits, U32), "Handle X Count"),
+    ("GenerateLongLong", Generate(Bits, U64), "Handle X Count"),
+    ("GenerateUniform", Generate(Uniform, F32), "Handle X Count"),
+    ("GenerateUniformDouble", Generate(Uniform, F64), "Handle X Count"),
+    ("GenerateNormal", Generate(Normal, F32), "Handle X Count Mean Deviation"),
+    ("GenerateNormalDouble", Generate(Normal, F64), "Handle X Count Mean Deviation"),
+    ("GenerateLogNormal", Generate(LogNormal, F32), "Handle X Count Mean Deviation"),
+    ("GenerateLogNormalDouble", Generate(LogNormal, F64), "Handle X Count Mean Deviation"),
+    ("GeneratePoisson", Generate(Poisson, U32), "Handle X Count Mean"),
+];
+
+const COMPRESSED: &str = "Out M N Count Starts Indices Values StartType IndexType Base Type";
+
+#[rustfmt::skip]
+const SPARSE: &[Row] = &[
+    ("Create", NEW_HANDLE, "Out"),
+    ("Destroy DestroySpMat DestroyDnVec DestroyDnMat DestroyMatDescr", DESTROY, "Handle"),
+    ("SetStream", Set, "Handle Stream"),
+    ("GetStream", Get(Role::Stream), "Handle Out"),
+    ("SetPointerMode", Set, "Handle PointerMode"),
+    ("GetPointerMode", Get(Role::PointerMode), "Handle Out"),
+    ("CreateCsr CreateConstCsr", Create(CompressedRows), COMPRESSED),
+    ("CreateCsc CreateConstCsc", Create(CompressedColumns), COMPRESSED),
+    ("CreateCoo CreateConstCoo", Create(Coordinates),
+        "Out M N Count Starts Indices Values IndexType Base Type"),
+    ("CreateDnVec CreateConstDnVec", Create(Descriptor), "Out M Values Type"),
+    ("CreateDnMat CreateConstDnMat", Create(Descriptor), "Out M N Step Values Type Order"),
+    ("CsrSetPointers CscSetPointers CooSetPointers", Set, "Handle Starts Indices Values"),
+    ("SpMatSetValues DnVecSetValues DnMatSetValues", Set, "Handle Values"),
+    ("SpMatGetValues DnVecGetValues DnMatGetValues", Get(Role::Values), "Handle Out"),
+    ("DnMatSetStridedBatch CooSetStridedBatch", Set, "Handle Batch _"),
+    ("CsrSetStridedBatch", Set, "Handle Batch _ _"),
+    // Programs make these even where the generic routines take none.
+    ("CreateMatDescr", Create(Descriptor), "Out"),
+    ("SetMatType SetMatIndexBase SetMatFillMode SetMatDiagType", Answer(Nothing), "Handle _"),
+    ("GetVersion", Answer(Version), "_ Out"),
+    ("GetErrorName GetErrorString", Answer(StatusText), "Value"),
+    ("SpMV_bufferSize", SIZE, "Handle _ _ _ _ _ _ _ _ Out"),
+    ("SpMM_bufferSize", SIZE, "Handle _ _ _ _ _ _ _ _ _ Out"),
+    ("SpMV_preprocess", Answer(Nothing), "Handle _ _ _ _ _ _ _ _ _"),
+    ("SpMM_preprocess", Answer(Nothing), "Handle _ _ _ _ _ _ _ _ _ _"),
+    ("SpMV", SparseProduct, "Handle TransA Alpha A B Beta C Compute _ _"),
+    ("SpMM", SparseProduct, "Handle TransA TransB Alpha A B Beta C Compute _ _"),
+];
+
+#[rustfmt::skip]
+const SOLVER: &[Row] = &[
+    ("Create", NEW_HANDLE, "Out"),
+    ("Destroy", DESTROY, "Handle"),
+    ("SetStream", Set, "Handle Stream"),
+    ("GetStream", Get(Role::Stream), "Handle Out"),
+    ("?getrf_bufferSize ?potrf_bufferSize", INT_SIZE, "Handle _ _ _ _ Out"),
+    ("?getrf", Action::Blas(Blas::Getrf), "Handle M N A Step _ Pivots Info"),
+    ("?getrs", Action::Blas(Blas::Getrs), "Handle TransA N K A Step Pivots B Step Info"),
+    ("?potrf", Action::Blas(Blas::Potrf), "Handle Fill N A Step Workspace WorkspaceSize Info"),
+    ("?potrs", Action::Blas(Blas::Potrs), "Handle Fill N K A Step B Step Info"),
+];
+
+const ANNOTATIONS: &[Row] = &[
+    ("read", Touch { writes: false }, "Stream X Count"),
+    ("write", Touch { writes: true }, "Stream X Count"),
+];
+
+const OTHERS: &[Row] = &[("Create create_handle setup create_generator", Start, "")];
+
+pub(super) fn find(library: Library, vendor: Vendor, name: &str) -> Option<LibraryFunction> {
+    let rows = match library {
+        Library::CublasLt => LT,
+        Library::Fft => FFT,
+        Library::Rand => RAND,
+        Library::Sparse => SPARSE,
+        Library::Solver => SOLVER,
+        Library::Annotations => ANNOTATIONS,
+        _ => OTHERS,
     };
-    // A vector's step, and a matrix's leading dimension, follow its pointer.
-    let sized_vector = |writes, pointer, length, transposed| {
-        operand(
-            writes,
-            pointer,
-            OperandLayout::Vector {
-                length,
-                transposed,
-                step: pointer + 1,
-            },
-        )
-    };
-    let vector = |writes, pointer| sized_vector(writes, pointer, [1, 1], None);
-    let matrix = |writes, pointer, rows, columns, transposed| {
-        let leading = pointer + 1;
-        operand(
-            writes,
-            pointer,
-            OperandLayout::Matrix {
-                rows,
-                columns,
-                transposed,
-                leading,
-            },
-        )
-    };
-    let factor = |pointer| operand(READS, pointer, OperandLayout::Scalar);
-    let result = |pointer, element_bytes| OperandRow {
-        element_bytes,
-        ..operand(WRITES, pointer, OperandLayout::Scalar)
-    };
-    [
-        (
-            "axpy",
-            vec![
-                factor(2),
-                vector(READS, 3),
-                vector(READS, 5),
-                vector(WRITES, 5),
-            ],
-        ),
-        ("scal", vec![factor(2), vector(READS, 3), vector(WRITES, 3)]),
-        ("copy", vec![vector(READS, 2), vector(WRITES, 4)]),
-        ("swap", vec![vector(WRITES, 2), vector(WRITES, 4)]),
-        (
-            "dot",
-            vec![vector(READS, 2), vector(READS, 4), result(6, element_bytes)],
-        ),
-        ("nrm2", vec![vector(READS, 2), result(4, real_bytes)]),
-        ("asum", vec![vector(READS, 2), result(4, real_bytes)]),
-        ("amax", vec![vector(READS, 2), result(4, 4)]),
-        (
-            "gemv",
-            vec![
-                factor(4),
-                factor(9),
-                matrix(READS, 5, 2, 3, None),
-                sized_vector(READS, 7, [3, 2], Some(1)),
-                sized_vector(WRITES, 10, [2, 3], Some(1)),
-            ],
-        ),
-        (
-            "gemm",
-            vec![
-                factor(6),
-                factor(11),
-                matrix(READS, 7, 3, 5, Some(1)),
-                matrix(READS, 9, 5, 4, Some(2)),
-                matrix(WRITES, 12, 3, 4, None),
-            ],
-        ),
-    ]
-}
-
-/// The names that BLAS has for a routine on one type, such as `Sdot`, or `Cdotu` and `Cdotc`.
-fn blas_names(letter: char, routine: &str) -> Vec<String> {
-    let lower = letter.to_ascii_lowercase();
-    match (routine, letter) {
-        ("amax", _) => vec![format!("I{lower}amax"), format!("I{lower}amin")],
-        ("dot", 'C' | 'Z') => vec![format!("{letter}dotu"), format!("{letter}dotc")],
-        ("nrm2" | "asum", 'C') => vec![format!("Sc{routine}")],
-        ("nrm2" | "asum", 'Z') => vec![format!("Dz{routine}")],
-        _ => vec![format!("{letter}{routine}")],
-    }
-}
-
-fn blas() -> Vec<Row> {
-    let mut rows = Vec::new();
-    for (letter, element_bytes, real_bytes) in [('S', 4, 4), ('D', 8, 8), ('C', 8, 4), ('Z', 16, 8)]
-    {
-        for (stem, operands) in blas_routines(element_bytes, real_bytes) {
-            for name in blas_names(letter, stem) {
-                let lower = name.to_lowercase();
-                let names = format!("cublas{name}_v2 hipblas{name} rocblas_{lower}");
-                rows.push(routine(names, operands.clone()));
-            }
-        }
-    }
-    rows
-}
-
-/// `from` and `to` are the letters in the function's name.
-fn transform(real_bytes: u64, from: char, to: char) -> Vec<OperandRow> {
-    let is_real = |letter| letter == 'R' || letter == 'D';
-    let operand = |writes, pointer, letter| {
-        let is_half = !is_real(letter) && (is_real(from) || is_real(to));
-        OperandRow {
-            pointer,
-            writes,
-            element_bytes: if is_real(letter) {
-                real_bytes
-            } else {
-                2 * real_bytes
-            },
-            layout: if is_half {
-                OperandLayout::HalfSpectrum
-            } else {
-                OperandLayout::Signal
-            },
-        }
-    };
-    // A transform to real numbers uses its input as scratch space.
-    vec![operand(is_real(to), 1, from), operand(true, 2, to)]
-}
-
-fn fft() -> Vec<Row> {
-    let wide = LibraryAction::Plan(PlanForm::Many { is_wide: true });
-    let mut rows: Vec<Row> = vec![("*fftMakePlanMany64".into(), wide, &[Handle])];
-    let forms = [
-        (
-            "1d",
-            PlanForm::Simple {
-                dimensions: 1,
-                batch: Some(3),
-            },
-        ),
-        (
-            "2d",
-            PlanForm::Simple {
-                dimensions: 2,
-                batch: None,
-            },
-        ),
-        (
-            "3d",
-            PlanForm::Simple {
-                dimensions: 3,
-                batch: None,
-            },
-        ),
-        ("Many", PlanForm::Many { is_wide: false }),
-    ];
-    for (name, form) in forms {
-        rows.push((format!("*fftPlan{name}"), LibraryAction::Plan(form), &[Out]));
-        rows.push((
-            format!("*fftMakePlan{name}"),
-            LibraryAction::Plan(form),
-            &[Handle],
-        ));
-    }
-    for (real_bytes, complex, real) in [(4, 'C', 'R'), (8, 'Z', 'D')] {
-        for (from, to) in [(complex, complex), (real, complex), (complex, real)] {
-            rows.push(routine(
-                format!("*fftExec{from}2{to}"),
-                transform(real_bytes, from, to),
-            ));
-        }
-    }
-    rows
-}
-
-/// A pointer and a count follow the handle or the stream.
-fn counted(writes: bool, element_bytes: u64) -> Vec<OperandRow> {
-    vec![OperandRow {
-        pointer: 1,
-        writes,
-        element_bytes,
-        layout: OperandLayout::Count(2),
-    }]
-}
-
-fn random_numbers() -> Vec<Row> {
-    let narrow = "*randGenerate *randGenerateUniform *randGenerateNormal *randGenerateLogNormal \
-        *randGeneratePoisson";
-    let wide = "*randGenerateLongLong *randGenerateUniformDouble *randGenerateNormalDouble \
-        *randGenerateLogNormalDouble";
-    vec![
-        routine(narrow.into(), counted(true, 4)),
-        routine(wide.into(), counted(true, 8)),
-    ]
-}
-
-fn annotations() -> Vec<Row> {
-    let row = |name, writes| -> Row {
-        let names = format!("scabbard_cuda_stream_{name} scabbard_hip_stream_{name}");
-        (
-            names,
-            LibraryAction::Routine(counted(writes, 1).leak()),
-            &[Stream],
-        )
-    };
-    vec![row("read", false), row("write", true)]
-}
-
-pub(in crate::gpu) fn all() -> Vec<(String, Vendor, LibraryOperation, &'static [Parameter])> {
-    let mut all = Vec::new();
-    let rows = [handles(), blas(), fft(), random_numbers(), annotations()];
-    for (patterns, action, parameters) in rows.into_iter().flatten() {
+    for &(patterns, action, roles) in rows {
         for pattern in patterns.split_whitespace() {
-            let prefixes: &[_] = if pattern.contains('*') {
-                &["cu", "hip"]
-            } else {
-                &[""]
-            };
-            for prefix in prefixes {
-                let name = pattern.replace('*', prefix);
-                let is_hip = name.contains("hip") || name.starts_with("roc");
-                let vendor = if is_hip { Vendor::Hip } else { Vendor::Cuda };
-                let handle_bytes = if name.starts_with("cufft") { 4 } else { 8 };
-                all.push((
-                    name,
-                    vendor,
-                    LibraryOperation {
-                        action,
-                        handle_bytes,
-                    },
-                    parameters,
-                ));
+            let element = letter_in(pattern, name).and_then(Element::of_letter);
+            if element.is_none() && pattern != name {
+                continue;
             }
+            let mut function = LibraryFunction::new(library, vendor, action, roles);
+            function.element = element;
+            function.has_wide_counts = name.ends_with("64") || name.starts_with("Xt");
+            return Some(function);
         }
     }
-    all
+    None
 }

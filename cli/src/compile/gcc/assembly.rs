@@ -13,7 +13,7 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-use scabbard_abi::{MAX_ARGUMENTS, MarkKind};
+use scabbard_abi::{MAX_WRAPPED_ARGUMENTS, MarkKind};
 
 use super::hooks::{Atomic, Hook, MemoryAccess};
 use super::statements::LineAndColumn;
@@ -69,7 +69,8 @@ impl CallInstruction<'_> {
         let words = u32::from(self.registers) + self.real_arguments.count_ones() + self.stack_words;
         let stack_holds_later_words =
             self.registers == 6 && self.real_arguments == 0 && !self.is_variadic;
-        words as usize <= MAX_ARGUMENTS && (self.stack_words == 0 || stack_holds_later_words)
+        words as usize <= MAX_WRAPPED_ARGUMENTS
+            && (self.stack_words == 0 || stack_holds_later_words)
     }
 }
 

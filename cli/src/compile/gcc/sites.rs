@@ -7,7 +7,7 @@ use std::path::Path;
 
 use scabbard_abi::gcc::{AccessRole, AtomicOperation, CallRole, CallSite};
 use scabbard_abi::gpu::FrameText;
-use scabbard_abi::{Atomicity, MAX_ARGUMENTS, Mark, MarkKind, REGISTER_MODULE};
+use scabbard_abi::{Atomicity, MAX_WRAPPED_ARGUMENTS, Mark, MarkKind, REGISTER_MODULE};
 use scabbard_api::{Effect, RUNTIME_IMPORTS, Vendor};
 use scabbard_trace::ModuleIdentity;
 
@@ -178,7 +178,7 @@ impl AssemblyWriter<'_> {
         } else {
             0
         };
-        let words = MAX_ARGUMENTS.min(usize::from(call.registers) + stack_words);
+        let words = MAX_WRAPPED_ARGUMENTS.min(usize::from(call.registers) + stack_words);
         let name_label = self.constants.text(name);
         let site = self.constants.add(&constant_of!(CallSite {
             line: line,

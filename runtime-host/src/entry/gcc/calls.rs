@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_void};
 
 use scabbard_abi::gcc::{CallRole, CallSite};
-use scabbard_abi::{Callee, Given, MAX_ARGUMENTS, ThreadSlot};
+use scabbard_abi::{Callee, Given, MAX_WRAPPED_ARGUMENTS, ThreadSlot};
 
 use super::atomics::{self, MemoryOrder};
 use super::open_calls::{self, CallWords, UnfinishedCall};
@@ -123,7 +123,7 @@ fn give_pointers(registers: &mut Registers, site: &CallSite, slot: &ThreadSlot) 
         address: 0,
         end: 0,
         flags: Given::MAY_WRITE | Given::MAY_RACE,
-    }; MAX_ARGUMENTS];
+    }; MAX_WRAPPED_ARGUMENTS];
     let mut count = 0;
     for index in 0..site.words.into() {
         if !is_narrow(site, index) {

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::{Frame, MAX_ARGUMENTS, MOST_CALLS, ThreadSlot};
+use scabbard_abi::{Frame, MAX_WRAPPED_ARGUMENTS, MOST_CALLS, ThreadSlot};
 
 use super::atomics::Acquisition;
 
@@ -28,7 +28,7 @@ pub(super) enum UnfinishedCall {
 }
 
 /// The arguments, and after them the function.
-pub(super) type CallWords = [u64; MAX_ARGUMENTS + 1];
+pub(super) type CallWords = [u64; MAX_WRAPPED_ARGUMENTS + 1];
 
 struct OpenCall {
     stack_pointer: Cell<usize>,

@@ -112,12 +112,20 @@ pub(super) fn world_membership(model: Model) -> Option<Membership> {
 }
 
 pub(super) fn nccl_membership(communicator: u64) -> Option<Membership> {
+    if communicator == 0 {
+        return None;
+    }
     let [rank] = ask("ncclCommUserRank", &[communicator])?;
     let [size] = ask("ncclCommCount", &[communicator])?;
     Some(Membership {
         rank: rank as u32,
         size: size as u32,
     })
+}
+
+pub(super) fn nccl_device(communicator: u64) -> Option<u32> {
+    let [device] = ask("ncclCommCuDevice", &[communicator])?;
+    Some(device as u32)
 }
 
 /// As ranks of the world.
