@@ -7,7 +7,10 @@ use std::path::Path;
 use memmap2::Mmap;
 use scabbard_trace::{Event, ReadError, Reader};
 
-use crate::{Options, Report, pipeline, verify};
+use crate::{Options, Report, verify};
+
+/// More could not keep one replay any busier.
+const MOST_INFLATERS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -36,16 +39,22 @@ impl MappedTrace {
         &self,
         progress: &dyn Fn(u64),
     ) -> Result<impl Iterator<Item = Result<Event, ReadError>>, ReadError> {
-        let mut reader = Reader::new(&self.0)?;
-        let mut told = 0;
-        Ok(std::iter::from_fn(move || {
-            if reader.offset() > told {
-                progress((reader.offset() - told) as u64);
-                told = reader.offset();
-            }
-            reader.next()
-        }))
+        Ok(with_progress(Reader::new(&self.0)?, progress))
     }
+}
+
+fn with_progress(
+    mut reader: Reader,
+    progress: &dyn Fn(u64),
+) -> impl Iterator<Item = Result<Event, ReadError>> {
+    let mut told = 0;
+    std::iter::from_fn(move || {
+        if reader.offset() > told {
+            progress((reader.offset() - told) as u64);
+            told = reader.offset();
+        }
+        reader.next()
+    })
 }
 
 /// Damage after the header is no error: the report holds what came before it, and is incomplete.
@@ -57,15 +66,12 @@ pub fn verify_file(
     progress: &dyn Fn(u64),
 ) -> Result<Report, OpenError> {
     let file = MappedTrace::open(path)?;
-    let mut report = if cores > 1 {
-        let reader = Reader::new(&file.0)?;
-        std::thread::scope(|scope| {
-            let events = pipeline::events(scope, reader, cores, progress)?;
-            io::Result::Ok(verify(events, options))
-        })?
-    } else {
-        verify(file.events(progress)?, options)
-    };
+    let mut reader = Reader::new(&file.0)?;
+    // Decoding stays on this thread. Handing events to another costs more than decoding them does.
+    let mut report = std::thread::scope(|scope| {
+        reader.start_helpers(scope, cores.saturating_sub(1).min(MOST_INFLATERS));
+        verify(with_progress(reader, progress), options)
+    });
     for finding in &mut report.findings {
         finding.trace = Some(path.into());
     }

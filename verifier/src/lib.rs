@@ -15,7 +15,6 @@ mod history;
 mod job;
 mod lines;
 mod order;
-mod pipeline;
 mod places;
 mod processes;
 mod repeats;
