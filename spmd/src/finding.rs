@@ -42,6 +42,10 @@ impl Findings {
         self.drafts.keys().any(|(found, _)| *found == kind)
     }
 
+    pub(crate) fn has_at(&self, kind: FindingKind, site: UserSite) -> bool {
+        self.drafts.contains_key(&(kind, vec![site]))
+    }
+
     /// `draft` is called only for the first instance at these sites. Later ones add their ranks.
     pub(crate) fn add(
         &mut self,

@@ -121,7 +121,13 @@ fn analyse_each_size(units: &[Summary], ranks: Option<u32>) -> Analysis {
     let mut all = Analysis::default();
     let mut has_a_size_whose_messages_match = false;
     for job in jobs {
-        let (findings, notes) = job.findings.finish(&program);
+        let (mut findings, notes) = job.findings.finish(&program);
+        // Whether messages match depends on the size far more often than the rest does.
+        for finding in &mut findings {
+            if is_about_messages(finding.kind) && ranks.is_none() {
+                finding.title += &format!(" (with {} ranks)", job.size);
+            }
+        }
         if job.failure.is_none() {
             all.ranks.push(job.size);
             has_a_size_whose_messages_match |=

@@ -75,7 +75,7 @@ impl<'a> Machine<'a> {
             team: None,
             kernel: None,
             stream_work: None,
-            named_sizes: NamedSizes::new(),
+            named_sizes: NamedSizes::default(),
             starting_values: StartingValues::default(),
             finished: State::default(),
             fatal_ways: FxHashSet::default(),

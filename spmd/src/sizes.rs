@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use scabbard_summary::Operator;
 
 use crate::MOST_RANKS;
@@ -14,16 +15,16 @@ use crate::machine::Machine;
 use crate::program::UserSite;
 use crate::value::{Scalar, Value};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Subject {
     Rank,
     /// Or a number that only happens to equal it.
     Size,
 }
 
-/// For each condition, the least size at which it can go another way. `None` if the number that it
-/// names keeps changing, as a loop's counter does.
-pub(crate) type NamedSizes = BTreeMap<(UserSite, Subject), Option<i64>>;
+/// For each condition, the least size at which it can go another way. `None` if there is none, or if
+/// what it compares keeps changing.
+pub(crate) type NamedSizes = FxHashMap<(UserSite, Subject), Option<i64>>;
 
 impl Machine<'_> {
     fn subject_of(&self, value: &Value) -> Option<Subject> {
@@ -59,14 +60,18 @@ impl Machine<'_> {
             _ => return,
         };
         for (own, other) in [(0, 1), (1, 0)] {
-            if (constants[other] || tests_equality)
-                && let Some(subject) = self.subject_of(&inputs[own])
-                && let Some(number) = inputs[other].same().and_then(Scalar::as_number)
-            {
+            let number = inputs[other].same().and_then(Scalar::as_number);
+            let Some(number) = number.filter(|_| constants[other] || tests_equality) else {
+                continue;
+            };
+            if let Some(subject) = self.subject_of(&inputs[own]) {
                 let size = self.least_size(operator, subject, number, own == 0);
                 if constants[other] || size.is_none_or(|size| size <= MOST_RANKS.into()) {
                     self.name_size(subject, size);
                 }
+            } else if constants[other] {
+                // A loop's counter equals the size only once.
+                self.name_size(Subject::Size, None);
             }
         }
     }
@@ -118,12 +123,15 @@ impl Machine<'_> {
 pub(crate) fn called_for(jobs: &[NamedSizes]) -> BTreeMap<i64, UserSite> {
     let mut sizes = BTreeMap::new();
     for (key @ (site, subject), size) in jobs.iter().flatten() {
-        let is_sure = *subject == Subject::Rank
-            || jobs.iter().filter(|job| job.contains_key(key)).count() > 1;
+        let agreeing = jobs
+            .iter()
+            .filter(|job| matches!(job.get(key), Some(Some(_))));
+        let is_sure = *subject == Subject::Rank || agreeing.count() > 1;
         if let Some(size) = size
             && is_sure
         {
-            sizes.entry(*size).or_insert(*site);
+            let first = sizes.entry(*size).or_insert(*site);
+            *first = (*site).min(*first);
         }
     }
     sizes

@@ -163,6 +163,8 @@ impl Machine<'_> {
         let (sends, receives) = match root {
             Some(root) if root == rank => (root_sends, root_receives),
             Some(_) => (others_send, others_receive),
+            // On an intercommunicator, it is the root or takes no part.
+            None if call.number(Role::Root, rank).is_some_and(|root| root < 0) => (0, 0),
             None => (
                 root_sends.min(others_send),
                 root_receives.min(others_receive),

@@ -69,7 +69,9 @@ impl Machine<'_> {
         for rank in self.running() {
             let mut awaited = Vec::new();
             for (place, handle) in self.requests(call, rank) {
-                awaited.extend((handle.term == 0).then_some(handle.object));
+                if handle.term == 0 {
+                    awaited.push(handle.object);
+                }
                 let ending = self.ending(call, rank, place);
                 self.end_requests(rank, place, handle, &ending);
                 if call.row.kind == Kind::Inspect {

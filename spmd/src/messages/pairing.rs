@@ -136,6 +136,10 @@ impl Replay<'_> {
         };
         let lost: Vec<_> = self.unmatched.0.extract_if(.., is_lost).collect();
         for Posted { rank, step, post } in &lost {
+            // A send that has been forgotten is one fault.
+            if findings.has_at(FindingKind::MissingWait, step.site) {
+                continue;
+            }
             let target = post.peers.trailing_zeros();
             let draft = || DraftFinding {
                 title: format!("a message from `{}` is never received", step.name),
@@ -156,9 +160,9 @@ fn compare_contents(send: &Posted, receive: &Posted, findings: &mut Findings) {
     else {
         return;
     };
-    let elements = |count: Option<i64>, each: u64| u64::try_from(count?).ok()?.checked_mul(each);
-    let sent = elements(sent_count.as_number(), sent_type.count * sent_type.size);
-    let room = elements(room_count.as_number(), room_type.count * room_type.size);
+    let bytes = |count: Option<i64>, each: u64| u64::try_from(count?).ok()?.checked_mul(each);
+    let sent = bytes(sent_count.as_number(), sent_type.count * sent_type.size);
+    let room = bytes(room_count.as_number(), room_type.count * room_type.size);
     let types_differ = match (sent_type.basic, room_type.basic) {
         (Some(mine), Some(theirs)) => mine != theirs && sent != Some(0),
         _ => false,
