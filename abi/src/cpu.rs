@@ -120,6 +120,8 @@ pub struct Kernel {
     pub hands_off: u32,
     /// If not zero, the order of its blocks can show only through a race.
     pub has_independent_blocks: u32,
+    /// From its `__cluster_dims__`, or else zeros.
+    pub cluster_size: [u32; 3],
 }
 
 /// A version of a kernel that runs a *gang* of threads at once, each in a lane of the host's
@@ -198,6 +200,10 @@ pub struct Block {
     pub block_count: u64,
     /// Not zero if the accesses in the kernel's [`WidePlan`] have been recorded already.
     pub is_planned: u64,
+    /// The array of [`crate::matrix::FRAGMENT_REGISTERS`]. Null where no warp can meet.
+    pub fragments: *mut u32,
+    /// Zeros if the launch has no clusters.
+    pub cluster_size: [u32; 3],
     pub next_thread: u32,
     pub device: u32,
     pub row: Row,
@@ -277,6 +283,32 @@ pub enum Space {
     Private,
 }
 
+/// The asynchronous work that a thread commits to a group, or waits for.
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum WorkKind {
+    Copies,
+    BulkCopies,
+    /// Only what bulk copies read.
+    BulkReads,
+    Products,
+}
+
+/// A kernel moves the global side of a bulk copy in pieces of at most this size.
+pub const BULK_PIECE_BYTES: usize = 256;
+
+/// The type of what a bulk copy adds to global memory.
+#[repr(u32)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Addend {
+    #[default]
+    None,
+    Word,
+    LongWord,
+    Float,
+    Double,
+}
+
 /// Why a device thread gives way.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -307,6 +339,8 @@ pub enum Pause {
 impl Pause {
     /// The detail of a [`Self::Poll`] that waits for a barrier with a count of threads.
     pub const AT_A_COUNTING_BARRIER: u32 = 1;
+    /// That of one that waits for something which no other cluster can bring about.
+    pub const FOR_ITS_CLUSTER: u32 = 2;
 
     #[inline]
     pub fn numbered(number: u64) -> Option<Self> {

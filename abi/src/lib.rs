@@ -10,6 +10,7 @@ pub mod gcc;
 pub mod gpu;
 pub mod limit;
 mod mark;
+pub mod matrix;
 pub mod screen;
 pub mod watch;
 mod words;

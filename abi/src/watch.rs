@@ -22,6 +22,8 @@ pub struct Twin {
     pub access_count: u32,
     /// If not zero, threads may be ordered by more than the barriers of their block and warp.
     pub has_handoffs: u32,
+    /// If not zero, it may start work that those barriers do not order.
+    pub has_async_work: u32,
 }
 
 /// Two accesses that are both stronger than plain do not race, if each reaches the other's thread.
@@ -113,9 +115,16 @@ pub enum Hazard {
     HalfFenced,
     /// Lanes of an AMD wavefront rely on moving in step, where that is known to work.
     LanesInStep,
+    /// No proxy fence comes between a finished `cp.async` and the bulk copy or `wgmma` that uses its
+    /// bytes.
+    NoProxyFenceAfterACopy,
+    /// The same after an ordinary write. This is the first that does harm.
+    NoProxyFence,
     /// Lanes of one warp pass data with no barrier between.
     UnsyncedLanes,
     Race,
+    /// A race with asynchronous work that has not been waited for.
+    UnfinishedWork,
     /// A block's threads wait at different barriers.
     DifferentBarriers,
     /// A warp operation's mask names a lane that is waiting for something else.
@@ -124,6 +133,16 @@ pub enum Hazard {
     CallerNotInMask,
     /// A barrier waits for more threads than can ever come.
     EndlessBarrier,
+    /// Another block's shared memory is used when that block may have ended.
+    EndedBlock,
+    /// An instruction is given an address outside the shared memory of its block and cluster.
+    OutsideSharedMemory,
+    /// An instruction is given an address or a size that lacks the alignment that it needs.
+    MisalignedOperand,
+    /// An `mbarrier` gets more arrivals than its phase waits for, or has not been initialised.
+    SurplusArrival,
+    /// All the threads that are left wait for phases that nothing can end.
+    EndlessPhase,
 }
 
 /// One thread's part in a hazard.
@@ -153,4 +172,16 @@ pub struct Incident {
     pub variable_bytes: u64,
     /// The instances since it was last told.
     pub count: u64,
+}
+
+/// The builtins call functions with this prefix for what the CPU device does on a thread's behalf:
+/// asynchronous work, barriers with phases, and accesses of a whole warp or to another block. A
+/// proof knows none of these. The first argument of each is the call's [`Frame`].
+pub const UNIT_PREFIX: &str = "__scabbard_cpu_unit_";
+
+/// Whether that function can order one warp's threads after another's.
+pub fn is_a_handoff_unit(name: &str) -> bool {
+    let kinds = ["mbarrier", "cluster", "warpgroup"];
+    name.strip_prefix(UNIT_PREFIX)
+        .is_some_and(|rest| kinds.iter().any(|kind| rest.starts_with(kind)))
 }

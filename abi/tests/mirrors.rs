@@ -146,6 +146,8 @@ fn the_cpu_devices_scheduler() {
             doubtful,
             block_count,
             is_planned,
+            fragments,
+            cluster_size,
             next_thread,
             device,
             row
@@ -154,6 +156,7 @@ fn the_cpu_devices_scheduler() {
     c.equal("THREAD_SLOTS", cpu::THREAD_SLOTS);
     c.equal("RESERVED_SHARED_BYTES", cpu::RESERVED_SHARED_BYTES);
     c.equal("AT_A_COUNTING_BARRIER", Pause::AT_A_COUNTING_BARRIER);
+    c.equal("FOR_ITS_CLUSTER", Pause::FOR_ITS_CLUSTER);
     for (name, pause) in PAUSES {
         c.equal(name, pause as u32);
         assert_eq!(Stop::new(pause, 7).why(), pause);
@@ -161,6 +164,29 @@ fn the_cpu_devices_scheduler() {
     c.equal("GLOBAL", Space::Global as u32);
     c.equal("SHARED", Space::Shared as u32);
     c.equal("PRIVATE", Space::Private as u32);
+    c.compile();
+}
+
+#[test]
+fn the_cpu_devices_units() {
+    use scabbard_abi::cpu::{Addend, WorkKind};
+    use scabbard_abi::watch::MemoryOrder;
+
+    let mut c = Assertions::about("cpu-device/retarget/builtins/units.h");
+    c.equal(
+        "FRAGMENT_REGISTERS",
+        scabbard_abi::matrix::FRAGMENT_REGISTERS,
+    );
+    c.equal("BULK_PIECE_BYTES", cpu::BULK_PIECE_BYTES);
+    c.equal("RELAXED", MemoryOrder::Relaxed as u32);
+    c.equal("ACQUIRE", MemoryOrder::Acquire as u32);
+    c.equal("RELEASE", MemoryOrder::Release as u32);
+    c.equal("COPIES", WorkKind::Copies as u32);
+    c.equal("NO_ADDEND", Addend::None as u32);
+    c.equal("WORD", Addend::Word as u32);
+    c.equal("LONG_WORD", Addend::LongWord as u32);
+    c.equal("SINGLE", Addend::Float as u32);
+    c.equal("DOUBLE", Addend::Double as u32);
     c.compile();
 }
 

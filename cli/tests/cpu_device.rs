@@ -50,3 +50,28 @@ fn a_thread_that_overflows_its_stack_stops_the_program() {
     folder.scabbard("check ./app 4").exits(0);
     folder.scabbard("check ./app 7").exits(2).says("SIGSEGV");
 }
+
+#[test]
+fn matrix_instructions_and_tensor_copies_agree_with_plain_references() {
+    Folder::with("a.cu", include_str!("../../tests/programs/fragments.cu"))
+        .shell(
+            "scabbard instr --device cpu nvcc -arch=sm_90a a.cu -o app && scabbard check ./app >&2",
+        )
+        .exits(0)
+        .says("\n0 differ");
+}
+
+#[test]
+fn a_wait_for_a_phase_that_cannot_end_stops_its_kernel() {
+    let source = r#"__global__ void wait() {
+          __shared__ unsigned long long barrier;
+          unsigned address = __cvta_generic_to_shared(&barrier);
+          asm volatile("mbarrier.init.shared.b64 [%0], 2; mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address));
+          asm volatile("{ .reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }" ::"r"(address));
+        }
+        int main() { wait<<<1, 1>>>(); cudaDeviceSynchronize(); }"#;
+    Folder::with("a.cu", source)
+        .scabbard("run --device cpu a.cu")
+        .says("a phase that can never end")
+        .says("a.cu:5");
+}

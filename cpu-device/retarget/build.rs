@@ -8,7 +8,7 @@ fn main() {
     let clang = std::env::var("DEP_SCABBARD_IR_CLANG").expect("scabbard-ir names the compiler");
     let out = std::env::var("OUT_DIR").expect("cargo sets OUT_DIR");
     for name in [
-        "grids", "halves", "heap", "math", "numeric", "ptx", "textures", "threads",
+        "copies", "grids", "halves", "heap", "math", "numeric", "ptx", "textures", "threads",
     ] {
         let status = Command::new(&clang)
             .args([

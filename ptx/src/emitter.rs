@@ -24,6 +24,8 @@ pub(crate) struct Emitter<'a> {
     pub(crate) declarations: BTreeSet<String>,
     /// Each scope's registers, with their slots.
     pub(crate) scopes: Vec<Vec<(String, String)>>,
+    /// The registers that are declared as such.
+    pub(crate) predicates: BTreeSet<String>,
     has_builtin: &'a dyn Fn(&str) -> bool,
     names: usize,
 }
@@ -35,6 +37,7 @@ impl<'a> Emitter<'a> {
             body: String::new(),
             declarations: BTreeSet::new(),
             scopes: vec![Vec::new()],
+            predicates: BTreeSet::new(),
             has_builtin,
             names: 0,
         }
@@ -91,6 +94,18 @@ impl<'a> Emitter<'a> {
             .map(|argument| format!("i64 {argument}"))
             .collect();
         Some(value!(self, "call {function}({})", arguments.join(", ")))
+    }
+
+    /// The same, for a builtin whose result is not needed.
+    pub(crate) fn run(&mut self, builtin: &str, arguments: &[String]) -> Option<()> {
+        self.call(builtin, arguments).map(drop)
+    }
+
+    pub(crate) fn is_a_predicate(&self, operand: &PtxOperand) -> bool {
+        match operand {
+            PtxOperand::Word(register) => self.predicates.contains(*register),
+            other => matches!(other, PtxOperand::Not(_)),
+        }
     }
 
     /// `ty` gives a constant its meaning.
@@ -190,6 +205,11 @@ impl<'a> Emitter<'a> {
             narrow
         })
     }
+}
+
+/// As an argument of a builtin.
+pub(crate) fn flag(is_set: bool) -> String {
+    u8::from(is_set).to_string()
 }
 
 fn bits_in(ty: &str) -> Option<u32> {

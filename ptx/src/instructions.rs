@@ -9,7 +9,7 @@ use crate::syntax::{Instruction, PtxOperand};
 const MOST_SOURCES: usize = 4;
 /// Modifiers that are flags for the builtin, and no part of its name. `builtins/ptx.h` mirrors
 /// them.
-pub(crate) const FLAGS: [(&str, u32); 12] = [
+pub(crate) const FLAGS: [(&str, u32); 13] = [
     (
         "rn approx full uni aligned noftz cta acquire release ca cg L2::64B L2::128B L2::256B",
         0,
@@ -25,21 +25,20 @@ pub(crate) const FLAGS: [(&str, u32); 12] = [
     ("relu", 16),
     ("NaN", 32),
     ("ftz", 64),
+    ("satfinite", 128),
 ];
 /// A comparison is the set of outcomes for which it holds, in this order: less, equal, greater,
 /// unordered.
 const COMPARISONS: &str = "never lt|lo eq le|ls gt|hi ne ge|hs num nan ltu equ leu gtu neu geu";
 pub(crate) const COMPARISON_SHIFT: u32 = 8;
 /// Their first operand is no destination.
-const HAVE_NO_RESULT: [&str; 8] = [
+const HAVE_NO_RESULT: [&str; 6] = [
     "griddepcontrol",
     "bar",
     "barrier",
     "nanosleep",
     "exit",
     "trap",
-    "cp",
-    "mbarrier",
 ];
 
 fn name_and_flags(mnemonic: &Mnemonic) -> (String, u32) {
@@ -58,7 +57,6 @@ fn name_and_flags(mnemonic: &Mnemonic) -> (String, u32) {
         match (flag, comparison(modifier)) {
             // Only here does `uni` ask a question.
             _ if mnemonic.name == "vote" => name += &format!("_{modifier}"),
-            _ if modifier.starts_with("shared") && mnemonic.name == "mbarrier" => {}
             _ if modifier.starts_with("shared") => name += "_shared",
             (Some((_, flag)), _) => flags |= flag,
             (_, Some(outcomes)) if compares => flags |= (outcomes as u32) << COMPARISON_SHIFT,
@@ -78,6 +76,10 @@ impl Emitter<'_> {
         }
         match (mnemonic.name, &operands[..]) {
             _ if mnemonic.is_a_hint() => Some(()),
+            _ if mnemonic.is_asynchronous() => self.asynchronous(mnemonic, operands),
+            ("mma" | "wmma" | "wgmma" | "ldmatrix" | "stmatrix" | "movmatrix", _) => {
+                self.matrices(mnemonic, operands)
+            }
             _ if mnemonic.kind().is_some() => self.access(mnemonic, operands),
             ("tex" | "suld" | "sust", _) => self.image(mnemonic, operands),
             ("bra", [PtxOperand::Word(label)]) => {
@@ -95,9 +97,7 @@ impl Emitter<'_> {
     }
 
     fn compute(&mut self, mnemonic: &Mnemonic, operands: &[PtxOperand]) -> Option<()> {
-        let has_result = !HAVE_NO_RESULT.contains(&mnemonic.name)
-            || (mnemonic.name == "mbarrier"
-                && !matches!(operands.first(), Some(PtxOperand::Address(_))));
+        let has_result = !HAVE_NO_RESULT.contains(&mnemonic.name);
         let (result, sources) = operands.split_at_checked(has_result.into())?;
         let to = mnemonic.types.first().copied().unwrap_or(PtxType::WORD);
         let from = mnemonic.types.last().copied().unwrap_or(PtxType::WORD);
@@ -117,22 +117,17 @@ impl Emitter<'_> {
                 for word in &words {
                     upper.push(value!(self, "lshr i64 {word}, {}", from.bits));
                 }
-                let lane = PtxType {
-                    bits: from.bits,
-                    ..to
+                let bits = if mnemonic.name == "cvt" {
+                    to.bits
+                } else {
+                    from.bits
                 };
+                let lane = PtxType { bits, ..to };
                 let lanes = [
                     self.apply(mnemonic, lane, from, words)?,
                     self.apply(mnemonic, lane, from, upper)?,
                 ];
-                self.pack(
-                    &lanes,
-                    if mnemonic.name == "setp" {
-                        32
-                    } else {
-                        from.bits
-                    },
-                )
+                self.pack(&lanes, if mnemonic.name == "setp" { 32 } else { bits })
             }
         };
         if let [result] = result {

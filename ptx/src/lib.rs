@@ -6,16 +6,21 @@
 #![forbid(unsafe_code)]
 
 mod accesses;
+mod asynchronous;
 mod emitter;
 mod instructions;
+mod intrinsics;
+mod matrices;
 mod memory;
 #[cfg(test)]
 mod mirrors;
 mod mnemonic;
 mod syntax;
 mod textures;
+mod tiles;
 mod translator;
 
 pub use accesses::{PtxAccess, accesses, lanes_loaded};
+pub use intrinsics::as_assembly;
 pub use mnemonic::{PtxOperation, PtxOrder, PtxScope};
 pub use translator::{BUILTIN_PREFIX, Translator, TypedAssembly};

@@ -21,6 +21,8 @@ fn classes_flags_and_outcomes() {
     assert_eq!(classes[NumberClass::Signed as usize], "SIGNED");
     assert_eq!(classes[NumberClass::Float as usize], "FLOAT");
     assert_eq!(classes[NumberClass::BrainFloat as usize], "BRAIN_FLOAT");
+    assert_eq!(classes[NumberClass::E4m3 as usize], "E4M3");
+    assert_eq!(classes[NumberClass::E5m2 as usize], "E5M2");
 
     let flags = [
         ("ROUNDING", "rp"),
@@ -29,6 +31,7 @@ fn classes_flags_and_outcomes() {
         ("RELU", "relu"),
         ("KEEP_NAN", "NaN"),
         ("FLUSH", "ftz"),
+        ("FINITE", "satfinite"),
     ];
     let expected = flags.map(|(in_c, modifier)| {
         let (_, number) = FLAGS.iter().find(|(name, _)| *name == modifier).unwrap();

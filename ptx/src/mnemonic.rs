@@ -1,7 +1,11 @@
 //! An instruction's name, and what the words between its dots mean.
 
+use scabbard_abi::matrix::Element;
+
 pub(crate) struct Mnemonic<'a> {
     pub(crate) name: &'a str,
+    /// All after the name, in order. Each is also in one of the next two.
+    pub(crate) words: Vec<&'a str>,
     pub(crate) modifiers: Vec<&'a str>,
     pub(crate) types: Vec<PtxType>,
 }
@@ -13,6 +17,8 @@ pub(crate) enum NumberClass {
     Signed,
     Float,
     BrainFloat,
+    E4m3,
+    E5m2,
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +36,15 @@ impl PtxType {
         lanes: 1,
     };
 
+    /// One that gives a constant its meaning in a register of a matrix.
+    pub(crate) fn of_element(element: Element) -> Self {
+        Self {
+            class: NumberClass::Float,
+            bits: if element == Element::F64 { 64 } else { 32 },
+            lanes: 1,
+        }
+    }
+
     fn named(name: &str) -> Option<Self> {
         let (scalar, lanes) = name
             .strip_suffix("x2")
@@ -37,6 +52,8 @@ impl PtxType {
         let first_digit = scalar.find(|it: char| it.is_ascii_digit()).unwrap_or(0);
         let (class, bits) = match scalar.split_at(first_digit) {
             ("", "pred") => (NumberClass::Unsigned, "1"),
+            ("e", "4m3") => (NumberClass::E4m3, "8"),
+            ("e", "5m2") => (NumberClass::E5m2, "8"),
             ("b" | "u", bits) => (NumberClass::Unsigned, bits),
             ("s", bits) => (NumberClass::Signed, bits),
             ("f", bits) => (NumberClass::Float, bits),
@@ -109,6 +126,7 @@ impl<'a> Mnemonic<'a> {
         let types = parts.clone().filter_map(PtxType::named).collect();
         Self {
             name,
+            words: parts.clone().collect(),
             modifiers: parts
                 .filter(|part| PtxType::named(part).is_none())
                 .collect(),
@@ -139,7 +157,7 @@ impl<'a> Mnemonic<'a> {
     pub(crate) fn order(&self) -> PtxOrder {
         let scope = if self.has("sys") {
             PtxScope::System
-        } else if self.has("cta") || self.has("cluster") {
+        } else if self.has("cta") {
             PtxScope::Block
         } else {
             PtxScope::Device
@@ -172,8 +190,10 @@ impl<'a> Mnemonic<'a> {
             "prefetchu",
             "applypriority",
             "discard",
+            "setmaxnreg",
             "s_waitcnt",
         ]
         .contains(&self.name)
+            || (self.name == "cp" && self.has("prefetch"))
     }
 }

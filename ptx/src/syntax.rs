@@ -6,7 +6,10 @@ use crate::mnemonic::Mnemonic;
 pub(crate) enum Statement<'a> {
     Open,
     Close,
-    Declare(Vec<String>),
+    Declare {
+        names: Vec<String>,
+        are_predicates: bool,
+    },
     Label(&'a str),
     Run(Instruction<'a>),
 }
@@ -132,7 +135,7 @@ impl<'a> PtxParser<'a> {
         if self.eat(':') {
             return Some(Statement::Label(word));
         } else if word.starts_with(".reg") {
-            return self.declaration();
+            return self.declaration(word);
         }
         let operands = if matches!(self.peek(), None | Some(';' | '}')) {
             Vec::new()
@@ -146,10 +149,12 @@ impl<'a> PtxParser<'a> {
         }))
     }
 
-    fn declaration(&mut self) -> Option<Statement<'a>> {
+    fn declaration(&mut self, first_word: &str) -> Option<Statement<'a>> {
+        let mut are_predicates = first_word.ends_with(".pred");
         let mut names = Vec::new();
         while !self.eat(';') {
             let name = self.word()?;
+            are_predicates |= name == ".pred";
             if self.eat('<') {
                 let count: u8 = self.word()?.parse().ok()?;
                 names.extend((0..count).map(|number| format!("{name}{number}")));
@@ -159,7 +164,10 @@ impl<'a> PtxParser<'a> {
             }
             self.eat(',');
         }
-        Some(Statement::Declare(names))
+        Some(Statement::Declare {
+            names,
+            are_predicates,
+        })
     }
 
     fn list(&mut self, separator: char) -> Option<Vec<PtxOperand<'a>>> {

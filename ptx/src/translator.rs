@@ -127,8 +127,14 @@ impl Emitter<'_> {
         match statement {
             Statement::Open => self.scopes.push(Vec::new()),
             Statement::Close => self.scopes.truncate((self.scopes.len() - 1).max(1)),
-            Statement::Declare(names) => {
+            Statement::Declare {
+                names,
+                are_predicates,
+            } => {
                 for name in names {
+                    if are_predicates {
+                        self.predicates.insert(name.clone());
+                    }
                     self.declare(name)?;
                 }
             }

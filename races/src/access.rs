@@ -12,6 +12,9 @@ pub struct LaunchShape {
     pub are_lanes_in_step: bool,
     /// Whether threads may be ordered by more than the barriers of their block and warp.
     pub has_handoffs: bool,
+    /// Whether shared memory may be used by asynchronous work or by other blocks, which a block's
+    /// barrier does not order.
+    pub has_async_work: bool,
 }
 
 /// An access that has just been made.

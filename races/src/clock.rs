@@ -16,6 +16,7 @@ pub(crate) struct Group(u64);
 
 impl Group {
     const BLOCK_SHIFT: u32 = 11;
+    const AGENT_SHIFT: u32 = Self::BLOCK_SHIFT + u32::BITS;
     const FIRST_WARP: u64 = 1;
     const FIRST_THREAD: u64 = 64;
 
@@ -30,6 +31,11 @@ impl Group {
     pub(crate) fn thread(block: u32, thread: usize) -> Self {
         debug_assert!(Self::FIRST_THREAD + (thread as u64) < 1 << Self::BLOCK_SHIFT);
         Self(Self::block(block).0 + Self::FIRST_THREAD + thread as u64)
+    }
+
+    /// For work that is done on its behalf.
+    pub(crate) fn of_agent(self, agent: u16) -> Self {
+        Self(self.0 | u64::from(agent) << Self::AGENT_SHIFT)
     }
 }
 
@@ -147,19 +153,22 @@ fn joined(first: &Rc<Node>, second: &Rc<Node>) -> Rc<Node> {
     }
 }
 
-/// Two answers to what comes before some point.
+/// Three answers to what comes before some point.
 #[derive(Clone, Default)]
 pub(crate) struct Knowledge {
     /// By the memory model.
     pub(crate) sure: Clock,
     /// All of that, and what does on any hardware though the model does not promise it.
     pub(crate) likely: Clock,
+    /// With a proxy fence in between, so that bulk copies and `wgmma` see it too.
+    pub(crate) proxied: Clock,
 }
 
 impl Knowledge {
     pub(crate) fn join(&mut self, other: &Self) {
         self.sure.join(&other.sure);
         self.likely.join(&other.likely);
+        self.proxied.join(&other.proxied);
     }
 
     pub(crate) fn advance(&mut self, group: Group, time: Time) {

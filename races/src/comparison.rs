@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use scabbard_abi::watch::Hazard;
 
 use crate::access::{Access, Accessor, Conflict, LaunchShape};
+use crate::agents::{Agent, Queue};
 use crate::history::History;
 use crate::order::{BlockOrder, Distance, Stamp};
 use crate::rules::{Clash, Pair};
@@ -18,6 +19,25 @@ pub(crate) struct Conflicts {
     pub(crate) has_news: bool,
 }
 
+impl Conflicts {
+    #[cold]
+    pub(crate) fn add(&mut self, conflict: Conflict) {
+        let sites = [conflict.earlier.site, conflict.later.site];
+        let key = (
+            conflict.hazard,
+            sites[0].min(sites[1]),
+            sites[0].max(sites[1]),
+        );
+        match self.all.entry(key) {
+            Entry::Occupied(known) => known.into_mut().count += 1,
+            Entry::Vacant(entry) => {
+                self.has_news = true;
+                entry.insert(conflict);
+            }
+        }
+    }
+}
+
 /// One access, on its way through the records of its bytes.
 pub(crate) struct Comparison<'a> {
     pub(crate) shape: LaunchShape,
@@ -26,6 +46,7 @@ pub(crate) struct Comparison<'a> {
     pub(crate) conflicts: &'a mut Conflicts,
     pub(crate) access: Access<'a>,
     pub(crate) stamp: Stamp,
+    pub(crate) is_in_the_async_proxy: bool,
 }
 
 impl Comparison<'_> {
@@ -111,26 +132,28 @@ impl Comparison<'_> {
             }
             let unordered = self.order.unordered(thread, old.stamp);
             let threads = match unordered.in_practice {
-                0 if unordered.by_the_model == 0 => continue,
+                0 if unordered.by_the_model == 0 => {
+                    if self.is_in_the_async_proxy && worst.is_none() {
+                        worst = self.missing_proxy_fence(old);
+                    }
+                    continue;
+                }
                 0 => unordered.by_the_model,
                 threads => threads,
             };
             let hazard = if pair.are_both_stores() && leave_the_same(old, new, distance) {
                 Hazard::SameValue
+            } else if old.stamp.agent != Agent::THE_THREAD && unordered.in_practice != 0 {
+                Hazard::UnfinishedWork
             } else {
                 pair.hazard(distance, unordered.in_practice == 0)
             };
             if worst.is_none_or(|(known, _)| hazard > known) {
-                let accessor = Accessor {
-                    site: old.site,
-                    block: old.stamp.block,
-                    thread: old.stamp.thread(threads.trailing_zeros()),
-                };
-                worst = Some((hazard, accessor));
+                worst = Some((hazard, accessor_of(old, threads)));
             }
             // A whole grid may raise one flag. Had any of those stored another value, they would have
             // raced with each other.
-            if hazard == Hazard::Race || (hazard == Hazard::SameValue && distance == Distance::Grid)
+            if hazard >= Hazard::Race || (hazard == Hazard::SameValue && distance == Distance::Grid)
             {
                 break;
             }
@@ -140,34 +163,46 @@ impl Comparison<'_> {
         }
     }
 
+    /// For an earlier access that this one is bound to come after.
+    fn missing_proxy_fence(&self, old: &Record) -> Option<(Hazard, Accessor)> {
+        let hazard = match old.stamp.agent {
+            _ if !old.operation.writes() => return None,
+            Agent::THE_THREAD => Hazard::NoProxyFence,
+            agent if agent == Agent::of(Queue::Copies) => Hazard::NoProxyFenceAfterACopy,
+            _ => return None,
+        };
+        match self.order.not_proxied(self.access.thread, old.stamp) {
+            0 => None,
+            threads => Some((hazard, accessor_of(old, threads))),
+        }
+    }
+
     #[cold]
     fn count(&mut self, hazard: Hazard, earlier: Accessor) {
         let access = self.access;
-        let key = (
+        self.conflicts.add(Conflict {
             hazard,
-            earlier.site.min(access.site),
-            earlier.site.max(access.site),
-        );
-        match self.conflicts.all.entry(key) {
-            Entry::Occupied(known) => known.into_mut().count += 1,
-            Entry::Vacant(entry) => {
-                self.conflicts.has_news = true;
-                entry.insert(Conflict {
-                    hazard,
-                    earlier,
-                    later: Accessor {
-                        site: access.site,
-                        block: self.order.number(),
-                        thread: access.thread,
-                    },
-                    address: access.address,
-                    size: access.contents.len() as u64,
-                    is_shared: access.is_shared,
-                    variable_start: access.variable_start,
-                    count: 1,
-                });
-            }
-        }
+            earlier,
+            later: Accessor {
+                site: access.site,
+                block: self.order.number(),
+                thread: access.thread,
+            },
+            address: access.address,
+            size: access.contents.len() as u64,
+            is_shared: access.is_shared,
+            variable_start: access.variable_start,
+            count: 1,
+        });
+    }
+}
+
+/// The first of these threads of the record's.
+fn accessor_of(record: &Record, threads: u32) -> Accessor {
+    Accessor {
+        site: record.site,
+        block: record.stamp.block,
+        thread: record.stamp.thread(threads.trailing_zeros()),
     }
 }
 

@@ -7,6 +7,7 @@
 //! Where barriers are the only order, one access by another warp and one by another block stand for
 //! all such. With flags, a thread may learn of any of them and not of the rest, so all are kept.
 
+use crate::agents::Agent;
 use crate::order::{BlockOrder, Distance};
 use crate::shadow::{Record, RecordId, Shadow};
 
@@ -29,7 +30,8 @@ impl History<'_> {
         }
         let is_the_same_moment = old.stamp.block == new.stamp.block
             && old.stamp.row == new.stamp.row
-            && old.stamp.time == new.stamp.time;
+            && old.stamp.time == new.stamp.time
+            && old.stamp.agent == new.stamp.agent;
         if is_the_same_moment {
             old.stamp.threads |= new.stamp.threads;
             if old.value != new.value {
@@ -52,7 +54,13 @@ impl History<'_> {
             let old = self.shadow[id];
             let distance = self.order.distance(thread, old.stamp);
             let mut needed = self.order.unordered(thread, old.stamp).by_the_model;
-            if distance != Distance::Warp && has_kept[distance as usize] {
+            // Each warp waits for its own asynchronous work, so there none stands for another.
+            let can_be_stood_for = match distance {
+                Distance::Warp => false,
+                Distance::Block => old.stamp.agent == Agent::THE_THREAD,
+                Distance::Grid => true,
+            };
+            if can_be_stood_for && has_kept[distance as usize] {
                 needed = 0;
             }
             if needed != old.stamp.threads {

@@ -14,6 +14,7 @@
 //! | `shadow` | Where they are kept |
 //! | `flags` | What releases have published through each address |
 //! | `order` | What each thread of a block is bound to come after |
+//! | `agents` | Asynchronous work, which only its own wait completes |
 //! | `clock` | Vector clocks that share most of their memory |
 //!
 //! It sees only the paths that this run took. And a lock orders its holders as this run had them,
@@ -21,6 +22,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod agents;
 mod clock;
 mod comparison;
 mod detector;
@@ -31,6 +33,7 @@ mod rules;
 mod shadow;
 
 pub use access::{Access, Accessor, Conflict, LaunchShape};
+pub use agents::{AsyncWork, Queue, WARPGROUP_THREADS};
 pub use detector::{BlockState, Detector};
 pub use order::Meeting;
 pub use rules::Operation;

@@ -9,6 +9,7 @@
 
 use scabbard_abi::watch::{MemoryOrder, Reach};
 
+use crate::agents::{Agent, AsyncWork};
 use crate::clock::{Clock, Group, Knowledge, Time};
 
 /// What lanes of a warp have come together for.
@@ -43,6 +44,9 @@ struct Snapshot {
 /// The arrays are by [`Reach`].
 #[derive(Clone, Default)]
 struct ThreadOrder {
+    /// Since its latest release. Lanes that have released equally often have the same time, so
+    /// their accesses share records.
+    now: Time,
     known: Knowledge,
     /// Its latest release fence that reaches at least so far.
     fenced: [Option<Snapshot>; 2],
@@ -68,6 +72,8 @@ pub(crate) struct Stamp {
     /// A bit for each thread of the row.
     pub(crate) threads: u32,
     pub(crate) row: u8,
+    /// The time is this one's own.
+    pub(crate) agent: Agent,
 }
 
 impl Stamp {
@@ -100,6 +106,8 @@ pub(crate) struct BlockOrder {
     /// What any thread had fenced before a barrier. A flag that another sets after that barrier
     /// publishes it in practice.
     fenced_by_any: Clock,
+    /// What all its threads have known since its latest barrier.
+    known_to_all: Clock,
 }
 
 impl BlockOrder {
@@ -115,6 +123,7 @@ impl BlockOrder {
             threads: Vec::new(),
             has_fenced_since_the_barrier: false,
             fenced_by_any: Clock::default(),
+            known_to_all: Clock::default(),
         }
     }
 
@@ -126,6 +135,11 @@ impl BlockOrder {
         self.threads.clear();
         self.has_fenced_since_the_barrier = false;
         self.fenced_by_any = Clock::default();
+        self.known_to_all = Clock::default();
+    }
+
+    pub(crate) fn warp_size(&self) -> usize {
+        1 << self.warp_shift
     }
 
     pub(crate) fn number(&self) -> u32 {
@@ -155,12 +169,25 @@ impl BlockOrder {
     /// For an access that the thread makes now.
     #[inline]
     pub(crate) fn stamp(&self, thread: usize) -> Stamp {
+        let own_time = self.threads.get(thread).map_or(0, |own| own.now);
         Stamp {
             block: self.number,
-            time: self.warps[thread >> self.warp_shift].now,
+            time: self.warps[thread >> self.warp_shift].now.max(own_time),
+            agent: Agent::THE_THREAD,
             threads: 1 << (thread % Stamp::ROW_THREADS),
             row: (thread / Stamp::ROW_THREADS) as u8,
         }
+    }
+
+    /// The same, or for one that is made by work that the thread has started.
+    #[inline]
+    pub(crate) fn stamp_of(&self, thread: usize, work: Option<AsyncWork>) -> Stamp {
+        let mut stamp = self.stamp(thread);
+        if let Some(work) = work {
+            stamp.agent = work.agent;
+            stamp.time = work.time;
+        }
+        stamp
     }
 
     /// For an atomic or volatile write. Whoever reads a flag comes after the write that set it, so
@@ -193,6 +220,11 @@ impl BlockOrder {
     pub(crate) fn nearest_stranger_to(&self, earlier: Stamp) -> Distance {
         if earlier.block != self.number {
             Distance::Warp
+        } else if earlier.agent != Agent::THE_THREAD {
+            match self.unknown_to(&self.known_to_all, earlier, earlier.threads) {
+                0 => Distance::Grid,
+                _ => Distance::Warp,
+            }
         } else if earlier.time < self.barrier {
             Distance::Grid
         } else if earlier.time < self.warps[earlier.thread(0) >> self.warp_shift].synced {
@@ -206,10 +238,11 @@ impl BlockOrder {
     pub(crate) fn unordered(&self, thread: usize, earlier: Stamp) -> Unordered {
         let mut by_the_model = earlier.threads;
         let mut in_practice = earlier.threads;
-        if earlier.block == self.number && earlier.time < self.barrier {
+        let obeys_barriers = earlier.agent == Agent::THE_THREAD;
+        if obeys_barriers && earlier.block == self.number && earlier.time < self.barrier {
             return Unordered::default();
         }
-        if self.distance(thread, earlier) == Distance::Warp {
+        if obeys_barriers && self.distance(thread, earlier) == Distance::Warp {
             let warp = self.warps[thread >> self.warp_shift];
             let own = self.stamp(thread);
             if earlier.time < warp.synced {
@@ -234,18 +267,34 @@ impl BlockOrder {
         }
     }
 
-    fn unknown_to(&self, clock: &Clock, earlier: Stamp, threads: u32) -> u32 {
+    /// Those of `earlier`'s threads from whose accesses no proxy fence leads to this thread.
+    pub(crate) fn not_proxied(&self, thread: usize, earlier: Stamp) -> u32 {
+        match self.threads.get(thread) {
+            Some(own) => self.unknown_to(&own.known.proxied, earlier, earlier.threads),
+            None => earlier.threads,
+        }
+    }
+
+    pub(crate) fn fence_proxies(&mut self, thread: usize) {
+        let known = self.release(thread);
+        self.threads[thread].known.proxied.join(&known.likely);
+    }
+
+    pub(crate) fn unknown_to(&self, clock: &Clock, earlier: Stamp, threads: u32) -> u32 {
         if threads == 0 || clock.is_empty() {
             return threads;
         }
         let knows = |group| clock.time_of(group) > earlier.time;
         let warp = earlier.thread(0) >> self.warp_shift;
-        if knows(Group::block(earlier.block)) || knows(Group::warp(earlier.block, warp)) {
+        if earlier.agent == Agent::THE_THREAD
+            && (knows(Group::block(earlier.block)) || knows(Group::warp(earlier.block, warp)))
+        {
             return 0;
         }
         let mut unknown = 0;
         for bit in bits_of(threads.into()) {
-            if !knows(Group::thread(earlier.block, earlier.thread(bit as u32))) {
+            let thread = earlier.thread(bit as u32);
+            if !knows(earlier.agent.group(earlier.block, thread)) {
                 unknown |= 1 << bit;
             }
         }
@@ -262,13 +311,19 @@ impl BlockOrder {
         for warp in &mut self.warps {
             warp.now = now;
         }
+        let all = self.known_to_any();
+        for thread in &mut self.threads {
+            thread.known = all.clone();
+        }
+        self.known_to_all = all.sure;
+    }
+
+    pub(crate) fn known_to_any(&self) -> Knowledge {
         let mut all = Knowledge::default();
         for thread in &self.threads {
             all.join(&thread.known);
         }
-        for thread in &mut self.threads {
-            thread.known = all.clone();
-        }
+        all
     }
 
     fn gather_fences(&mut self) {
@@ -316,6 +371,7 @@ impl BlockOrder {
         for lane in bits_of(lanes) {
             let own = &self.thread_mut(first + lane).known;
             known.likely.join(&own.likely);
+            known.proxied.join(&own.proxied);
             if meeting == Meeting::Barrier {
                 known.sure.join(&own.sure);
             }
@@ -323,6 +379,7 @@ impl BlockOrder {
         for lane in bits_of(lanes) {
             let own = &mut self.threads[first + lane].known;
             own.likely = known.likely.clone();
+            own.proxied = known.proxied.clone();
             if meeting == Meeting::Barrier {
                 own.sure = known.sure.clone();
             }
@@ -353,12 +410,16 @@ impl BlockOrder {
     }
 
     fn snapshot(&mut self, thread: usize) -> Snapshot {
-        let warp = thread >> self.warp_shift;
-        self.warps[warp].now = self.tick();
+        let now = self.stamp(thread).time.saturating_add(1);
+        self.now = self.now.max(now);
+        self.thread_mut(thread).now = now;
         Snapshot {
-            known: self.thread_mut(thread).known.clone(),
+            known: self.threads[thread].known.clone(),
             barrier: self.barrier,
-            warp: self.warps[warp],
+            warp: WarpOrder {
+                now,
+                ..self.warps[thread >> self.warp_shift]
+            },
         }
     }
 
@@ -399,6 +460,7 @@ impl BlockOrder {
     ) {
         let own = self.thread_mut(thread);
         own.known.likely.join(&news.likely);
+        own.known.proxied.join(&news.proxied);
         if order.acquires() {
             own.known.sure.join(&news.sure);
         } else {

@@ -136,6 +136,7 @@ fn detected(
     random: &mut fastrand::Rng,
 ) -> BTreeSet<[usize; 2]> {
     let shape = LaunchShape {
+        has_async_work: false,
         threads_per_block: THREADS,
         warp_size: WARP,
         are_lanes_in_step: false,

@@ -132,7 +132,9 @@ choices! {
     Hazard {
         0 => SameValue, 1 => PartedByAShuffle, 2 => HalfFenced, 3 => LanesInStep,
         4 => UnsyncedLanes, 5 => Race, 6 => DifferentBarriers, 7 => AbsentLane,
-        8 => CallerNotInMask, 9 => EndlessBarrier
+        8 => CallerNotInMask, 9 => EndlessBarrier, 10 => NoProxyFenceAfterACopy,
+        11 => NoProxyFence, 12 => UnfinishedWork, 13 => EndedBlock, 14 => OutsideSharedMemory,
+        15 => MisalignedOperand, 16 => SurplusArrival, 17 => EndlessPhase
     }
     MemoryCheck {
         0 => OutOfBounds, 1 => UseAfterFree, 2 => InvalidAccess, 3 => UnmatchedRead,

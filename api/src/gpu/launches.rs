@@ -36,6 +36,8 @@ pub struct Launch<W = u64> {
     pub packed_arguments: Option<(W, u64)>,
     pub grid: Dim3,
     pub block: Dim3,
+    /// In blocks, if an attribute gives it.
+    pub cluster: Option<Dim3>,
     pub shared_bytes: u64,
     pub stream: StreamName<W>,
     /// It is a programmatic dependent launch, or one of HIP's in any order, and so may overlap the
@@ -69,6 +71,7 @@ impl Launch {
             packed_arguments: None,
             grid,
             block,
+            cluster: None,
             shared_bytes,
             stream: StreamName::Legacy,
             may_start_early: false,
@@ -94,6 +97,7 @@ mod configuration {
     pub(super) const ATTRIBUTE_BYTES: u64 = 72;
     pub(super) const ATTRIBUTE_VALUE: u64 = 8;
     pub(super) const COOPERATIVE: u32 = 2;
+    pub(super) const CLUSTER_SIZE: u32 = 4;
     pub(super) const PROGRAMMATIC_SERIALIZATION: u32 = 6;
     pub(super) const PROGRAMMATIC_EVENT: u32 = 7;
     pub(super) const LAUNCH_COMPLETION_EVENT: u32 = 12;
@@ -111,6 +115,7 @@ pub(super) fn of_call<A: Arguments>(reader: &Reader<A>, kind: LaunchKind) -> Lau
         packed_arguments: packed_arguments(reader),
         grid: sizes_in_arguments(reader, Grid, GridSizes),
         block: sizes_in_arguments(reader, Block, BlockSizes),
+        cluster: None,
         shared_bytes,
         stream: reader.stream(),
         may_start_early: reader.int(Flags) & ANY_ORDER != 0,
@@ -170,6 +175,10 @@ fn read_configuration<A: Arguments>(
             configuration::COOPERATIVE if launch.kind == LaunchKind::Plain => {
                 launch.kind = LaunchKind::Cooperative;
             }
+            configuration::CLUSTER_SIZE => {
+                let value = start + configuration::ATTRIBUTE_VALUE;
+                launch.cluster = Some(sizes_in_struct(reader, attributes, value));
+            }
             configuration::PROGRAMMATIC_SERIALIZATION => launch.may_start_early = true,
             configuration::PROGRAMMATIC_EVENT | configuration::LAUNCH_COMPLETION_EVENT => {
                 let event = reader.field(attributes, start + configuration::ATTRIBUTE_VALUE);
@@ -212,6 +221,7 @@ pub(super) fn of_node<A: Arguments>(reader: &Reader<A>, pointer: A::Word) -> Lau
         packed_arguments: None,
         grid: sizes_in_struct(reader, pointer, offsets.grid),
         block: sizes_in_struct(reader, pointer, offsets.block),
+        cluster: None,
         shared_bytes: reader.int_field(pointer, offsets.shared_bytes).into(),
         stream: reader.stream(),
         may_start_early: false,

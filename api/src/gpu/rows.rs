@@ -71,6 +71,9 @@ const CORE: &[Row] = &[
       cudaOccupancyMaxActiveClusters cudaOccupancyMaxPotentialClusterSize", Operation::Nothing, &[Ignored, Kernel]),
     ("hipOccupancyMaxPotentialBlockSize", Operation::Nothing, &[Ignored, Ignored, Kernel]),
 
+    // These only fill in a map, though they are given a tensor's address, and are often looked up.
+    ("cuTensorMapEncodeTiled cuTensorMapEncodeIm2col cuTensorMapReplaceAddress", Operation::Nothing, &[Out]),
+
     // Pointers to the API's own functions.
     ("cudaGetDriverEntryPoint", Operation::FindEntryPoint, &[Name, Out, Flags]),
     ("cudaGetDriverEntryPointByVersion cuGetProcAddress", Operation::FindEntryPoint, &[Name, Out, Ignored, Flags]),

@@ -11,6 +11,19 @@
 #define __managed__ _Pragma("GCC error \"clang cannot build __managed__ variables for an NVIDIA GPU; use --device cpu\"")
 #endif
 
+// Clang drops `__cluster_dims__` without a word.
+#undef __cluster_dims__
+#ifndef __CUDA_ARCH__
+#define __cluster_dims__(...)
+#elif defined(SCABBARD_CPU_DEVICE)
+#define __cluster_dims__(...) __attribute__((annotate("scabbard.cluster", ##__VA_ARGS__)))
+#else
+#define __cluster_dims__(...) _Pragma("GCC warning \"clang ignores __cluster_dims__ for an NVIDIA GPU; use --device cpu\"")
+#endif
+
+// Clang has the intrinsics that `cooperative_groups::this_cluster` needs.
+#define _CG_CLUSTER_INTRINSICS_AVAILABLE
+
 // Clang has `min` and `max` only for device code. These take a pack so that any others, such as `std::min`, win.
 #if __cplusplus >= 201103L
 namespace scabbard_numbers {

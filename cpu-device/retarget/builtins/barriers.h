@@ -30,7 +30,7 @@ ALIAS(llvm_nvvm_barrier_sync, llvm_nvvm_barrier_cta_sync_all)
 BUILTIN(void, llvm_nvvm_membar_sys)(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 BUILTIN(void, llvm_nvvm_membar_cta)(void) { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
 ALIAS(llvm_nvvm_membar_gl, llvm_nvvm_membar_sys)
-ALIAS(llvm_nvvm_fence_sc_cluster, llvm_nvvm_membar_cta)
+ALIAS(llvm_nvvm_fence_sc_cluster, llvm_nvvm_membar_sys)
 
 // The rest wait by polling. A kernel has one host thread, so plain counters will do.
 
@@ -79,43 +79,3 @@ BUILTIN(void, __ockl_grid_sync)(void) {
   if (running.linear == 0) arrive_and_wait(counter, size[0] * size[1] * size[2], 0);
   barrier_anywhere();
 }
-
-// PTX's `mbarrier`, in shared memory. A token is a copy of it, from before an arrival.
-typedef union {
-  struct {
-    uint64_t pending : 20, expected : 20, phase : 1;
-  };
-  uint64_t token;
-} Arrivals;
-
-static Arrivals* arrivals_at(uint32_t address) { return (Arrivals*)scabbard_shared_address(address); }
-
-PTX(mbarrier_init) { return arrivals_at(a)->token = (Arrivals){.pending = b, .expected = b}.token; }
-PTX(mbarrier_inval) { return 0; }
-PTX(mbarrier_arrive) {
-  Arrivals* it = arrivals_at(a);
-  uint64_t token = it->token;
-  __scabbard_cpu_arrive(running.linear, it);
-  if ((it->pending -= count > 1 ? b : 1) == 0) it->pending = it->expected, it->phase ^= 1;
-  return token;
-}
-PTX(mbarrier_arrive_drop) {
-  arrivals_at(a)->expected -= count > 1 ? b : 1;
-  return scabbard_ptx_mbarrier_arrive(to, from, flags, count, a, b, c, d);
-}
-
-static bool has_left_phase(uint32_t address, bool phase) {
-  // A loop may be waiting on this. Other lanes run before each volatile access, so an arrival must make none.
-  Arrivals now = {.token = *(volatile uint64_t*)arrivals_at(address)};
-  bool has_left = now.phase != phase;
-  if (has_left) __scabbard_cpu_depart(running.linear, arrivals_at(address));
-  return has_left;
-}
-
-PTX(mbarrier_test_wait) { return has_left_phase(a, (Arrivals){.token = b}.phase); }
-PTX(mbarrier_test_wait_parity) { return has_left_phase(a, b & 1); }
-PTX(mbarrier_pending_count) { return (Arrivals){.token = a}.pending; }
-ALIAS(ptx_mbarrier_arrive_noComplete, ptx_mbarrier_arrive)
-ALIAS(ptx_mbarrier_arrive_drop_noComplete, ptx_mbarrier_arrive_drop)
-ALIAS(ptx_mbarrier_try_wait, ptx_mbarrier_test_wait)
-ALIAS(ptx_mbarrier_try_wait_parity, ptx_mbarrier_test_wait_parity)

@@ -34,3 +34,23 @@ static inline uint16_t narrow(double x, int fraction_bits, enum Rounding roundin
   bool stays_finite = rounding == TOWARD_ZERO || rounding == (sign ? UP : DOWN);
   return sign | (bits < infinity ? (int)bits : infinity - stays_finite);
 }
+
+// NaN stays as it is.
+static inline double at_most_in_size(double x, double greatest) { return fabs(x) > greatest ? copysign(greatest, x) : x; }
+
+// E5M2 is the upper byte of a half. E4M3 has no infinities, and its exponent's bias is 8 less than a half's.
+static inline double widen_a_byte(uint8_t bits, bool is_e4m3) {
+  if (!is_e4m3) return widen(bits << 8, HALF_FRACTION);
+  return (bits & 0x7f) == 0x7f ? NAN : 256 * widen((bits & 0x80) << 8 | (bits & 0x7f) << 7, HALF_FRACTION);
+}
+
+// To the nearest finite value, which is the only way that PTX has.
+static inline uint8_t narrow_to_a_byte(double x, bool is_e4m3) {
+  if (isnan(x)) return 0x7f;
+  int fraction_bits = is_e4m3 ? 3 : 2, least_exponent = is_e4m3 ? -6 : -14;
+  double size = fabs(at_most_in_size(x, is_e4m3 ? 448 : 57344));
+  int exponent = (int)(BITS_AS(uint64_t, size) >> 52) - 1023;
+  if (exponent < least_exponent) exponent = least_exponent;
+  int bits = ((exponent - least_exponent) << fraction_bits) + (int)rint(size * power_of_two(fraction_bits - exponent));
+  return (signbit(x) ? 0x80 : 0) | bits;
+}

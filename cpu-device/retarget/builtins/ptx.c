@@ -30,6 +30,7 @@ INLINE uint64_t give_whole(uint32_t type, uint32_t flags, __int128 x) {
 INLINE float flushed(float x, uint32_t flags) { return flags & FLUSH && fabsf(x) < 0x1p-126F ? copysignf(0, x) : x; }
 
 INLINE double real(uint32_t type, uint32_t flags, uint64_t word) {
+  if (bits_in(type) == 8) return widen_a_byte(word, type >> 8 == E4M3);
   if (bits_in(type) == 16) return widen(word, fraction_bits(type));
   return bits_in(type) == 32 ? flushed(BITS_AS(float, (uint32_t)word), flags) : BITS_AS(double, word);
 }
@@ -55,6 +56,8 @@ INLINE double real(uint32_t type, uint32_t flags, uint64_t word) {
 INLINE uint64_t give_real(uint32_t type, uint32_t flags, double exact) {
   if (flags & SATURATE) exact = fmin(fmax(exact, 0), 1);
   if (flags & RELU && exact < 0) exact = 0;
+  if (bits_in(type) == 8) return narrow_to_a_byte(exact, type >> 8 == E4M3);
+  if (bits_in(type) == 16 && flags & FINITE) exact = at_most_in_size(exact, type >> 8 == FLOAT ? 0x1.ffcp15 : 0x1.fep127);
   if (bits_in(type) == 16) return narrow(exact, fraction_bits(type), flags & ROUNDING);
   if (bits_in(type) == 64) return BITS_AS(uint64_t, exact);
   return BITS_AS(uint32_t, flushed(ROUNDED(float, double, exact, (float)x), flags));
@@ -188,6 +191,19 @@ PTX(cvt) {
   return source >= (double)(uint64_t)greatest(to) ? (uint64_t)greatest(to) : source < 0 ? (uint64_t)(int64_t)source : (uint64_t)source;
 }
 
+// TF32 is a `float` that lacks the last 13 bits. Ties go to even, or with `rna` away from zero.
+INLINE uint32_t to_tf32(uint32_t bits, uint32_t flags, bool do_ties_go_away) {
+  const uint32_t unit = 1 << 13, infinity = 0x7f800000;
+  uint32_t sign = bits & 0x80000000, size = bits ^ sign;
+  if (size > infinity) return 0x7fffffff & -unit;
+  if (flags & RELU && sign) return 0;
+  if ((flags & ROUNDING) == NEAREST) size += unit / 2 - (!do_ties_go_away && !(size & unit));
+  if (flags & FINITE && size >= infinity) size = infinity - 1;
+  return sign | (size & -unit);
+}
+PTX(cvt_tf32) { return to_tf32(a, flags, false); }
+PTX(cvt_rna_tf32) { return to_tf32(a, flags, true); }
+
 // Lanes within a register. Here `to` is the first source's type.
 
 INLINE int64_t lane(uint32_t type, uint64_t word, int bits, int index) { return (int64_t)whole((type & ~255U) | bits, word >> bits * index); }
@@ -233,23 +249,4 @@ PTX(cvta_shared) { return (uint64_t)scabbard_shared_address(a); }
 PTX(cvta_global) { return a; }
 ALIAS(ptx_cvta_to_global, ptx_cvta_global)
 ALIAS(ptx_cvta_to_shared, ptx_cvta_global)
-
-// An asynchronous copy is done at once, so there is never one to wait for. What it does not copy,
-// it fills with zeros.
-PTX(cp_async_shared_global) {
-  uint32_t copied = count > 3 ? d : c;
-  __builtin_memcpy(scabbard_shared_address(a), (const void*)b, copied);
-  __builtin_memset(scabbard_shared_address(a) + copied, 0, (uint32_t)c - copied);
-  return 0;
-}
-PTX(cp_async_wait_all) { return 0; }
-ALIAS(ptx_cp_async_wait_group, ptx_cp_async_wait_all)
-ALIAS(ptx_cp_async_commit_group, ptx_cp_async_wait_all)
-ALIAS(ptx_cp_async_mbarrier_arrive_shared, ptx_cp_async_wait_all)
-
-#define COPY(level, bytes)                                                                          \
-  BUILTIN(void, llvm_nvvm_cp_async_##level##_shared_global_##bytes##_s)(char* to, const char* from, uint32_t copied) { \
-    scabbard_ptx_cp_async_shared_global(0, 0, 0, 4, (uint64_t)to, (uint64_t)from, bytes, copied);   \
-  }                                                                                                 \
-  BUILTIN(void, llvm_nvvm_cp_async_##level##_shared_global_##bytes)(char* to, const char* from) { __builtin_memcpy(to, from, bytes); }
-COPY(ca, 4) COPY(ca, 8) COPY(ca, 16) COPY(cg, 16)
+ALIAS(ptx_cvta_param, ptx_cvta_global)

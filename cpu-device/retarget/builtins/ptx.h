@@ -4,8 +4,8 @@
 #include "builtin.h"
 
 // A type is a class, above a number of bits.
-enum Class { UNSIGNED, SIGNED, FLOAT, BRAIN_FLOAT };
-enum Flag { ROUNDING = 3, TO_WHOLE = 4, SATURATE = 8, RELU = 16, KEEP_NAN = 32, FLUSH = 64 };
+enum Class { UNSIGNED, SIGNED, FLOAT, BRAIN_FLOAT, E4M3, E5M2 };
+enum Flag { ROUNDING = 3, TO_WHOLE = 4, SATURATE = 8, RELU = 16, KEEP_NAN = 32, FLUSH = 64, FINITE = 128 };
 enum Outcome { LESS = 1 << 8, EQUAL = 2 << 8, GREATER = 4 << 8, UNORDERED = 8 << 8 };
 
 // `to` is the result's type, and `from` that of the `count` sources. Bits beyond a source's type

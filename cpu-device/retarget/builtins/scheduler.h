@@ -22,14 +22,15 @@ struct Block {
   char* locals;
   const bool* doubtful;
   uint64_t block_count, is_planned;
-  uint32_t next_thread, device;
+  uint32_t* fragments;
+  uint32_t cluster_size[3], next_thread, device;
   struct Row row;
 };
 enum { RESERVED_SHARED_BYTES = 1024 };
 enum Pause {
   BARRIER, MASKED_EXCHANGE, LOCKSTEP_EXCHANGE, CONVERGE, POLL, EXIT, TRAP, ASSERTION, WARP_BARRIER, WAVEFRONT_FENCE, UNSUPPORTED
 };
-enum { AT_A_COUNTING_BARRIER = 1 };
+enum { AT_A_COUNTING_BARRIER = 1, FOR_ITS_CLUSTER };
 enum Space { GLOBAL, SHARED, PRIVATE };
 
 enum Space __scabbard_cpu_space_of(const void* pointer);

@@ -3,10 +3,13 @@
 #include <time.h>
 
 #include "barriers.h"
+#include "clusters.h"
 #include "gangs.h"
 #include "dependent_launch.h"
 #include "output.h"
+#include "phases.h"
 #include "steps.h"
+#include "tensor_cores.h"
 #include "warps.h"
 
 BUILTIN(void, run_threads)(struct Block* block, const char* arguments, void (*kernel)(const char*)) {
@@ -57,6 +60,7 @@ ALIAS(__running_device, device)
 BUILTIN(uint32_t, thread_index)(uint32_t axis) { return running.index[axis]; }
 BUILTIN(uint32_t, block_index)(uint32_t axis) { return running.block.index[axis]; }
 BUILTIN(uint64_t, dynamic_shared_bytes)(void) { return running.block.dynamic_shared_bytes; }
+ALIAS(llvm_nvvm_read_ptx_sreg_dynamic_smem_size, dynamic_shared_bytes)
 BUILTIN(uint64_t, shadow_distance)(void) { return running.block.shadow_distance; }
 BUILTIN(uint64_t, written_mark)(void) { return running.block.written_mark; }
 
@@ -71,6 +75,7 @@ BUILTIN(void, watch_fence)(uint32_t order, uint32_t reach) { __scabbard_cpu_fenc
 BUILTIN(bool, llvm_nvvm_isspacep_shared)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == SHARED; }
 BUILTIN(bool, llvm_nvvm_isspacep_local)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == PRIVATE; }
 BUILTIN(bool, llvm_nvvm_isspacep_global)(const void* pointer) { return __scabbard_cpu_space_of(pointer) == GLOBAL; }
+ALIAS(llvm_nvvm_isspacep_shared_cluster, llvm_nvvm_isspacep_shared)
 ALIAS(llvm_amdgcn_is_shared, llvm_nvvm_isspacep_shared)
 ALIAS(llvm_amdgcn_is_private, llvm_nvvm_isspacep_local)
 PTX(isspacep_shared) { return __scabbard_cpu_space_of((void*)a) == SHARED; }

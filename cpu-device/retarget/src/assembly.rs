@@ -21,7 +21,12 @@ pub(crate) fn translate(device: Module) -> Result<(), String> {
         if call.is_call()
             && let Some(assembly) = call.called().as_inline_assembly()
         {
-            calls.push((call, assembly));
+            let may_poll = assembly.is_volatile
+                && !assembly.text.contains(".nc")
+                && !assembly.text.contains("wmma");
+            calls.push((call, with_types(call, &assembly), may_poll));
+        } else if let Some(assembly) = of_an_intrinsic(call) {
+            calls.push((call, assembly, false));
         }
     }
     if calls.is_empty() {
@@ -31,18 +36,17 @@ pub(crate) fn translate(device: Module) -> Result<(), String> {
     let mut translator = Translator::default();
     // The function that stands for each piece of assembly, if it could be translated.
     let mut names = HashMap::new();
-    for (number, (call, assembly)) in calls.iter().enumerate() {
+    for (number, (call, assembly, may_poll)) in calls.iter().enumerate() {
         let Entry::Vacant(entry) = names.entry(call.called()) else {
             continue;
         };
-        let may_poll = assembly.is_volatile && !assembly.text.contains(".nc");
-        let prefix = if may_poll { RELOADING } else { PLAIN };
+        let prefix = if *may_poll { RELOADING } else { PLAIN };
         let name = format!("{prefix}{number}");
-        let added = translator.add(&name, &with_types(*call, assembly), &has_builtin);
+        let added = translator.add(&name, assembly, &has_builtin);
         entry.insert(added.map(|()| name));
     }
     device.absorb(device.parse_sibling(translator.finish().as_bytes())?)?;
-    for (call, _) in calls {
+    for (call, ..) in calls {
         if let Some(name) = &names[&call.called()]
             && let Some(function) = device.function(name)
         {
@@ -58,13 +62,23 @@ fn with_types(call: Value, assembly: &InlineAssembly) -> TypedAssembly {
     TypedAssembly {
         text: assembly.text.clone(),
         constraints: assembly.constraints.clone(),
-        parameters: call
-            .arguments()
-            .iter()
-            .map(|it| it.ty().to_string())
-            .collect(),
+        parameters: parameter_types(call),
         result: call.ty().to_string(),
     }
+}
+
+/// Some intrinsics are just another way to spell an instruction.
+fn of_an_intrinsic(call: Value) -> Option<TypedAssembly> {
+    let name = call.intrinsic_name();
+    if !name.starts_with("llvm.nvvm.") {
+        return None;
+    }
+    scabbard_ptx::as_assembly(&name, parameter_types(call), call.ty().to_string())
+}
+
+fn parameter_types(call: Value) -> Vec<String> {
+    let arguments = call.arguments();
+    arguments.iter().map(|it| it.ty().to_string()).collect()
 }
 
 /// Code that uses assembly keeps addresses in shared memory in 32 bits.

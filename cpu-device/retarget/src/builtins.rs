@@ -18,7 +18,7 @@ macro_rules! library {
 }
 
 /// These stand for the program's own code, so what they do to memory is instrumented.
-pub(crate) const MARKED: [&[u8]; 8] = [
+pub(crate) const MARKED: [&[u8]; 9] = [
     include_bytes!("../builtins/fences.ll"),
     library!("math"),
     library!("numeric"),
@@ -27,6 +27,7 @@ pub(crate) const MARKED: [&[u8]; 8] = [
     library!("heap"),
     library!("ptx"),
     library!("textures"),
+    library!("copies"),
 ];
 const THREADS: &[u8] = library!("threads");
 const PREFIX: &str = "scabbard_";

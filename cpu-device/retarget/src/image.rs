@@ -282,6 +282,7 @@ fn kernel_record(
                 blueprint: watched.blueprint,
                 access_count: device.u32(watched.access_count),
                 has_handoffs: device.u32(watched.has_handoffs.into()),
+                has_async_work: device.u32(watched.has_async_work.into()),
             }
         );
         twin = device.add_constant("scabbard.twin", record);
@@ -311,6 +312,7 @@ fn kernel_record(
             runs_whole_grid: device.u32(runs_whole_grid.into()),
             hands_off: device.u32(hands_off.into()),
             has_independent_blocks: device.u32(has_independent_blocks.into()),
+            cluster_size: crate::clusters::size_of_kernel(kernel),
         }
     )
 }

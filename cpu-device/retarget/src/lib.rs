@@ -12,6 +12,7 @@ mod arithmetic;
 mod assembly;
 mod atomics;
 mod builtins;
+mod clusters;
 mod entries;
 mod gangs;
 mod grids;
@@ -72,6 +73,7 @@ pub struct WatchedKernel {
     pub has_handoffs: bool,
     /// A `scabbard_abi::cpu::WidePlan` for its wide version, or null.
     pub plan: Value,
+    pub has_async_work: bool,
 }
 
 pub type WatchedKernels = HashMap<Value, WatchedKernel>;
@@ -92,6 +94,7 @@ impl Retargeting {
         grids::unite_static_variables(device);
         let exports = Exports::of(device, relocatable);
         let is_amd = device.triple().starts_with("amdgcn");
+        clusters::note_sizes(device);
         target::adopt(device, host, relocatable);
         exports.keep_alive();
         grids::prepare_launches(device);

@@ -75,6 +75,9 @@ Status DEFINE(GetDeviceProperties)(Properties* out, int device) {
       .persistingL2CacheMaxSize = 1 << 19,
       .accessPolicyMaxWindowSize = 1 << 27,
 #endif
+#ifndef SCABBARD_HIP
+      .clusterLaunch = version >= 90,
+#endif
 #if !defined(SCABBARD_HIP) && CUDART_VERSION < 13000
       .deviceOverlap = 1,
 #endif
@@ -149,6 +152,7 @@ Status DEFINE(DeviceGetAttribute)(int* out, Attribute attribute, int device) {
     SAME(ImageSupport, 1)
 #else
     SAME(GpuOverlap, 1)
+    SAME(ClusterLaunch, it.clusterLaunch)
     SAME(HostRegisterSupported, 1)
     SAME(TccDriver, 0)
     SAME(IpcEventSupport, 1)

@@ -39,6 +39,39 @@ Status DEFINE(OccupancyMaxActiveBlocksPerMultiprocessorWithFlags)(int* out, cons
   return API(OccupancyMaxActiveBlocksPerMultiprocessor)(out, kernel, threads, shared_bytes);
 }
 
+#ifndef SCABBARD_HIP
+enum { PORTABLE_CLUSTER_BLOCKS = 8 };
+
+static Status resident_blocks(int* out, const void* kernel, const cudaLaunchConfig_t* launch) {
+  Properties device;
+  if (!launch || current_properties(&device)) return cudaErrorInvalidValue;
+  int threads = (int)(launch->blockDim.x * launch->blockDim.y * launch->blockDim.z);
+  Status status = cudaOccupancyMaxActiveBlocksPerMultiprocessor(out, kernel, threads, launch->dynamicSmemBytes);
+  if (!status) *out *= device.multiProcessorCount;
+  return status;
+}
+
+Status DEFINE(OccupancyMaxPotentialClusterSize)(int* out, const void* kernel, const cudaLaunchConfig_t* launch) {
+  Status status = resident_blocks(out, kernel, launch);
+  if (!status && *out > PORTABLE_CLUSTER_BLOCKS) *out = PORTABLE_CLUSTER_BLOCKS;
+  return status;
+}
+
+Status DEFINE(OccupancyMaxActiveClusters)(int* out, const void* kernel, const cudaLaunchConfig_t* launch) {
+  Status status = resident_blocks(out, kernel, launch);
+  if (status) return status;
+  for (unsigned i = 0; i < launch->numAttrs; i++) {
+    if (launch->attrs[i].id != cudaLaunchAttributeClusterDimension) continue;
+    const cudaLaunchAttributeValue* value = &launch->attrs[i].val;
+    int blocks = (int)(value->clusterDim.x * value->clusterDim.y * value->clusterDim.z);
+    if (blocks <= 0) return cudaErrorInvalidClusterSize;
+    *out /= blocks;
+    return cudaSuccess;
+  }
+  scabbard_cpu_unsupported("`cudaOccupancyMaxActiveClusters` without the launch attribute", cudaLaunchAttributeClusterDimension);
+}
+#endif
+
 // CUDA's is a template in its headers.
 #ifdef SCABBARD_HIP
 Status DEFINE(OccupancyMaxPotentialBlockSize)(int* grid, int* block, const void* kernel, size_t shared_bytes, int limit) {

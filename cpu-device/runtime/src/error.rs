@@ -51,6 +51,7 @@ errors! {
     AlreadyRegistered = 712, c"cudaErrorHostMemoryAlreadyRegistered", c"hipErrorHostMemoryAlreadyRegistered", c"the memory is already registered";
     LaunchFailure = 719, c"cudaErrorLaunchFailure", c"hipErrorLaunchFailure", c"unspecified launch failure";
     GridTooLarge = 720, c"cudaErrorCooperativeLaunchTooLarge", c"hipErrorCooperativeLaunchTooLarge", c"too many blocks in cooperative launch";
+    InvalidClusterSize = 912, c"cudaErrorInvalidClusterSize", c"hipErrorInvalidClusterSize", c"a kernel launch error has occurred due to cluster misconfiguration";
 }
 
 static FAULT: OnceLock<Error> = OnceLock::new();

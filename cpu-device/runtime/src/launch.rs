@@ -32,6 +32,7 @@ pub(crate) unsafe fn launch(vendor: Vendor, launch: Launch) -> Result {
         kernel,
         grid: launch.grid,
         block: launch.block,
+        cluster: limits::cluster_of(kernel, launch)?,
         dynamic_shared_bytes: launch.shared_bytes as usize,
         arguments,
     };

@@ -11,7 +11,7 @@
 //! - `streams`, which orders streams, and `stream`, which runs one;
 //! - `nested`, which runs what kernels launch;
 //! - `kernel`, which runs a grid, and `limits`;
-//! - `registry` and `memory`;
+//! - `registry`, `memory` and `tensor_map`;
 //! - `pools`, `physical`, `shared_files` and `device`;
 //! - `observer`, `error`, `capacity`, `layout` and `spin`.
 
@@ -36,6 +36,7 @@ mod shared_files;
 mod spin;
 mod stream;
 mod streams;
+mod tensor_map;
 mod transfer;
 mod values;
 mod virtual_memory;

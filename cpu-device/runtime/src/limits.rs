@@ -3,12 +3,12 @@
 //! A program that ran such a launch here would pass its check, and then compute nothing on a GPU. Registers are not
 //! counted, so a block that needs too many of those is still run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use scabbard_abi::cpu::Capacity;
 use scabbard_api::Vendor;
-use scabbard_api::gpu::Launch;
+use scabbard_api::gpu::{Dim3, Launch};
 
 use crate::capacity::{MULTIPROCESSORS, THREADS_PER_MULTIPROCESSOR};
 use crate::error::{Error, Result};
@@ -21,6 +21,12 @@ const USUAL_CUDA_SHARED_BYTES: u64 = 48 << 10;
 /// Both vendors number a kernel's attributes alike.
 const MOST_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
 const CARVEOUT_ATTRIBUTE: u32 = 9;
+const LARGE_CLUSTERS_ATTRIBUTE: u32 = 14;
+const MOST_BLOCKS_PER_CLUSTER: u64 = 8;
+const MOST_BLOCKS_PER_LARGE_CLUSTER: u64 = 16;
+
+/// The handles of the kernels that have asked for large clusters.
+static ALLOWED_LARGE_CLUSTERS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 /// The dynamic shared memory that kernels have asked for, by handle and device.
 static REQUESTED_SHARED_BYTES: Mutex<BTreeMap<(u64, usize), u64>> = Mutex::new(BTreeMap::new());
@@ -49,6 +55,24 @@ pub(crate) fn check_launch(
         });
     }
     Ok(())
+}
+
+/// The size of the launch's clusters, if it or its kernel asks for any.
+pub(crate) fn cluster_of(kernel: RegisteredKernel, launch: Launch) -> Result<Option<Dim3>> {
+    let required = Some(Dim3(kernel.cluster_size)).filter(|it| it.count() != 0);
+    let Some(cluster) = launch.cluster.or(required) else {
+        return Ok(None);
+    };
+    let most = if lock(&ALLOWED_LARGE_CLUSTERS).contains(&kernel.handle) {
+        MOST_BLOCKS_PER_LARGE_CLUSTER
+    } else {
+        MOST_BLOCKS_PER_CLUSTER
+    };
+    let divides_the_grid = (0..3).all(|axis| launch.grid.0[axis].is_multiple_of(cluster.0[axis]));
+    if !divides_the_grid || cluster.count() > most || required.is_some_and(|it| it != cluster) {
+        return Err(Error::InvalidClusterSize);
+    }
+    Ok(Some(cluster))
 }
 
 /// All of a cooperative launch's blocks must be resident at once.
@@ -102,6 +126,15 @@ pub(crate) fn set_attribute(handle: u64, attribute: u32, value: i32) -> Result {
                 return Err(Error::InvalidValue);
             }
             lock(&REQUESTED_SHARED_BYTES).insert((handle, device::current()), bytes);
+            Ok(())
+        }
+        LARGE_CLUSTERS_ATTRIBUTE => {
+            let mut allowed = lock(&ALLOWED_LARGE_CLUSTERS);
+            if value == 0 {
+                allowed.remove(&handle);
+            } else {
+                allowed.insert(handle);
+            }
             Ok(())
         }
         CARVEOUT_ATTRIBUTE if !(-1..=100).contains(&value) => Err(Error::InvalidValue),

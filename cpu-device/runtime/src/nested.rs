@@ -136,6 +136,7 @@ unsafe fn prepare(launch: &NestedLaunch) -> Result<KernelRun> {
         kernel,
         grid: shape.grid,
         block: shape.block,
+        cluster: limits::cluster_of(kernel, shape)?,
         dynamic_shared_bytes: launch.shared_bytes as usize,
         arguments,
     })

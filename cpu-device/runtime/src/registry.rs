@@ -48,6 +48,8 @@ pub(crate) struct RegisteredKernel {
     pub(crate) runs_whole_grid: bool,
     pub(crate) hands_off: bool,
     pub(crate) has_independent_blocks: bool,
+    /// From its `__cluster_dims__`, or else zeros.
+    pub(crate) cluster_size: [u32; 3],
     pub(crate) traits: Traits,
     pub(crate) capacity: Capacity,
     /// `None` for relocatable code, which may use that of every such module.
@@ -154,6 +156,7 @@ impl RegisteredModule {
                     warp_size,
                     runs_whole_grid: row.runs_whole_grid != 0,
                     hands_off: row.hands_off != 0,
+                    cluster_size: row.cluster_size,
                     has_independent_blocks: row.has_independent_blocks != 0,
                     traits,
                     capacity: capacity::of(&text(architecture).to_string_lossy()),

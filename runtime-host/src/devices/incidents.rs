@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use scabbard_abi::check::{Direction, Label, Storage};
-use scabbard_abi::watch::{Incident, Party, Strength, WatchedSite};
+use scabbard_abi::watch::{Hazard, Incident, Party, Strength, WatchedSite};
 use scabbard_recorder::work::IssuedWork;
 use scabbard_recorder::{Position, allocations, copy_text, faults, log};
 use scabbard_trace::{
@@ -29,8 +29,10 @@ pub(super) unsafe fn report(work: IssuedWork, incident: &Incident) {
     // SAFETY: the caller's promise.
     let position_of = |party: Party| unsafe { Position::new(party.frame, std::ptr::null()) };
     let Incident { party, other, .. } = *incident;
-    let is_alone =
-        other.frame.is_null() || (other.block, other.thread) == (party.block, party.thread);
+    // A thread can race with the asynchronous work that it has started itself.
+    let is_a_race = party.site.is_some() && incident.hazard != Hazard::EndedBlock;
+    let is_one_thread = (other.block, other.thread) == (party.block, party.thread);
+    let is_alone = other.frame.is_null() || (is_one_thread && !is_a_race);
     let parties = if is_alone {
         vec![party]
     } else {

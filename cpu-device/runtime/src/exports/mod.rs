@@ -79,3 +79,4 @@ mod memory;
 mod pools;
 mod rows;
 mod streams;
+mod tensor_maps;

@@ -13,7 +13,7 @@ use crate::observer::{self, Failure};
 
 const SMALLEST_SEGMENT_BYTES: usize = 1 << 20;
 const VARIABLE_ALIGNMENT: usize = 128;
-const SHARED_ALIGNMENT: usize = 1024;
+pub(super) const SHARED_ALIGNMENT: usize = 1024;
 /// An index that strays a little outside a block's shared memory must not reach the program's own.
 const SHARED_MARGIN_BYTES: usize = 256 << 10;
 pub(super) const WORKSPACE_BYTES: usize = 64;

@@ -2,21 +2,59 @@
 
 use std::cell::{Cell, UnsafeCell};
 use std::ops::Range;
+use std::rc::Rc;
 
 use scabbard_abi::Frame;
-use scabbard_abi::cpu::{Block, BlockWithMemos, Frames, KernelEntry, Pause, Row, Stop, Threads};
+use scabbard_abi::cpu::{
+    Block, BlockWithMemos, Frames, KernelEntry, Pause, RESERVED_SHARED_BYTES, Row, Stop, Threads,
+};
 use scabbard_abi::watch::Hazard;
 
 use super::fiber::Fiber;
 use super::meetings::{self, Released};
 use super::review::Review;
 use super::shadow::SharedMemory;
+use super::units::{self, ClusterState, SharedUnits, Units};
 use super::watch::{self, Seat};
 use super::{Arena, Execution};
 use crate::observer::Failure;
 
 /// As in `barriers.h`: a counter has its arrivals below this, and its rounds above.
 const PHASE: u32 = 1 << 16;
+
+/// A block's part of its cluster.
+pub(super) struct Seating {
+    shared: SharedMemory,
+    cluster: Rc<ClusterState>,
+    rank: usize,
+}
+
+impl Seating {
+    /// For a cluster of so many blocks.
+    pub(super) fn take(
+        execution: &Execution,
+        arena: &mut Arena,
+        count: usize,
+    ) -> Result<(Rc<ClusterState>, Vec<Self>), Failure> {
+        let bytes = execution.launch.shared_bytes();
+        let memories = SharedMemory::take(arena, bytes, count)?;
+        let range_of = |memory: &SharedMemory| {
+            let start = memory.start() as u64;
+            start - RESERVED_SHARED_BYTES as u64..start + bytes as u64
+        };
+        // SAFETY: the arena keeps them until its next kernel.
+        let cluster = unsafe { ClusterState::new(memories.iter().map(range_of).collect()) };
+        let mut seatings = Vec::new();
+        for (rank, shared) in memories.into_iter().enumerate() {
+            seatings.push(Self {
+                shared,
+                cluster: cluster.clone(),
+                rank,
+            });
+        }
+        Ok((cluster, seatings))
+    }
+}
 
 pub(super) struct Resident {
     /// `None` for a kernel that is cut into steps. First, so that they are dropped before what they point to.
@@ -36,6 +74,7 @@ pub(super) struct Resident {
     pub(super) has_polled: bool,
     block: Box<UnsafeCell<BlockWithMemos>>,
     shared: SharedMemory,
+    pub(super) units: SharedUnits,
     threads: *mut Threads,
     /// Of threads, or of gangs with so many `lanes` each.
     count: usize,
@@ -50,10 +89,11 @@ impl Resident {
         execution: &Execution,
         arena: &mut Arena,
         arguments: *const u8,
-        mut shared: SharedMemory,
+        seating: Seating,
         grid_workspace: *mut u32,
         index: [u32; 3],
     ) -> Result<Self, Failure> {
+        let mut shared = seating.shared;
         let launch = execution.launch;
         let kernel = execution.kernel;
         let size = launch.block.0;
@@ -89,10 +129,18 @@ impl Resident {
             doubtful: execution.doubtful.as_ptr().cast(),
             block_count: launch.grid.count(),
             is_planned: execution.is_planned.into(),
+            fragments: if kernel.runs_whole_grid || kernel.lanes > 1 {
+                std::ptr::null_mut()
+            } else {
+                arena.take(units::bytes_of_fragments(count))?.cast()
+            },
+            cluster_size: launch.cluster.map_or([0; 3], |it| it.0),
             next_thread: 0,
             device: launch.device as u32,
             row: Row::default(),
         };
+        // SAFETY: the arena keeps the fragments until its next kernel.
+        let units = unsafe { Units::new(&block, seating.cluster, seating.rank) };
         let block = BlockWithMemos {
             block,
             extents: Default::default(),
@@ -111,6 +159,7 @@ impl Resident {
             has_polled: false,
             block: Box::new(block.into()),
             shared,
+            units,
             threads,
             count,
             lanes: kernel.lanes,
@@ -130,6 +179,7 @@ impl Resident {
         self.is_started = false;
         block.written_mark = self.shared.begin_block();
         self.named_barriers.take();
+        self.units.borrow_mut().restart(index);
     }
 
     /// Becomes each of the blocks with these numbers in turn, and runs it to its end.
@@ -169,6 +219,7 @@ impl Resident {
         if let Some(seat) = self.seat {
             seat.enter(is_new.then_some(self.block.get_mut().block.index));
         }
+        units::enter(&self.units);
         if is_new && self.fibers.is_some() {
             self.start_fibers(arena)?;
         } else if is_new {
@@ -188,7 +239,20 @@ impl Resident {
         if self.is_checked && !self.released.is_empty() {
             self.review();
         }
-        Ok(!self.released.is_empty())
+        let has_ended = self.released.is_empty();
+        // SAFETY: as in `threads`.
+        let stops = unsafe { &(&(*self.threads).stops)[..count] };
+        self.units.borrow_mut().end_round(stops, has_ended)?;
+        Ok(!has_ended)
+    }
+
+    /// Whether none of its threads can go on unless another of its cluster does something.
+    pub(super) fn is_only_waiting(&self) -> bool {
+        let units = self.units.borrow();
+        self.released.iter().all(|release| {
+            let mut threads = release.threads.clone();
+            threads.all(|thread| units.is_waiting(thread, release.stop))
+        })
     }
 
     fn review(&mut self) {

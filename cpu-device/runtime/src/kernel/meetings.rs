@@ -100,6 +100,10 @@ pub(super) fn resolve(
             released.add(threads, 0..count, threads.given[..count].iter().sum());
             return Ok(false);
         }
+        Pause::Poll if threads.stops[0].detail() == Pause::FOR_ITS_CLUSTER => {
+            released.add(threads, 0..count, 0);
+            return Ok(false);
+        }
         why if (why.has_a_mask() || why.is_in_lockstep()) && count.is_multiple_of(warp_size) => {
             released.add(threads, 0..count, all_lanes);
             return Ok(false);
@@ -133,7 +137,7 @@ pub(super) fn resolve(
     Ok(has_polled)
 }
 
-/// Returns whether any lane was polling.
+/// Returns whether any lane was polling for what another cluster might do.
 fn resolve_warp(
     threads: &mut Threads,
     lanes: Range<usize>,
@@ -148,11 +152,13 @@ fn resolve_warp(
         return Ok(false);
     }
     let polling = warp::lanes_where(stops, |stop| stop.why() == Pause::Poll);
+    let may_wait_for_others =
+        warp::each_lane(polling).any(|lane| stops[lane].detail() != Pause::FOR_ITS_CLUSTER);
     for group in warp::ready_groups(stops) {
         released.add_lanes(threads, lanes.start, group, group);
     }
     released.add_lanes(threads, lanes.start, polling, 0);
-    Ok(polling != 0)
+    Ok(may_wait_for_others)
 }
 
 /// Threads that have ended are not waited for.

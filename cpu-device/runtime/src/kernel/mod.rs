@@ -5,6 +5,7 @@
 
 mod arena;
 mod block;
+mod cluster;
 mod cores;
 mod fiber;
 mod format;
@@ -16,6 +17,8 @@ mod review;
 mod segment;
 mod shadow;
 mod sharing;
+mod unit_sites;
+mod units;
 mod warp;
 mod watch;
 mod wide;
@@ -27,9 +30,9 @@ use scabbard_api::Vendor;
 use scabbard_api::gpu::Dim3;
 
 pub(crate) use self::arena::Arena;
-use self::block::Resident;
+use self::block::{Resident, Seating};
+use self::cluster::Cluster;
 use self::cores::Core;
-use self::shadow::SharedMemory;
 use crate::capacity::MOST_RESIDENT_THREADS;
 use crate::observer::{self, Failure};
 use crate::registry::RegisteredKernel;
@@ -62,6 +65,7 @@ pub(crate) struct KernelRun {
     pub(crate) kernel: RegisteredKernel,
     pub(crate) grid: Dim3,
     pub(crate) block: Dim3,
+    pub(crate) cluster: Option<Dim3>,
     pub(crate) dynamic_shared_bytes: usize,
     pub(crate) arguments: Vec<u8>,
 }
@@ -96,7 +100,9 @@ impl KernelRun {
         let cores = cores::count()?;
         let _own_core = Core::take();
         let execution = self.prepare();
-        let may_share = execution.kernel.has_independent_blocks && self.grid.count() > 2;
+        let may_share = execution.kernel.has_independent_blocks
+            && execution.cluster_size().count() == 1
+            && self.grid.count() > 2;
         let outcome = if may_share && cores > 1 {
             sharing::run(&execution, arena, cores)
         } else {
@@ -175,22 +181,38 @@ impl Execution<'_> {
     /// For a thread that runs one block at a time.
     fn only_resident(&self, arena: &mut Arena) -> Result<Resident, Failure> {
         let (arguments, workspace) = self.begin_in(arena)?;
-        let shared = SharedMemory::take(arena, self.launch.shared_bytes())?;
-        Resident::new(self, arena, arguments, shared, workspace, [0; 3])
+        let (_, mut seatings) = Seating::take(self, arena, 1)?;
+        Resident::new(
+            self,
+            arena,
+            arguments,
+            seatings.remove(0),
+            workspace,
+            [0; 3],
+        )
+    }
+
+    /// Blocks that never wait cannot be meeting others.
+    fn cluster_size(&self) -> Dim3 {
+        match self.launch.cluster {
+            Some(size) if !self.kernel.runs_whole_grid => size,
+            _ => Dim3([1; 3]),
+        }
     }
 
     fn run_blocks(&self, arena: &mut Arena) -> Result<(), Failure> {
         let launch = self.launch;
+        let cluster = self.cluster_size();
         let [width, height, depth] = if self.kernel.runs_whole_grid {
             [1; 3]
         } else {
-            launch.grid.0
+            [0, 1, 2].map(|axis| launch.grid.0[axis] / cluster.0[axis])
         };
         let mut indices = (0..depth)
             .flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
         let (arguments, workspace) = self.begin_in(arena)?;
-        let shared_bytes = launch.shared_bytes();
-        let most_residents = MOST_RESIDENT_THREADS / launch.block.count() as usize;
+        let most_residents =
+            MOST_RESIDENT_THREADS / (launch.block.count() * cluster.count()) as usize;
 
         let mut residents = Vec::new();
         let mut wants_company = true;
@@ -201,17 +223,12 @@ impl Execution<'_> {
                 && residents.len() < most_residents
                 && let Some(index) = indices.next()
             {
-                let shared = SharedMemory::take(arena, shared_bytes)?;
-                residents.push(Resident::new(
-                    self, arena, arguments, shared, workspace, index,
-                )?);
+                residents.push(Cluster::new(self, arena, arguments, workspace, index)?);
             }
             let mut position = 0;
             while let Some(resident) = residents.get_mut(position) {
-                let goes_on = self.run_round(resident, arena)?;
-                if let Some(seat) = resident.seat {
-                    outcome = outcome.and(seat.leave());
-                }
+                let goes_on = resident.run_round(self, arena)?;
+                outcome = outcome.and(resident.leave_seats());
                 if goes_on {
                     position += 1;
                 } else if let Some(index) = indices.next() {
@@ -224,10 +241,10 @@ impl Execution<'_> {
             if residents.is_empty() {
                 return outcome;
             }
-            wants_company = residents.iter().all(|resident| resident.has_polled);
+            wants_company = residents.iter().all(Cluster::has_polled);
             if wants_company {
                 for resident in &mut residents {
-                    resident.has_polled = false;
+                    resident.forget_polls();
                 }
                 if POLLING_DEADLINE
                     .get()

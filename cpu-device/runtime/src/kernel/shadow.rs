@@ -30,15 +30,22 @@ pub(super) struct SharedMemory {
 }
 
 impl SharedMemory {
-    pub(super) fn take(arena: &mut Arena, bytes: usize) -> Result<Self, Failure> {
+    /// For the blocks of one cluster. They lie side by side, so that 32 bits tell their addresses apart.
+    pub(super) fn take(
+        arena: &mut Arena,
+        bytes: usize,
+        count: usize,
+    ) -> Result<Vec<Self>, Failure> {
         // An odd number of cache lines keeps a byte and its shadow in different cache sets.
         let bytes = bytes.next_multiple_of(128) + 64;
-        let reserved = arena.take_shared(RESERVED_SHARED_BYTES + 2 * bytes)?;
-        Ok(Self {
-            start: reserved.wrapping_add(RESERVED_SHARED_BYTES),
+        let each = (RESERVED_SHARED_BYTES + 2 * bytes).next_multiple_of(arena::SHARED_ALIGNMENT);
+        let first = arena.take_shared(each * count)?;
+        let memory_of = |rank| Self {
+            start: first.wrapping_add(rank * each + RESERVED_SHARED_BYTES),
             bytes,
             mark: u8::MAX,
-        })
+        };
+        Ok((0..count).map(memory_of).collect())
     }
 
     pub(super) fn start(&self) -> *mut u8 {

@@ -5,12 +5,15 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use scabbard_abi::Frame;
+use scabbard_abi::check::Direction;
 use scabbard_abi::cpu::{RESERVED_SHARED_BYTES, Space};
 use scabbard_abi::watch::{Incident, MemoryOrder, Party, Reach, Twin, WatchedSite};
 use scabbard_api::Vendor;
 use scabbard_api::gpu::Dim3;
-use scabbard_races::{Access, Accessor, BlockState, Detector, LaunchShape, Operation};
+use scabbard_races::{Access, Accessor, AsyncWork, BlockState, Detector, LaunchShape, Operation};
 
+use super::unit_sites::UnitSites;
 use super::{KernelRun, arena};
 use crate::observer::{self, Failure};
 
@@ -35,6 +38,11 @@ struct Watch {
     block: Dim3,
     blocks: Vec<WatchedBlock>,
     running: Seat,
+    /// A cluster's blocks have neighbouring seats.
+    cluster_blocks: usize,
+    /// What makes the running thread's accesses, if it does not itself.
+    work: Option<AsyncWork>,
+    unit_sites: UnitSites,
     /// By their ids.
     sites: Vec<Option<&'static WatchedSite>>,
     dynamic_shared_bytes: u64,
@@ -59,11 +67,13 @@ fn with_watch(act: impl FnOnce(&mut Watch)) {
 }
 
 pub(super) fn begin(run: &KernelRun, twin: &Twin) {
+    let cluster_blocks = run.cluster.map_or(1, |it| it.count() as usize);
     let shape = LaunchShape {
         threads_per_block: run.block.count() as usize,
         warp_size: run.kernel.warp_size as usize,
         are_lanes_in_step: run.vendor == Vendor::Hip,
         has_handoffs: twin.has_handoffs != 0,
+        has_async_work: twin.has_async_work != 0 || cluster_blocks > 1,
     };
     let detector = match SPARE.take() {
         Some(spare) => spare.restarted(shape),
@@ -76,6 +86,9 @@ pub(super) fn begin(run: &KernelRun, twin: &Twin) {
         block: run.block,
         blocks: Vec::new(),
         running: Seat(0),
+        cluster_blocks,
+        work: None,
+        unit_sites: UnitSites::default(),
         sites: Vec::new(),
         dynamic_shared_bytes: run.dynamic_shared_bytes as u64,
         shared_bytes: run.shared_bytes() as u64,
@@ -125,6 +138,11 @@ impl Seat {
         with_watch(|watch| change(&mut watch.blocks[self.0].state));
     }
 
+    /// To be called once its whole cluster has ended.
+    pub(super) fn check_visits(self) {
+        with_watch(|watch| watch.detector.check_visits(&mut watch.blocks[self.0].state));
+    }
+
     /// Reports new races at once, in case the kernel never ends. Fails if watching has had to stop.
     pub(super) fn leave(self) -> Result<(), Failure> {
         let mut limit = None;
@@ -160,6 +178,72 @@ pub(super) fn index_of(number: u64, sizes: [u32; 3]) -> [u32; 3] {
 }
 
 impl Watch {
+    /// The seat of the running cluster that has this address in its shared memory.
+    #[inline]
+    fn owner_of(&self, address: u64) -> Option<usize> {
+        let own = self.running.0;
+        if self.blocks[own].shared.contains(&address) {
+            Some(own)
+        } else if self.cluster_blocks == 1 {
+            None
+        } else {
+            let first = own - own % self.cluster_blocks;
+            (first..first + self.cluster_blocks)
+                .find(|it| self.blocks[*it].shared.contains(&address))
+        }
+    }
+
+    #[inline(always)]
+    fn access(
+        &mut self,
+        site: &'static WatchedSite,
+        thread: usize,
+        contents: &[u8],
+        mut variable_start: u64,
+        work: Option<AsyncWork>,
+    ) {
+        let address = contents.as_ptr() as u64;
+        let owner = self.owner_of(address);
+        match owner {
+            Some(owner) if variable_start == 0 => {
+                variable_start = self.blocks[owner].shared.start + RESERVED_SHARED_BYTES as u64;
+            }
+            Some(_) => {}
+            None if arena::space_of(address as usize) == Space::Global => {}
+            None if self.grid_workspace.contains(&address) => {}
+            None => return,
+        }
+        let mut operation =
+            Operation::new(site.direction, site.strength, site.is_in_a_library != 0);
+        if site.takes_a_ticket != 0 {
+            operation = operation.as_a_ticket();
+        }
+        let access = Access {
+            site: self.id_of(site),
+            operation,
+            order: site.order,
+            thread,
+            address,
+            contents,
+            is_shared: owner.is_some(),
+            variable_start,
+        };
+        let own = self.running.0;
+        if let Some(owner) = owner.filter(|it| *it != own) {
+            let [block, owner] = self
+                .blocks
+                .get_disjoint_mut([own, owner])
+                .expect("they differ");
+            self.detector
+                .access_through(&mut block.state, access, work, Some(&mut owner.state));
+        } else if work.is_some() {
+            self.detector
+                .access_through(&mut self.blocks[own].state, access, work, None);
+        } else {
+            self.detector.access(&mut self.blocks[own].state, access);
+        }
+    }
+
     #[inline]
     fn id_of(&mut self, site: &'static WatchedSite) -> u32 {
         let id = site.id.load(Relaxed);
@@ -227,43 +311,53 @@ unsafe extern "C" fn __scabbard_cpu_watch(
     thread: u32,
     address: u64,
     size: usize,
-    mut variable_start: u64,
+    variable_start: u64,
 ) {
     if size == 0 {
         return;
     }
+    // SAFETY: the caller's promise. Should another stream be writing them, that is a race which the
+    // trace will show, and any value will do.
+    let contents = unsafe { std::slice::from_raw_parts(address as *const u8, size) };
     with_watch(|watch| {
-        let id = watch.id_of(site);
-        let block = &mut watch.blocks[watch.running.0];
-        let is_shared = block.shared.contains(&address);
-        if !is_shared
-            && arena::space_of(address as usize) != Space::Global
-            && !watch.grid_workspace.contains(&address)
-        {
-            return;
-        }
-        if is_shared && variable_start == 0 {
-            variable_start = block.shared.start + RESERVED_SHARED_BYTES as u64;
-        }
-        let mut operation =
-            Operation::new(site.direction, site.strength, site.is_in_a_library != 0);
-        if site.takes_a_ticket != 0 {
-            operation = operation.as_a_ticket();
-        }
-        let access = Access {
-            site: id,
-            operation,
-            order: site.order,
-            thread: thread as usize,
-            address,
-            // SAFETY: the caller's promise. Should another stream be writing them, that is a race
-            // which the trace will show, and any value will do.
-            contents: unsafe { std::slice::from_raw_parts(address as *const u8, size) },
-            is_shared,
-            variable_start,
-        };
-        watch.detector.access(&mut block.state, access);
+        watch.access(site, thread as usize, contents, variable_start, watch.work);
     });
+}
+
+/// For an access that the CPU device has just made on a thread's behalf.
+///
+/// # Safety
+/// The bytes must be mapped.
+pub(super) unsafe fn unit_access(
+    frame: *const Frame,
+    direction: Direction,
+    thread: usize,
+    bytes: Range<u64>,
+    work: Option<AsyncWork>,
+) {
+    let size = (bytes.end - bytes.start) as usize;
+    // SAFETY: the caller's promise.
+    let contents = unsafe { std::slice::from_raw_parts(bytes.start as *const u8, size) };
+    with_watch(|watch| {
+        let site = watch.unit_sites.at(frame, direction);
+        watch.access(site, thread, contents, 0, work);
+    });
+}
+
+/// Acts on the running block. `None` if the launch is not watched.
+pub(super) fn with_detector<Answer>(
+    act: impl FnOnce(&mut Detector, &mut BlockState) -> Answer,
+) -> Option<Answer> {
+    WATCH.with_borrow_mut(|watch| {
+        let watch = watch.as_mut()?;
+        let block = &mut watch.blocks[watch.running.0].state;
+        Some(act(&mut watch.detector, block))
+    })
+}
+
+/// The running thread's next accesses are made by this work. Returns the work before.
+pub(super) fn set_running_work(work: Option<AsyncWork>) -> Option<AsyncWork> {
+    WATCH.with_borrow_mut(|watch| std::mem::replace(&mut watch.as_mut()?.work, work))
 }
 
 #[unsafe(no_mangle)]

@@ -64,7 +64,8 @@ pub(super) fn reach_of(instruction: Value, side: CodeSide) -> Reach {
 pub(super) fn of_kernel(kernel: Value, side: CodeSide) -> Vec<WatchedAccess> {
     let accesses = of_function(kernel, side);
     let writes = accesses.iter().any(|it| it.direction != Direction::Read);
-    if writes || kernel.instructions().into_iter().any(leaves_kernel) {
+    let may_write_unseen = |it: Value| leaves_kernel(it) || super::calls_a_unit(it);
+    if writes || kernel.instructions().into_iter().any(may_write_unseen) {
         accesses
     } else {
         Vec::new()

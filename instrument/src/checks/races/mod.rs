@@ -17,7 +17,7 @@ mod signals;
 use std::collections::{HashMap, HashSet};
 
 use scabbard_abi::cpu::Pause;
-use scabbard_abi::watch::{MemoryOrder, Reach, WatchedSite};
+use scabbard_abi::watch::{MemoryOrder, Reach, UNIT_PREFIX, WatchedSite, is_a_handoff_unit};
 use scabbard_ir::Opcode::LLVMFence;
 use scabbard_ir::{IrBuilder, Value, constant_struct};
 use scabbard_retarget::{ThreadQueries, WatchedKernel, WatchedKernels, leaves_kernel};
@@ -50,6 +50,8 @@ pub(super) fn give_pauses_their_places(
     for call in function.instructions() {
         if call.callee() == Some(queries.pause) && !call.operand(PLACE_OPERAND).is_null() {
             call.set_operand(PLACE_OPERAND, frames.frame(call.location()));
+        } else if calls_a_unit(call) {
+            call.set_operand(0, frames.frame(call.location()));
         }
     }
 }
@@ -80,13 +82,31 @@ fn calls_other_code(function: Value) -> bool {
     function.instructions().into_iter().any(leaves_kernel)
 }
 
+fn calls_a_unit(instruction: Value) -> bool {
+    instruction.callee().is_some_and(is_a_unit)
+}
+
+fn is_a_unit(function: Value) -> bool {
+    function.name().starts_with(UNIT_PREFIX)
+}
+
+/// Other modules' code is not seen. The detector finds out once that starts any work.
+fn has_async_work(kernel: Value) -> bool {
+    let is_used = |function: Value| is_a_unit(function) && !function.users().is_empty();
+    kernel.instructions().into_iter().any(calls_a_unit)
+        || (calls_other_code(kernel) && kernel.module().functions().into_iter().any(is_used))
+}
+
 fn has_handoffs(
     kernel: Value,
     accesses: &[WatchedAccess],
     side: CodeSide,
     queries: ThreadQueries,
 ) -> bool {
-    let arrives = |it: Value| it.callee().is_some_and(|callee| callee.name() == ARRIVAL);
+    let arrives = |it: Value| {
+        let name = it.callee().map(Value::name).unwrap_or_default();
+        name == ARRIVAL || is_a_handoff_unit(&name)
+    };
     let has_fences = !fences_in(kernel, side, queries).is_empty();
     let may_hand_off = |access: &WatchedAccess| {
         access.strength.is_volatile()
@@ -113,9 +133,10 @@ pub(super) fn make_twins(
             access_count: accesses.len() as u32,
             has_handoffs: has_handoffs(kernel, &accesses, side, queries),
             plan: kernel.module().null(),
+            has_async_work: has_async_work(kernel),
         };
-        if calls_other_code(kernel) {
-            // That code goes by the first flag.
+        if calls_other_code(kernel) || watched.has_async_work {
+            // A proof would not see all its accesses. Called code goes by the first flag.
             watched.access_count = watched.access_count.max(1);
         } else if !accesses.is_empty() {
             watched.blueprint = proof::describe(kernel, &accesses, tracked, queries);
@@ -148,7 +169,8 @@ impl Watcher {
         } else {
             accesses::of_function(function, side)
         };
-        if is_a_twin && found.is_empty() && !calls_other_code(function) {
+        if is_a_twin && found.is_empty() && !calls_other_code(function) && !has_async_work(function)
+        {
             return None;
         }
         for fence in fences_in(function, side, queries) {

@@ -169,6 +169,11 @@ pub(super) fn call_back(context: CallContext, stream: u64, function: u64, data: 
 }
 
 pub(super) fn launch(context: CallContext, launch: Launch, arguments: u64, stream: u64) -> Result {
+    if launch.cluster.is_some_and(|size| size.count() > 1) {
+        let why =
+            "a graph has a launch with the attribute of a cluster's size, which is not supported";
+        process::give_up(context.call.position, why);
+    }
     let name = if launch.kind == LaunchKind::Cooperative {
         "LaunchCooperativeKernel"
     } else {

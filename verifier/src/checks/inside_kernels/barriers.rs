@@ -21,6 +21,11 @@ pub(super) fn finding(incident: &SeenIncident) -> Finding {
             format!("a barrier in kernel {kernel} can never complete"),
             "give the barrier the number of threads that really come to it",
         ),
+        Hazard::EndlessPhase => (
+            format!("a wait in kernel {kernel} is for a phase that can never end"),
+            "check the barrier's count of arrivals, the bytes that it expects, and the parity that \
+             is waited for",
+        ),
         _ => (
             format!("the threads of one block of kernel {kernel} wait at different barriers"),
             "move the barrier out of the branch, so that all the block's threads reach the same one",

@@ -2,6 +2,7 @@
 //! already, so all that is left is to word it.
 
 mod barriers;
+mod operands;
 mod races;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -58,8 +59,9 @@ impl Check for InsideKernels {
     fn conclude(&mut self, report: &mut Report, _sources: &Sources) {
         let mut findings = Vec::new();
         for (incident, count) in std::mem::take(&mut self.incidents).into_values() {
-            let mut finding =
-                races::finding(&incident).unwrap_or_else(|| barriers::finding(&incident));
+            let mut finding = operands::finding(&incident)
+                .or_else(|| races::finding(&incident))
+                .unwrap_or_else(|| barriers::finding(&incident));
             finding.count = count;
             findings.push(finding);
         }

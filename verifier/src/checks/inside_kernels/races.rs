@@ -3,7 +3,7 @@
 use scabbard_findings::{
     Finding, FindingKind, FindingLocation, FirstByte, Occasion, Participant, Who, words,
 };
-use scabbard_trace::{Access, AccessKind, Hazard, Scope};
+use scabbard_trace::{Access, AccessKind, Hazard, MemoryKind, Scope};
 
 use super::{SeenIncident, SeenParty};
 
@@ -18,6 +18,10 @@ pub(super) fn finding(incident: &SeenIncident) -> Option<Finding> {
     let pair = Pair {
         parties: [first, second],
         accesses: [first.access?, second.access?],
+        is_in_shared_memory: incident
+            .object
+            .as_ref()
+            .is_some_and(|it| it.memory.kind == MemoryKind::Shared),
     };
     let mut locations = Vec::new();
     for (party, access) in pair.parties.into_iter().zip(pair.accesses) {
@@ -40,15 +44,23 @@ pub(super) fn finding(incident: &SeenIncident) -> Option<Finding> {
     }
     let (kind, threads) = match incident.hazard {
         Hazard::UnsyncedLanes => (FindingKind::MissingSync, "two lanes of one warp"),
+        Hazard::NoProxyFence | Hazard::NoProxyFenceAfterACopy => (FindingKind::MissingSync, ""),
         _ if pair.is_in_one_block() => (FindingKind::DataRace, "two threads of one block"),
         _ => (FindingKind::DataRace, "two blocks"),
     };
-    let title = format!(
-        "nothing orders the {} and the {} by {threads} of kernel {}",
-        words::access(pair.accesses[0]),
-        words::access(pair.accesses[1]),
-        words::name_of_work(&incident.kernel),
-    );
+    let [earlier, later] = pair.accesses.map(words::access);
+    let kernel = words::name_of_work(&incident.kernel);
+    let title = match incident.hazard {
+        Hazard::UnfinishedWork => format!(
+            "an asynchronous {earlier} in kernel {kernel} may still be under way at a later {later}"
+        ),
+        Hazard::NoProxyFence | Hazard::NoProxyFenceAfterACopy => format!(
+            "no proxy fence comes between a {earlier} and an asynchronous {later} in kernel {kernel}"
+        ),
+        _ => {
+            format!("nothing orders the {earlier} and the {later} by {threads} of kernel {kernel}")
+        }
+    };
     let mut finding = Finding::new(kind, title, locations, pair.fix(incident.hazard));
     add_whereabouts(incident, &mut finding);
     if let Some(reason) = reason_to_be_harmless(incident.hazard) {
@@ -90,6 +102,9 @@ fn reason_to_be_harmless(hazard: Hazard) -> Option<&'static str> {
             "this works on today's GPUs, since a fence and a flag come between the two"
         }
         Hazard::LanesInStep => "this works on AMD's GPUs, since a wavefront's lanes move in step",
+        Hazard::NoProxyFenceAfterACopy => {
+            "NVIDIA's own kernels leave this fence out, once `cp.async` has been waited for"
+        }
         _ => return None,
     })
 }
@@ -97,6 +112,7 @@ fn reason_to_be_harmless(hazard: Hazard) -> Option<&'static str> {
 struct Pair<'a> {
     parties: [&'a SeenParty; 2],
     accesses: [Access; 2],
+    is_in_shared_memory: bool,
 }
 
 impl Pair<'_> {
@@ -110,6 +126,15 @@ impl Pair<'_> {
         let is_one_line = self.parties[0].place.line() == self.parties[1].place.line();
         let fix = match hazard {
             Hazard::SameValue => "make the stores atomic, or have only one thread make them",
+            Hazard::UnfinishedWork => {
+                "wait for it first: with `wait_group` in the thread that started it and then a \
+                 barrier, or on the `mbarrier` that it signals; `__syncthreads()` alone does not \
+                 complete it"
+            }
+            Hazard::NoProxyFence | Hazard::NoProxyFenceAfterACopy => {
+                "have the thread that writes run `fence.proxy.async` after its write, and before \
+                 the barrier that follows"
+            }
             Hazard::HalfFenced => {
                 "have the thread that sets the flag call `__threadfence()` just before, and the \
                  thread that reads it just after"
@@ -129,6 +154,9 @@ impl Pair<'_> {
                 return self.barrier("__syncwarp()", is_one_line);
             }
             _ if self.is_in_one_block() => return self.barrier("__syncthreads()", is_one_line),
+            _ if self.is_in_shared_memory => {
+                "call the cluster's `sync()` between the two, or pass the data with an `mbarrier`"
+            }
             _ => {
                 "blocks have no order: use two arrays or two launches, make both accesses atomic, \
                  or pass the data with an atomic flag and a `__threadfence()` on each side of it"

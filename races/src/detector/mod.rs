@@ -1,9 +1,14 @@
 //! The state of one launch and of its running blocks, and the events that change it.
 
+mod asynchronous;
+
+use rustc_hash::FxHashMap;
 use scabbard_abi::check::Direction;
 use scabbard_abi::watch::{MemoryOrder, Reach};
 
+use self::asynchronous::{Phases, Visits};
 use crate::access::{Access, Conflict, LaunchShape};
+use crate::agents::{Agents, AsyncWork};
 use crate::comparison::{Comparison, Conflicts};
 use crate::flags::{Flags, Signal};
 use crate::order::{BlockOrder, Meeting};
@@ -20,6 +25,10 @@ struct Memory {
 pub struct BlockState {
     order: BlockOrder,
     shared: Memory,
+    agents: Agents,
+    visits: Visits,
+    /// Not all that uses its shared memory is ordered by its barriers.
+    remembers_past_barriers: bool,
 }
 
 impl BlockState {
@@ -27,19 +36,25 @@ impl BlockState {
         Self {
             order: BlockOrder::new(shape.threads_per_block, shape.warp_size),
             shared: Memory::default(),
+            agents: Agents::default(),
+            visits: Visits::default(),
+            remembers_past_barriers: shape.has_async_work,
         }
     }
 
     /// Becomes the block with this number in its grid.
     pub fn restart(&mut self, number: u32) {
         self.order.restart(number);
+        self.agents.clear();
         self.forget_shared_memory();
     }
 
     /// All the block's threads that have not ended have come to a barrier.
     pub fn pass_barrier(&mut self) {
         self.order.pass_barrier();
-        self.forget_shared_memory();
+        if !self.remembers_past_barriers {
+            self.forget_shared_memory();
+        }
     }
 
     /// `lanes` has a bit for each of the warp's that has taken part.
@@ -66,6 +81,8 @@ impl BlockState {
 pub struct Detector {
     shape: LaunchShape,
     global: Memory,
+    /// By the barriers' addresses.
+    phases: FxHashMap<u64, Phases>,
     conflicts: Conflicts,
 }
 
@@ -74,6 +91,7 @@ impl Detector {
         Self {
             shape,
             global: Memory::default(),
+            phases: FxHashMap::default(),
             conflicts: Conflicts::default(),
         }
     }
@@ -112,15 +130,27 @@ impl Detector {
 
     #[inline]
     pub fn access(&mut self, block: &mut BlockState, access: Access) {
-        let memory = if access.is_shared {
-            &mut block.shared
-        } else {
-            &mut self.global
+        self.compare(block, access, None, None);
+    }
+
+    /// `remote` is the shared memory of another block, if the access is to that.
+    #[inline(always)]
+    fn compare(
+        &mut self,
+        block: &mut BlockState,
+        access: Access,
+        work: Option<AsyncWork>,
+        remote: Option<&mut Memory>,
+    ) {
+        let memory = match remote {
+            Some(memory) => memory,
+            None if access.is_shared => &mut block.shared,
+            None => &mut self.global,
         };
         let operation = access.operation;
         let mut signal = None;
         if self.shape.has_handoffs {
-            signal = signal_of(access);
+            signal = signal_of(access).filter(|_| work.is_none());
             if operation.writes() && !access.is_shared {
                 block.order.note_global_write(access.thread);
             }
@@ -130,10 +160,11 @@ impl Detector {
         }
         let stamp = match signal {
             Some(_) if operation.writes() => block.order.stamp_a_flag(access.thread),
-            _ => block.order.stamp(access.thread),
+            _ => block.order.stamp_of(access.thread, work),
         };
         let mut comparison = Comparison {
             stamp,
+            is_in_the_async_proxy: work.is_some_and(|it| it.is_in_the_async_proxy),
             shape: self.shape,
             order: &block.order,
             shadow: &mut memory.shadow,
