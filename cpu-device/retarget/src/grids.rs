@@ -26,6 +26,24 @@ pub(crate) fn has_hooks(device: Module) -> bool {
     device.functions().into_iter().any(is_used_hook)
 }
 
+/// Unless nvcc is making relocatable code, CUDA's header gives some of the device's runtime API bodies
+/// that only fail. It leaves the typed `cudaMalloc` with none, for nvcc to supply.
+pub(crate) fn drop_stubs(device: Module) {
+    for stub in device.definitions() {
+        let name = stub.name();
+        if name.starts_with("__cudaCDP2") {
+            stub.set_name("");
+            stub.replace_with(device.add_function(&name, stub.value_type()));
+            stub.erase_function();
+        }
+    }
+    for typed in device.functions() {
+        if typed.is_declaration() && typed.name().starts_with("_ZL10cudaMallocI") {
+            typed.replace_with(device.declare("__cudaCDP2Malloc", typed.value_type()));
+        }
+    }
+}
+
 /// Such launches need clang's own relocatable code. There it renames a static variable once it sees
 /// the host use it, and leaves earlier kernels with the old name.
 pub(crate) fn unite_static_variables(device: Module) {

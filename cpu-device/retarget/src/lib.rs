@@ -91,6 +91,7 @@ impl Retargeting {
     /// to be marked. If `relocatable`, its device functions and variables link with those of other
     /// such modules.
     pub fn begin(device: Module, host: Module, relocatable: bool) -> Result<Self, String> {
+        grids::drop_stubs(device);
         grids::unite_static_variables(device);
         let exports = Exports::of(device, relocatable);
         let is_amd = device.triple().starts_with("amdgcn");

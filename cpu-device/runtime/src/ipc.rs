@@ -34,23 +34,18 @@ pub(crate) fn close_memory(address: u64) -> Result {
     Ok(())
 }
 
-/// Each allocation is passed by itself, so the file only tells the pool's device, by its length.
 pub(crate) fn export_pool(handle: u64, handle_type: u32) -> Result<RawFd> {
-    let properties = pools::find(handle)?.properties;
-    if handle_type != DESCRIPTOR_HANDLE || properties.handle_types == 0 {
-        return Err(Error::InvalidValue);
+    match &pools::find(handle)?.file {
+        Some(file) if handle_type == DESCRIPTOR_HANDLE => file.new_descriptor(),
+        _ => Err(Error::InvalidValue),
     }
-    let (_, device) = properties.placement()?;
-    SharedFile::new(device as u64)?.new_descriptor()
 }
 
 pub(crate) fn import_pool(descriptor: RawFd, handle_type: u32) -> Result<u64> {
     if handle_type != DESCRIPTOR_HANDLE {
         return Err(Error::InvalidValue);
     }
-    let number = SharedFile::of_descriptor(descriptor)?.size();
-    let number = number.try_into().map_err(|_| Error::InvalidValue)?;
-    Ok(pools::import(crate::device::checked(number)?))
+    pools::import(SharedFile::of_descriptor(descriptor)?)
 }
 
 /// More records of one event than this are never under way at once.

@@ -7,8 +7,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 use scabbard_abi::cpu::MAX_DEVICES;
 
 use crate::error::{Error, Result};
-use crate::lock;
 use crate::physical::{self, DESCRIPTOR_HANDLE, Permission, Properties};
+use crate::shared_files::SharedFile;
+use crate::{device, lock};
 
 // Both vendors number a pool's attributes alike. The first three are `int`s, and only tune reuse.
 const LAST_POLICY: usize = 3;
@@ -24,6 +25,9 @@ pub(crate) struct Pool {
     most_bytes: u64,
     /// It is another process's, which alone allocates from it.
     is_imported: bool,
+    /// If it can be shared. Each allocation is passed by itself, so this only tells which pool it is,
+    /// and by its length, the pool's device.
+    pub(crate) file: Option<SharedFile>,
     state: Mutex<PoolState>,
 }
 
@@ -56,24 +60,8 @@ struct Pools {
 }
 
 impl Pools {
-    fn add(
-        &mut self,
-        properties: Properties,
-        device: usize,
-        most_bytes: u64,
-        is_imported: bool,
-    ) -> u64 {
-        let mut attributes = [0; _];
-        attributes[1..=LAST_POLICY].fill(1);
-        let pool = Arc::new(Pool {
-            properties,
-            most_bytes,
-            is_imported,
-            state: Mutex::new(PoolState {
-                permitted: 1 << device,
-                attributes,
-            }),
-        });
+    fn add(&mut self, pool: Pool) -> u64 {
+        let pool = Arc::new(pool);
         let handle = Arc::as_ptr(&pool) as u64;
         self.by_handle.insert(handle, pool);
         handle
@@ -86,7 +74,7 @@ impl Pools {
             current: [0; _],
         };
         for device in 0..MAX_DEVICES {
-            pools.defaults[device] = pools.add(Properties::of_device(device, 0), device, 0, false);
+            pools.defaults[device] = pools.add(Pool::new(Properties::of_device(device, 0), device));
         }
         pools.current = pools.defaults;
         Mutex::new(pools)
@@ -122,13 +110,22 @@ pub(crate) fn make_current(device: usize, handle: u64) -> Result {
 
 pub(crate) fn create(properties: Properties, most_bytes: u64) -> Result<u64> {
     let (_, device) = properties.placement()?;
-    Ok(lock(&POOLS).add(properties, device, most_bytes, false))
+    let mut pool = Pool::new(properties, device);
+    pool.most_bytes = most_bytes;
+    if properties.handle_types != 0 {
+        pool.file = Some(SharedFile::new(device as u64)?);
+    }
+    Ok(lock(&POOLS).add(pool))
 }
 
-/// For another process's pool, whose memory is on `device`.
-pub(crate) fn import(device: usize) -> u64 {
-    let properties = Properties::of_device(device, DESCRIPTOR_HANDLE);
-    lock(&POOLS).add(properties, device, 0, true)
+/// For another process's pool.
+pub(crate) fn import(file: SharedFile) -> Result<u64> {
+    let number = file.size().try_into().map_err(|_| Error::InvalidValue)?;
+    let device = device::checked(number)?;
+    let mut pool = Pool::new(Properties::of_device(device, DESCRIPTOR_HANDLE), device);
+    pool.is_imported = true;
+    pool.file = Some(file);
+    Ok(lock(&POOLS).add(pool))
 }
 
 /// Its allocations live on.
@@ -146,6 +143,26 @@ pub(crate) fn destroy(handle: u64) -> Result {
 }
 
 impl Pool {
+    fn new(properties: Properties, device: usize) -> Self {
+        let mut attributes = [0; _];
+        attributes[1..=LAST_POLICY].fill(1);
+        Self {
+            properties,
+            most_bytes: 0,
+            is_imported: false,
+            file: None,
+            state: Mutex::new(PoolState {
+                permitted: 1 << device,
+                attributes,
+            }),
+        }
+    }
+
+    /// Zero if it cannot be shared.
+    pub(crate) fn identity(&self) -> u64 {
+        self.file.as_ref().map_or(0, |file| file.identity)
+    }
+
     /// Frees reach the pool late, so its limit is held only against each allocation by itself.
     pub(crate) fn lease(self: Arc<Self>, bytes: u64) -> Result<Lease> {
         if self.is_imported {

@@ -27,7 +27,9 @@ pub(crate) struct Ticket {
     pub(crate) identity: u64,
     /// The bytes that the program has asked for.
     pub(crate) size: u64,
-    _unused: [u64; 4],
+    /// The identity of the pool that they are from, or zero.
+    pub(crate) pool: u64,
+    _unused: [u64; 3],
 }
 
 impl Ticket {

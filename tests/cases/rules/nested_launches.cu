@@ -98,13 +98,15 @@ __global__ void pass(int* x) {
   take<<<1, 2000>>>(0, Wide{}, (short)0, x);
   x[11] = cudaGetLastError();
   x[12] = cudaGetLastError();
+  int* block = nullptr;
+  x[13] = cudaMalloc(&block, 4) == cudaSuccess && block && cudaFree(block) == cudaSuccess;
 }
 void arguments_and_errors() {
   int* x = zeros();
   pass<<<1, 1>>>(x);
   cudaDeviceSynchronize();
   CHECK(x[0] == 4321 && x[5] == 4321 && x[6] == 0);
-  CHECK(x[10] == cudaSuccess && x[11] == cudaErrorInvalidConfiguration && x[12] == cudaSuccess);
+  CHECK(x[10] == cudaSuccess && x[11] == cudaErrorInvalidConfiguration && x[12] == cudaSuccess && x[13] == 1);
 }
 
 int main() {

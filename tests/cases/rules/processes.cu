@@ -16,6 +16,11 @@ struct Handles {
   API(IpcMemHandle_t) memory;
   API(IpcEventHandle_t) event;
 };
+// Descriptors of two pools, and an allocation of the second.
+struct Pools {
+  int descriptors[2];
+  API(MemPoolPtrExportData) allocation;
+};
 enum { TO_CHILD = 100, TO_PARENT = 102 };
 
 template <class Message = char>
@@ -30,7 +35,35 @@ Message receive(int pipe) {
   return message;
 }
 
+Pools export_pools() {
+  API(MemPoolProps) properties = {API(MemAllocationTypePinned), API(MemHandleTypePosixFileDescriptor), {API(MemLocationTypeDevice)}};
+  API(MemPool_t) pool;
+  Pools pools;
+  for (int& descriptor : pools.descriptors) {
+    API(MemPoolCreate)(&pool, &properties);
+    CHECK(API(MemPoolExportToShareableHandle)(&descriptor, pool, properties.handleTypes, 0) == cudaSuccess);
+    descriptor = dup(descriptor);  // This one survives `exec`.
+  }
+  int* x;
+  API(MallocFromPoolAsync)((void**)&x, 4, pool, 0);
+  cudaMemsetAsync(x, 3, 4, 0), cudaDeviceSynchronize();
+  CHECK(API(MemPoolExportPointer)(&pools.allocation, x) == cudaSuccess);
+  return pools;
+}
+
+void import_pools(Pools pools) {
+  int *x, value = 0;
+  for (int index : {0, 1}) {
+    API(MemPool_t) pool;
+    API(MemPoolImportFromShareableHandle)(&pool, (void*)(long)pools.descriptors[index], API(MemHandleTypePosixFileDescriptor), 0);
+    CHECK((API(MemPoolImportPointer)((void**)&x, pool, &pools.allocation) == cudaSuccess) == (index == 1));
+  }
+  cudaGetLastError(), cudaMemcpy(&value, x, 4, cudaMemcpyDefault);
+  CHECK(value == 0x03030303);
+}
+
 int child() {
+  import_pools(receive<Pools>(TO_CHILD));
   Handles handles = receive<Handles>(TO_CHILD);
   int* x;
   cudaEvent_t event;
@@ -55,6 +88,7 @@ int main(int count, char** arguments) {
     int ends[2];
     CHECK(pipe(ends) == 0 && dup2(ends[0], number) > 0 && dup2(ends[1], number + 1) > 0);
   }
+  send(TO_CHILD, export_pools());
   pid_t process;
   char* childs_arguments[] = {arguments[0], arguments[0], nullptr};
   CHECK(posix_spawn(&process, arguments[0], nullptr, nullptr, childs_arguments, environ) == 0);

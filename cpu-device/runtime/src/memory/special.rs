@@ -106,18 +106,26 @@ pub(crate) fn export(address: u64, is_of_a_pool: bool) -> Result<Ticket> {
     if !is_allowed {
         return Err(Error::InvalidValue);
     }
-    if let Some(file) = file {
-        return Ok(file.ticket(found.size));
-    }
-    let shared = SharedFile::new(mapping.size())?;
-    if !mapping.move_into(shared.file()) {
-        return Err(Error::MapFailed);
-    }
-    Ok(file.insert(shared).ticket(found.size))
+    let shared = match file {
+        Some(shared) => shared,
+        None => {
+            let shared = SharedFile::new(mapping.size())?;
+            if !mapping.move_into(shared.file()) {
+                return Err(Error::MapFailed);
+            }
+            file.insert(shared)
+        }
+    };
+    let mut ticket = shared.ticket(found.size);
+    ticket.pool = lease.as_ref().map_or(0, |lease| lease.pool.identity());
+    Ok(ticket)
 }
 
 /// Memory that is open already keeps its address.
 pub(crate) fn import(ticket: &Ticket, pool: Option<Arc<Pool>>) -> Result<u64> {
+    if ticket.pool != pool.as_ref().map_or(0, |pool| pool.identity()) {
+        return Err(Error::InvalidValue);
+    }
     let shared = SharedFile::of_ticket(ticket)?;
     let mut table = lock(&ALLOCATIONS);
     for (start, other) in table.iter_mut() {
