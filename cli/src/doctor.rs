@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use scabbard_api::Vendor;
 
-use crate::compile::{self, Compiler, LLVM_VERSIONS, Toolkit};
+use crate::compile::{self, Compiler, LLVM_VERSIONS, Toolkit, VENDOR_LIBRARIES, VendorLibrary};
 use crate::{CLEAN, COULD_NOT_CHECK, FINDINGS, home};
 
 const PROGRAM: &str = "__global__ void set(int* x) { *x = 1; }
@@ -39,8 +39,7 @@ pub(crate) fn examine() -> u8 {
         (Vendor::Cuda, "CUDA", "NVIDIA"),
         (Vendor::Hip, "HIP", "AMD"),
     ] {
-        let root = Toolkit::find(vendor, None).map(|toolkit| shown(toolkit.root));
-        let has_toolkit = say(title, root);
+        let has_toolkit = examine_toolkit(vendor, title);
         say(&format!("{maker} GPUs"), gpus(vendor));
         if has_toolkit {
             has_tried = true;
@@ -59,6 +58,51 @@ pub(crate) fn examine() -> u8 {
         CLEAN
     } else {
         COULD_NOT_CHECK
+    }
+}
+
+/// Returns whether there is one.
+fn examine_toolkit(vendor: Vendor, title: &str) -> bool {
+    let toolkit = match Toolkit::find(vendor, None) {
+        Ok(toolkit) => toolkit,
+        Err(error) => return say(title, Err(error)),
+    };
+    say(title, Ok(described(&toolkit, vendor)));
+    if vendor == Vendor::Cuda && toolkit.is_cuda_13() {
+        let older = Toolkit::cached_cuda_12().map(|older| described(&older, vendor));
+        let advice = if toolkit.is_in_the_cache() {
+            "it is fetched when a source needs it, or by `scabbard setup cuda12`"
+        } else {
+            "it is fetched and used if SCABBARD_CUDA is 12"
+        };
+        say("CUDA 12, for older code", older.context(advice));
+    }
+    let libraries = VENDOR_LIBRARIES.iter().filter(|it| it.vendor() == vendor);
+    let (present, absent): (Vec<_>, Vec<_>) = libraries.partition(|it| toolkit.has_headers_of(it));
+    let listed = |libraries: Vec<&VendorLibrary>| {
+        let names: Vec<_> = libraries.iter().map(|library| library.name).collect();
+        names.join(", ")
+    };
+    let topic = format!("{title} libraries' headers");
+    if !present.is_empty() {
+        say(&topic, Ok(listed(present)));
+    }
+    if !absent.is_empty() {
+        let advice = if toolkit.is_in_the_cache() {
+            "Each is fetched when a build needs it, or by `scabbard setup NAME`"
+        } else {
+            "Only programs that include them need them"
+        };
+        say(&topic, Err(anyhow!("{}. {advice}", listed(absent))));
+    }
+    true
+}
+
+fn described(toolkit: &Toolkit, vendor: Vendor) -> String {
+    let root = toolkit.root.display();
+    match toolkit.version(vendor) {
+        Some((major, minor)) => format!("{root} (version {major}.{minor})"),
+        None => root.to_string(),
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod finding;
 mod kind;
+mod labels;
 mod participant;
 mod place;
 mod scene;
@@ -18,6 +19,7 @@ pub use finding::{
     Evidence, Finding, FindingIdentity, FindingLocation, FirstByte, Unchecked, merge_findings,
 };
 pub use kind::{FindingKind, Level};
+pub use labels::Labels;
 pub use participant::{NamedMemory, NamedStream, Occasion, Participant, Who};
 pub use place::SourcePlace;
 pub use scene::{FaultScene, MisusedObject};

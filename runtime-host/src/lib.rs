@@ -8,7 +8,7 @@
 //! | `entry` | What instrumented and prebuilt code calls |
 //! | `dispatch`, `lifecycle` | Send a call to its API's module; start and end the trace |
 //! | `c_library` | The buffers of the C and C++ libraries' calls |
-//! | `host`, `job` | Threads and the heap; MPI, SHMEM and NCCL |
+//! | `host`, `job`, `labels` | Threads and the heap; MPI, SHMEM and NCCL; NVTX's ranges and names |
 //! | `cuda`, `opencl`, `offload` | The order that each GPU API gives |
 //! | `memory_errors` | Bad buffers, bad frees, unread errors and leaks |
 //! | `devices`, `start_ups` | What work touched, wherever it ran; work that never ran |
@@ -37,6 +37,7 @@ mod ffi;
 mod heap_blocks;
 mod host;
 mod job;
+mod labels;
 mod lifecycle;
 mod limit;
 mod memory_errors;

@@ -98,10 +98,16 @@ choices! {
         25 => Watched { work },
         26 => Incident { id, incident },
         27 => Stopped,
+        28 => Label(label),
         40 => OrderEnd { from, to },
         41 => Share { id, identity, is_owner },
         42 => Send { actor, channel, time },
         43 => Receive { actor, channel, time }
+    }
+    Label {
+        0 => OpenRange { thread, name },
+        1 => CloseRange { thread, name },
+        2 => NameActor { actor, name }
     }
     JobEvent {
         0 => Rank { rank, size },

@@ -128,6 +128,7 @@ pub enum Event {
         id: FaultId,
         count: u64,
     },
+    Label(Label),
     /// The user has had the run end here, so work may be unfinished.
     Stopped,
     /// The last event of a whole trace.
@@ -150,6 +151,17 @@ impl Event {
         }
         weight
     }
+}
+
+/// The program's own words for what it does. They are shown in reports, and never bear on a verdict.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Label {
+    /// The thread's stretches and work are in this range, until it is closed.
+    OpenRange { thread: ThreadId, name: NameId },
+    /// The thread's latest open range of this name.
+    CloseRange { thread: ThreadId, name: NameId },
+    /// For a thread or a queue.
+    NameActor { actor: Actor, name: NameId },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use std::path::Path;
 use memmap2::Mmap;
 use scabbard_trace::{Event, ReadError, Reader};
 
-use crate::{Options, Report, verify};
+use crate::{Options, Report, labels, verify};
 
 /// More could not keep one replay any busier.
 const MOST_INFLATERS: usize = 4;
@@ -67,11 +67,19 @@ pub fn verify_file(
 ) -> Result<Report, OpenError> {
     let file = MappedTrace::open(path)?;
     let mut reader = Reader::new(&file.0)?;
+    let mut has_labels = false;
     // Decoding stays on this thread. Handing events to another costs more than decoding them does.
     let mut report = std::thread::scope(|scope| {
         reader.start_helpers(scope, cores.saturating_sub(1).min(MOST_INFLATERS));
-        verify(with_progress(reader, progress), options)
+        let events = with_progress(reader, progress).inspect(|event| {
+            has_labels |= matches!(event, Ok(Event::Label(_)));
+        });
+        verify(events, options)
     });
+    if has_labels && !report.findings.is_empty() {
+        let readable = file.events(&|_| {})?.map_while(Result::ok);
+        labels::add_notes(&mut report.findings, readable);
+    }
     for finding in &mut report.findings {
         finding.trace = Some(path.into());
     }

@@ -13,6 +13,7 @@ mod faults;
 mod file;
 mod history;
 mod job;
+mod labels;
 mod lines;
 mod order;
 mod places;

@@ -280,7 +280,7 @@ impl Replay {
                 }
             }
             Event::Stopped => self.report.was_stopped = true,
-            Event::End => {}
+            Event::Label(_) | Event::End => {}
         }
         Ok(())
     }

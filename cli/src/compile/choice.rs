@@ -19,8 +19,16 @@ use super::{
     Compiler, CompilerInvocation, Driver, OwnCompiler, Toolkit, build_with, drivers, fortran,
     objects, parallel,
 };
-use crate::arguments::{BuildOptions, OtherCompilers};
-use crate::{CLEAN, program, wrap};
+use crate::arguments::{BuildOptions, KernelDevice, OtherCompilers};
+use crate::{CLEAN, cache, program, wrap};
+
+/// CMake learns what `native` means by running a program that makes these two calls. With this, it
+/// hears of the target that the CPU device has when none is named.
+const CPU_DEVICE_AS_NATIVE: &str = "#include <cuda_runtime.h>
+#undef cudaGetDeviceProperties
+#define cudaGetDeviceCount(count) (*(count) = 1, cudaSuccess)
+#define cudaGetDeviceProperties(out, device) ((out)->major = 8, (out)->minor = 0, cudaSuccess)
+";
 
 /// Returns the exit status.
 pub(crate) fn instrument(options: &BuildOptions, command: &[OsString]) -> Result<u8> {
@@ -38,7 +46,12 @@ pub(crate) fn instrument(options: &BuildOptions, command: &[OsString]) -> Result
             wrap::build(&options, command)
         }
         Some(Driver::Nvcc) if asks_about_nvcc(words) => {
-            run_unchanged(Command::new(real_nvcc(program)?).args(words))
+            let mut nvcc = Command::new(real_nvcc(program)?);
+            if options.device == KernelDevice::Cpu && asks_for_native_gpus(words) {
+                let header = cache::lasting_file("native.h", CPU_DEVICE_AS_NATIVE.as_bytes())?;
+                nvcc.arg("-include").arg(header);
+            }
+            run_unchanged(nvcc.args(words))
         }
         Some(Driver::Nvcc) => {
             let words = with_toolkit(Vendor::Cuda, program, drivers::from_nvcc_line(words)?);
@@ -253,13 +266,24 @@ fn run_unchanged(command: &mut Command) -> Result<u8> {
 fn asks_about_nvcc(words: &[OsString]) -> bool {
     let is_a_question = |word: &str| {
         ["--version", "-V", "--help", "-h", "--dryrun", "-dryrun"].contains(&word)
-            || ["--list-gpu-", "__cmake_", "CMakeCUDACompiler"]
-                .iter()
-                .any(|part| word.contains(part))
+            || [
+                "--list-gpu-",
+                "-code-ls",
+                "-arch-ls",
+                "__cmake_",
+                "CMakeCUDACompiler",
+            ]
+            .iter()
+            .any(|part| word.contains(part))
     };
     words
         .iter()
         .any(|word| is_a_question(&word.to_string_lossy()))
+}
+
+fn asks_for_native_gpus(words: &[OsString]) -> bool {
+    let is_the_probe = |word: &OsString| Path::new(word).ends_with("CMakeCUDACompilerABI.cu");
+    words.iter().any(is_the_probe)
 }
 
 /// The toolkit of a driver that is named by its path, as in `ROOT/bin/nvcc`.

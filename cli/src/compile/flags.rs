@@ -8,7 +8,7 @@ use scabbard_api::Vendor;
 
 use super::link::search_at_run_time;
 use super::source::joined;
-use super::{Build, Compiler, CompilerInvocation};
+use super::{Build, Compiler, CompilerInvocation, dialect};
 use crate::arguments::{BuildOptions, KernelDevice};
 use crate::home;
 
@@ -36,6 +36,9 @@ pub(crate) fn for_a_gpu(
             joined("-fpass-plugin=", &home.join("libinstr.so")),
             joined("-idirafter", &home),
         ]);
+    if vendor == Vendor::Cuda {
+        dialect::add_flags(&mut compile)?;
+    }
     build.add_gpu_flags(&mut compile, vendor)?;
     build.add_code_for_gpus(&mut compile, vendor)?;
     let mut link = Command::new("");

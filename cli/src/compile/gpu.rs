@@ -120,20 +120,10 @@ impl Build<'_> {
 
 /// `None` if this ROCm loads clang's default, which may be version 6.
 fn code_object_version(rocm: &Toolkit) -> Option<u32> {
-    match rocm_version(rocm) {
+    match rocm.version(Vendor::Hip) {
         Some(version) if version >= (6, 3) => None,
         _ => Some(5),
     }
-}
-
-/// Its major and minor numbers.
-fn rocm_version(rocm: &Toolkit) -> Option<(u32, u32)> {
-    let header = std::fs::read_to_string(rocm.include().join("hip/hip_version.h")).ok()?;
-    let number = |name| {
-        let mut words = header.split_whitespace().skip_while(|word| *word != name);
-        words.nth(1)?.parse().ok()
-    };
-    Some((number("HIP_VERSION_MAJOR")?, number("HIP_VERSION_MINOR")?))
 }
 
 /// The flags that link the first of `names` that the toolkit has.

@@ -16,7 +16,7 @@ use scabbard_api::Vendor;
 use super::cuda_12::{self, CudaRelease};
 use super::objects::{self, PlainCode, Survey};
 use super::source::joined;
-use super::unsupported::is_a_vendors_function;
+use super::unsupported::{function_of_kernels, is_a_vendors_function};
 use super::{Build, Driver, compiler, escaped};
 use crate::arguments::KernelDevice;
 use crate::{aliases, cache, home};

@@ -42,15 +42,12 @@ impl Build<'_> {
         let Some(name) = link_name(word) else {
             return Ok(None);
         };
-        // A real library that is named by its path needs no search.
         let is_a_path = !word.as_encoded_bytes().starts_with(b"-");
-        if self.device == KernelDevice::Gpu && is_a_path && !Toolkit::cache_holds(Path::new(word)) {
-            return Ok(None);
-        }
+        let is_a_real_file = is_a_path && !Toolkit::cache_holds(Path::new(word));
         if EMPTY_LIBRARIES.contains(&without_static(name)) {
-            let has_it = |cuda: Toolkit| !cuda.is_in_the_cache() && cuda.has_library(name);
-            let is_real =
-                self.device == KernelDevice::Gpu && self.toolkit(Vendor::Cuda).is_ok_and(has_it);
+            // An older toolkit's headers do need them, and they need no GPU.
+            let has_it = |cuda: Toolkit| cuda.has_library(name);
+            let is_real = is_a_real_file || self.toolkit(Vendor::Cuda).is_ok_and(has_it);
             return Ok(if is_real { None } else { Some(Vec::new()) });
         }
         if self.device == KernelDevice::Cpu && ["nccl", "rccl"].contains(&without_static(name)) {
@@ -62,6 +59,9 @@ impl Build<'_> {
         if self.device == KernelDevice::Cpu {
             return Ok(Some(Vec::new()));
         }
+        if is_a_real_file || library.vendor() == Vendor::Hip {
+            return Ok(None);
+        }
         self.real_library(library, name)
     }
 
@@ -70,10 +70,10 @@ impl Build<'_> {
         let has_its_own = folders.iter().any(|folder| {
             !Toolkit::cache_holds(folder) && folder.join(format!("lib{name}.so")).exists()
         });
-        let toolkit = self.toolkit(library.vendor())?;
-        if has_its_own || library.vendor() == Vendor::Hip || !toolkit.is_in_the_cache() {
+        let toolkit = self.toolkit(Vendor::Cuda).ok();
+        let Some(toolkit) = toolkit.filter(|it| it.is_in_the_cache() && !has_its_own) else {
             return Ok(None);
-        }
+        };
         install::library(&toolkit, library)?;
         // The wheels have only shared libraries, each under the name of its version.
         let folder = toolkit.root.join("lib");

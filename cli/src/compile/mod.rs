@@ -5,7 +5,8 @@
 //! by `host` if it was meant for gcc, or by `fortran`. `cpu` and `gpu` add what its kernels need for
 //! their device. Last, `link` joins the objects with the runtime.
 //!
-//! `remedies` tries a compile again with what it lacked: one of `vendor_libraries`, or `cuda_12`.
+//! `remedies` tries a compile again with what it lacked: one of `vendor_libraries`, `cuda_12`, or
+//! a repair of nvcc's `dialect`.
 //!
 //! "Plain" code is code that was compiled without instrumentation.
 
@@ -14,6 +15,7 @@ mod compiler;
 mod cpu;
 mod cpu_libraries;
 mod cuda_12;
+mod dialect;
 mod driver_names;
 mod drivers;
 mod flags;
@@ -158,14 +160,18 @@ impl Build<'_> {
         source: &SourceFile,
         output: Option<&Path>,
     ) -> Result<()> {
-        remedies::retrying(self.compiler, self.invocation, |release| {
-            let invocation = &self.invocation.for_release(release)?;
-            Build {
-                invocation,
-                ..*self
-            }
-            .try_to_compile(own, source, output)
-        })
+        remedies::retrying(
+            self.compiler,
+            &self.invocation.with_only(source),
+            |remedies| {
+                let invocation = &remedies.applied_to(self.invocation)?;
+                Build {
+                    invocation,
+                    ..*self
+                }
+                .try_to_compile(own, source, output)
+            },
+        )
     }
 
     fn try_to_compile(

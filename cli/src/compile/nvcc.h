@@ -1,6 +1,27 @@
 // What nvcc gives every CUDA source, and clang does not.
 #pragma clang system_header
+#include <assert.h>
+#include <math.h>
+#include <stdio.h>
 #include <time.h>
+
+#include <new>
+
+// Libraries choose their features by these. `__NVCC__` is left out, since they take it for a promise of nvcc's own pragmas.
+#ifndef __CUDACC_VER_MAJOR__
+#define __CUDACC_VER_MAJOR__ (CUDA_VERSION / 1000)
+#endif
+#ifndef __CUDACC_VER_MINOR__
+#define __CUDACC_VER_MINOR__ (CUDA_VERSION % 1000 / 10)
+#endif
+#ifndef __CUDACC_VER_BUILD__
+#define __CUDACC_VER_BUILD__ 0
+#endif
+
+// Code asks these to avoid looking into a lambda that nvcc has replaced on the host. Clang replaces none.
+#define __nv_is_extended_device_lambda_closure_type(...) false
+#define __nv_is_extended_host_device_lambda_closure_type(...) false
+#define __nv_is_extended_device_lambda_with_preserved_return_type(...) false
 
 // Clang ignores CUDA's `__managed__`, which would leave the host and the device with a copy each.
 #undef __managed__
@@ -24,32 +45,15 @@
 // Clang has the intrinsics that `cooperative_groups::this_cluster` needs.
 #define _CG_CLUSTER_INTRINSICS_AVAILABLE
 
-// Clang has `min` and `max` only for device code. These take a pack so that any others, such as `std::min`, win.
 #if __cplusplus >= 201103L
-namespace scabbard_numbers {
-template <class...>
-struct Common {};
-template <class A, class B, bool = __is_arithmetic(A) && __is_arithmetic(B)>
-struct Sum {};
-template <class A, class B>
-struct Sum<A, B, true> {
-  typedef decltype(A() + B()) type;
-};
-template <class A, class B>
-struct Common<A, B> : Sum<A, B> {};
-
+// What a `__shared__` variable becomes if its type has a constructor or a destructor, neither of which nvcc runs.
 template <class T>
-__host__ T extreme(bool wants_least, T a, T b) {
-  return b != b || (wants_least ? a < b : a > b) ? a : b;
-}
-}  // namespace scabbard_numbers
-
-template <class... T, class Result = typename scabbard_numbers::Common<T...>::type>
-__host__ Result min(T... both) {
-  return scabbard_numbers::extreme<Result>(true, both...);
-}
-template <class... T, class Result = typename scabbard_numbers::Common<T...>::type>
-__host__ Result max(T... both) {
-  return scabbard_numbers::extreme<Result>(false, both...);
-}
+union ScabbardUnconstructed {
+  __device__ ScabbardUnconstructed() {}
+  __device__ ~ScabbardUnconstructed() {}
+  T value;
+};
+#define SCABBARD_UNCONSTRUCTED(T, name, storage)                                          \
+  __shared__ __attribute__((aligned(__alignof__(T)))) ScabbardUnconstructed<T> storage; \
+  constexpr T& name = storage.value
 #endif

@@ -1,12 +1,12 @@
-//! Tries a compile again when it has failed for want of something that `scabbard setup` can give.
+//! Tries a compile again when it has failed for a reason that can be put right.
 //!
-//! Which headers a source includes, and whether it needs an older CUDA, is known only by compiling
+//! Which headers a source includes, and what it needs of its compiler, is known only by compiling
 //! it. So the compiler's messages are held back and read. A missing header of a vendor's library
-//! is fetched. Code that uses what CUDA 13 has dropped gets CUDA 12. Only the messages of the try
-//! that counts are shown.
+//! is fetched. What only nvcc takes is repaired. Code that uses what CUDA 13 has dropped gets CUDA
+//! 12. Only the messages of the try that counts are shown.
 //!
-//! This is done only for the toolkits in the user's cache. One that the user has installed is
-//! taken as it is, unless `SCABBARD_CUDA` asks for another.
+//! Only the toolkits in the user's cache are added to or replaced. One that the user has installed
+//! is taken as it is, unless `SCABBARD_CUDA` asks for another.
 
 use std::fmt;
 use std::io::{IsTerminal, Write};
@@ -16,9 +16,14 @@ use anyhow::{Context, Result, anyhow};
 use scabbard_api::Vendor;
 
 use super::cuda_12::{self, CudaRelease};
+use super::dialect::Copies;
+use super::invocation::CommandWord;
 use super::vendor_libraries::{VENDOR_LIBRARIES, VendorLibrary};
 use super::{Compiler, CompilerInvocation, Toolkit};
 use crate::install;
+
+/// One repair can uncover the need for another, as in a template that could not be instantiated.
+const MOST_ROUNDS_OF_REPAIR: usize = 8;
 
 /// A compiler has refused a source. Its messages have not been shown yet.
 #[derive(Debug)]
@@ -41,8 +46,10 @@ impl Rejection {
         console::strip_ansi_codes(&text).into_owned()
     }
 
-    fn error_count(&self) -> usize {
-        self.text().matches("error: ").count()
+    /// Whether this try with CUDA 12 has come further than that with CUDA 13.
+    fn is_better_than(&self, newer: &Self) -> bool {
+        let error_count = |rejection: &Self| rejection.text().matches("error: ").count();
+        cuda_12::need_in(&self.text()).is_none() || error_count(self) < error_count(newer)
     }
 
     /// In the words of clang, and then of gcc.
@@ -94,28 +101,49 @@ pub(super) fn output_of(command: &mut Command) -> Result<Output> {
         .with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
+/// How one try differs from the command as it was given.
+pub(super) struct Remedies {
+    release: CudaRelease,
+    copies: Copies,
+}
+
+impl Remedies {
+    pub(super) fn applied_to(&self, invocation: &CompilerInvocation) -> Result<CompilerInvocation> {
+        let mut changed = invocation.for_release(self.release)?;
+        let flags = self.copies.flags();
+        changed
+            .words
+            .extend(flags.into_iter().map(CommandWord::Flag));
+        Ok(changed)
+    }
+}
+
 /// Calls `attempt` until it succeeds, or nothing more can be done for it.
 pub(super) fn retrying<Value>(
     compiler: &Compiler,
     invocation: &CompilerInvocation,
-    attempt: impl Fn(CudaRelease) -> Result<Value>,
+    attempt: impl Fn(&Remedies) -> Result<Value>,
 ) -> Result<Value> {
-    let first_choice = cuda_12::first_choice(compiler, invocation)?;
-    let rejection = match fetching_headers(invocation, first_choice, &attempt)? {
+    let mut remedies = Remedies {
+        release: cuda_12::first_choice(compiler, invocation)?,
+        copies: Copies::default(),
+    };
+    let rejection = match with_one_release(invocation, &mut remedies, &attempt)? {
         Ok(value) => return Ok(value),
         Err(rejection) => rejection,
     };
     let may_change =
-        first_choice == CudaRelease::AsFound && cuda_12::may_replace_toolkit(invocation);
+        remedies.release == CudaRelease::AsFound && cuda_12::may_replace_toolkit(invocation);
     let Some(need) = cuda_12::need_in(&rejection.text()).filter(|_| may_change) else {
         return Err(rejection.show());
     };
-    let outcome = match fetching_headers(invocation, CudaRelease::Twelve, &attempt) {
+    remedies.release = CudaRelease::Twelve;
+    let outcome = match with_one_release(invocation, &mut remedies, &attempt) {
         Ok(outcome) => outcome,
         Err(error) => return Err(error.context(rejection.show())),
     };
     if let Err(second) = &outcome
-        && second.error_count() >= rejection.error_count()
+        && !second.is_better_than(&rejection)
     {
         return Err(rejection.show());
     }
@@ -124,35 +152,51 @@ pub(super) fn retrying<Value>(
 }
 
 /// The outer error is any other than the compiler's refusal.
-fn fetching_headers<Value>(
+fn with_one_release<Value>(
     invocation: &CompilerInvocation,
-    release: CudaRelease,
-    attempt: impl Fn(CudaRelease) -> Result<Value>,
+    remedies: &mut Remedies,
+    attempt: impl Fn(&Remedies) -> Result<Value>,
 ) -> Result<Result<Value, Rejection>> {
+    let is_cuda = invocation.vendors().any(|vendor| vendor == Vendor::Cuda);
     let mut fetched: Vec<&str> = Vec::new();
+    let mut rounds_of_repair = 0;
     loop {
-        let rejection = match attempt(release) {
+        let rejection = match attempt(remedies) {
             Ok(value) => return Ok(Ok(value)),
             Err(error) => error.downcast::<Rejection>()?,
         };
-        let library = rejection
-            .missing_header()
-            .and_then(|header| library_with(invocation, &header))
-            .filter(|library| !fetched.contains(&library.name));
-        let Some(library) = library.filter(|_| invocation.can_be_read_again()) else {
+        if !invocation.can_be_read_again() {
             return Ok(Err(rejection));
-        };
-        let toolkit = Toolkit::for_command(library.vendor(), &invocation.for_release(release)?);
-        let Some(toolkit) = toolkit.ok().filter(Toolkit::is_in_the_cache) else {
-            return Ok(Err(rejection));
-        };
-        // Another compile of a parallel build may have just added it, so this is no sign that a
-        // second try is of no use.
-        if let Err(error) = install::headers(&toolkit, library) {
-            return Err(error.context(rejection.show()));
         }
-        fetched.push(library.name);
+        if let Some((toolkit, library)) =
+            lacking_library(&remedies.applied_to(invocation)?, &rejection)
+            && !fetched.contains(&library.name)
+        {
+            // Another compile of a parallel build may have just added it, so a second try is
+            // worth while even if this does nothing.
+            if let Err(error) = install::headers(&toolkit, library) {
+                return Err(error.context(rejection.show()));
+            }
+            fetched.push(library.name);
+        } else if is_cuda
+            && rounds_of_repair < MOST_ROUNDS_OF_REPAIR
+            && remedies.copies.repair(&rejection.text())?
+        {
+            rounds_of_repair += 1;
+        } else {
+            return Ok(Err(rejection));
+        }
     }
+}
+
+/// The one whose header was missed, with the toolkit that can be given it.
+fn lacking_library(
+    invocation: &CompilerInvocation,
+    rejection: &Rejection,
+) -> Option<(Toolkit, &'static VendorLibrary)> {
+    let library = library_with(invocation, &rejection.missing_header()?)?;
+    let toolkit = Toolkit::for_command(library.vendor(), invocation).ok()?;
+    toolkit.is_in_the_cache().then_some((toolkit, library))
 }
 
 fn library_with(invocation: &CompilerInvocation, header: &str) -> Option<&'static VendorLibrary> {

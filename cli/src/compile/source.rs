@@ -9,7 +9,7 @@ use scabbard_abi::{LIBRARY_PATHS_VARIABLE, LIBRARY_SOURCES_VARIABLE};
 use scabbard_api::Vendor;
 
 use super::invocation::{Goal, SourceFile};
-use super::{Build, Toolkit, cuda_12, fortran, gpu, remedies};
+use super::{Build, Toolkit, cuda_12, dialect, fortran, gpu, remedies};
 use crate::arguments::KernelDevice;
 use crate::{aliases, cache};
 
@@ -102,6 +102,10 @@ impl Build<'_> {
     /// A clang command that reads the source, but does not yet say what to make of it.
     pub(super) fn front_end(&self, source: &SourceFile) -> Result<Command> {
         let mut command = self.compiler.command();
+        // The user's own flags come later, so their headers can rely on nvcc's.
+        if source.vendor() == Some(Vendor::Cuda) {
+            dialect::add_flags(&mut command)?;
+        }
         let is_c = source.language.as_deref() == Some("c");
         for flag in self.invocation.flags() {
             // One command may compile several languages.
@@ -174,12 +178,10 @@ impl Build<'_> {
         if version < cuda_12::CLANG_FOR_CUDA_13 && toolkit.is_cuda_13() {
             bail!("clang {version} cannot compile CUDA 13's headers: use clang 22, or CUDA 12");
         }
-        let nvcc = cache::lasting_file("nvcc.h", include_bytes!("nvcc.h"))?;
         command.arg(joined("--cuda-path=", &toolkit.root));
         command.arg("-Wno-unknown-cuda-version");
         command.arg(joined("-isystem", &toolkit.include().join("cccl")));
         command.args(toolkit.host_header_flags());
-        command.arg("-include").arg(nvcc);
 
         // Clang's driver passes the flag on only for HIP, and `<<<...>>>` takes no notice of the
         // macro.

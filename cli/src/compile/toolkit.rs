@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use scabbard_api::Vendor;
 
-use super::CompilerInvocation;
 use super::source::joined;
+use super::{CompilerInvocation, VendorLibrary};
 
 pub(crate) struct Toolkit {
     pub(crate) root: PathBuf,
@@ -101,6 +101,35 @@ impl Toolkit {
     /// Whether it has been given this since it was unpacked.
     pub(crate) fn has_part(&self, part: &str) -> bool {
         self.root.join("added").join(part).exists()
+    }
+
+    pub(crate) fn has_headers_of(&self, library: &VendorLibrary) -> bool {
+        let is_of_the_library = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            library.has_header(&format!("{name}/"))
+        };
+        crate::paths_in(&self.include())
+            .iter()
+            .any(is_of_the_library)
+    }
+
+    /// Its major and minor numbers.
+    pub(crate) fn version(&self, vendor: Vendor) -> Option<(u32, u32)> {
+        let number = |file, name| -> Option<u32> {
+            let header = std::fs::read_to_string(self.include().join(file)).ok()?;
+            let (_, rest) = header.split_once(&format!("#define {name} "))?;
+            rest.split_whitespace().next()?.parse().ok()
+        };
+        match vendor {
+            Vendor::Cuda => {
+                let whole = number("cuda.h", "CUDA_VERSION")?;
+                Some((whole / 1000, whole % 1000 / 10))
+            }
+            Vendor::Hip => {
+                let major = number("hip/hip_version.h", "HIP_VERSION_MAJOR")?;
+                Some((major, number("hip/hip_version.h", "HIP_VERSION_MINOR")?))
+            }
+        }
     }
 
     pub(super) fn has_library(&self, name: &str) -> bool {

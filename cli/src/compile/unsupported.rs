@@ -16,7 +16,22 @@ use super::vendor_libraries::VENDOR_LIBRARIES;
 
 /// These libraries are part of the drivers or the runtimes, and too many of their functions come
 /// and go to list them.
-const OTHER_FAMILIES: [&str; 5] = ["nvml", "hiprtc", "roctx", "nvPTXCompiler", "nvFatbin"];
+const OTHER_FAMILIES: [&str; 4] = ["nvml", "hiprtc", "nvPTXCompiler", "nvFatbin"];
+
+/// The plugin puts this before each name of device code, to keep it apart from the host's.
+const DEVICE_PREFIX: &str = "device.";
+/// What the names of the functions that only kernels call start with.
+const ON_THE_DEVICE: [&str; 9] = [
+    "__cuda",
+    "__nv_",
+    "__ockl_",
+    "__ocml_",
+    "cudaCDP",
+    "cudaCG",
+    "cudaGetParameterBuffer",
+    "cudaGraph",
+    "cudaLaunchDevice",
+];
 
 pub(super) fn is_a_vendors_function(name: &str) -> bool {
     let is_of_family = |start: &&str| {
@@ -35,6 +50,13 @@ pub(super) fn is_a_vendors_function(name: &str) -> bool {
                 .any(|library| library.has_function(name)))
 }
 
+/// The name of the vendor's function that relocatable device code refers to by this symbol.
+pub(super) fn function_of_kernels(symbol: &str) -> Option<&str> {
+    let name = symbol.strip_prefix(DEVICE_PREFIX)?;
+    let is_of_the_runtime = ON_THE_DEVICE.iter().any(|start| name.starts_with(start));
+    (is_of_the_runtime || is_a_vendors_function(name)).then_some(name)
+}
+
 /// Headers turn a name into that of its latest version, such as `cuCtxCreate_v4`.
 fn is_of_a_runtime(name: &str) -> bool {
     let unversioned = name.split_once("_v").map_or(name, |(start, _)| start);
@@ -47,15 +69,21 @@ impl Build<'_> {
     /// The definitions are weak, so that any real one wins.
     pub(super) fn refusals_of(&self, missing: &BTreeSet<String>) -> Result<Option<OsString>> {
         let mut definitions = String::new();
-        for name in missing.iter().filter(|name| is_a_vendors_function(name)) {
+        for (index, symbol) in missing.iter().enumerate() {
+            let what = match function_of_kernels(symbol) {
+                Some(name) => format!("`{name}` in a kernel"),
+                None if is_a_vendors_function(symbol) => format!("`{symbol}`"),
+                None => continue,
+            };
             definitions += &format!(
-                "__attribute__((weak)) void {name}(void) {{ scabbard_cpu_lacks(\"{name}\"); }}\n"
+                "__attribute__((weak)) void f{index}(void) __asm__(\"{symbol}\");\n\
+                 void f{index}(void) {{ __scabbard_unsupported(\"{what}\"); }}\n"
             );
         }
         if definitions.is_empty() {
             return Ok(None);
         }
-        let text = format!("_Noreturn void scabbard_cpu_lacks(const char*);\n{definitions}");
+        let text = format!("_Noreturn void __scabbard_unsupported(const char*);\n{definitions}");
         self.object_from_c("unsupported", &text).map(Some)
     }
 }

@@ -36,8 +36,8 @@ use scabbard_trace::{Actor, QueueRole};
 
 pub(crate) use self::communication::{Communication, communicate};
 use self::context::CallContext;
-pub(crate) use self::streams::thread_ends;
 use self::streams::{StreamKey, Streams, WaitTarget};
+pub(crate) use self::streams::{queue_of_stream, thread_ends};
 use self::waits::Wait;
 use crate::call::{AfterCall, CallOrigin, ProgramCall};
 use crate::devices::{self, Cpu, faults, kernels, last_error, vendor};

@@ -77,6 +77,14 @@ pub(crate) fn thread_ends(thread: ThreadId) {
     }
 }
 
+/// `None` if the handle is of no stream that the program has created.
+pub(crate) fn queue_of_stream(handle: u64) -> Option<QueueId> {
+    Streams::get()
+        .queues
+        .get(&StreamKey::Created(handle))
+        .copied()
+}
+
 impl Streams {
     pub(super) fn get() -> MutexGuard<'static, Self> {
         static STREAMS: LazyLock<Mutex<Streams>> = LazyLock::new(Mutex::default);

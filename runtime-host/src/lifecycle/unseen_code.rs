@@ -13,7 +13,8 @@ use memmap2::Mmap;
 use scabbard_recorder::{Position, copy_text, lock, work};
 use scabbard_trace::WorkId;
 
-use crate::job;
+use crate::thread::{State, with_state};
+use crate::{job, process};
 
 static NAMED_BY_LINKS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -22,6 +23,16 @@ unsafe extern "C" fn __scabbard_unseen_code(what: *const c_char) {
     super::start();
     // SAFETY: a constant of the link's.
     lock(&NAMED_BY_LINKS).push(unsafe { copy_text(what) });
+}
+
+/// The link gives each of the vendors' functions that the CPU device lacks a body which calls this.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_unsupported(what: *const c_char) -> ! {
+    super::start();
+    // SAFETY: a constant of the link's.
+    let what = unsafe { copy_text(what) };
+    let position = with_state(State::latest_caller).unwrap_or_default();
+    process::give_up(position, &format!("the CPU device does not support {what}"))
 }
 
 /// For the end of the trace.

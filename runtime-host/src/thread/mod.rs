@@ -19,7 +19,7 @@ use scabbard_recorder::counters::{self, Fresh};
 use scabbard_recorder::names::WorkName;
 use scabbard_recorder::work::IssuedWork;
 use scabbard_recorder::{Position, Recorder, activity, emit_stretch, log};
-use scabbard_trace::{Actor, Event, QueueId, ThreadId, WorkKind};
+use scabbard_trace::{Actor, Event, NameId, QueueId, ThreadId, WorkKind};
 
 use self::handoffs::Handoffs;
 pub(crate) use self::nesting::{
@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub(crate) device: u32,
     /// The labels of the parallel constructs that it is inside.
     pub(crate) labels: Vec<WorkName>,
+    /// The NVTX ranges that it has pushed, each with its domain.
+    pub(crate) ranges: Vec<(u64, NameId)>,
     /// The thread whose kernel it is running a part of.
     pub(crate) helps: Option<ThreadHandle>,
     id: Option<ThreadId>,

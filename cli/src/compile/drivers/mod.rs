@@ -29,8 +29,9 @@ fn from_nvcc(
 ) -> Result<Vec<OsString>> {
     let mut arguments = expand_response_files(arguments, depth)?;
     let asks_to_forward = |word: &OsString| {
-        word.to_string_lossy()
-            .ends_with("-forward-unknown-to-host-compiler")
+        let word = word.to_string_lossy();
+        word.ends_with("-forward-unknown-to-host-compiler")
+            || word.ends_with("-forward-unknown-opts")
     };
     let is_forwarding = was_forwarding || arguments.iter().any(asks_to_forward);
     arguments.retain(|word| !asks_to_forward(word));
@@ -111,6 +112,8 @@ fn from_hipcc(arguments: Vec<OsString>) -> Result<Vec<OsString>> {
 
 pub(super) fn from_nvcc_line(arguments: &[OsString]) -> Result<Vec<OsString>> {
     let mut words = from_nvcc(arguments.to_vec(), 0, false)?;
+    // The build's `-Werror` was meant for other compilers' warnings than clang's.
+    words.retain(|word| !word.as_encoded_bytes().starts_with(b"-Werror"));
     words.push(FROM_A_GPU_DRIVER.into());
     Ok(words)
 }

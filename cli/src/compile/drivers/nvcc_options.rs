@@ -58,6 +58,20 @@ const NVCC: &[(&str, Meaning)] = &[
         "--use_fast_math -use_fast_math",
         Flags("-fgpu-approx-transcendentals -fgpu-flush-denormals-to-zero"),
     ),
+    (
+        "--extended-lambda -extended-lambda --expt-extended-lambda -expt-extended-lambda",
+        Flags("-D__CUDACC_EXTENDED_LAMBDA__"),
+    ),
+    (
+        "--expt-relaxed-constexpr -expt-relaxed-constexpr",
+        Flags("-D__CUDACC_RELAXED_CONSTEXPR__"),
+    ),
+    ("--no-exceptions -noeh", Flags("-fno-exceptions")),
+    ("--relocatable-link -r", Flags("-r")),
+    (
+        "--ftemplate-depth -ftemplate-depth",
+        Joined("-ftemplate-depth="),
+    ),
     ("--output-file -o", Joined("-o")),
     ("--optimize -O", Joined("-O")),
     ("--std -std", Joined("-std=")),
@@ -129,8 +143,14 @@ const NVCC: &[(&str, Meaning)] = &[
         }),
     ),
     (
-        "--extended-lambda -extended-lambda --expt-extended-lambda -expt-extended-lambda \
-         --expt-relaxed-constexpr -expt-relaxed-constexpr --generate-line-info -lineinfo \
+        "--generate-line-info -lineinfo --objdir-as-tempdir -objtemp --profile -pg --lto -lto \
+         --gen-opt-lto -gen-opt-lto --no-host-device-initializer-list -nohdinitlist \
+         --no-host-device-move-forward -nohdmoveforward --dont-use-profile -noprof --save-temps \
+         -save-temps --no-device-link -nodlink --keep-device-functions -keep-device-functions \
+         --Wdefault-stream-launch -Wdefault-stream-launch --Wmissing-launch-bounds \
+         -Wmissing-launch-bounds --extensible-whole-program -ewp --no-compress -no-compress \
+         --no-display-error-number -no-err-no -err-no --jobserver -jobserver \
+         -Wno-deprecated-declarations -Wext-lambda-captures-this -extra-device-vectorization \
          --device-debug -G --link -link -m64 --m64 --verbose -v --Wno-deprecated-gpu-targets \
          -Wno-deprecated-gpu-targets --Wno-deprecated-declarations --resource-usage -res-usage \
          --forward-unknown-to-host-linker -forward-unknown-to-host-linker \
@@ -143,7 +163,14 @@ const NVCC: &[(&str, Meaning)] = &[
         "--threads -t --split-compile -split-compile --Werror -Werror -Xcudafe --diag-suppress \
          -diag-suppress --diag-error --diag-warn -Xfatbin --fatbin-options --prec-div -prec-div \
          --prec-sqrt -prec-sqrt --machine -m --keep-dir -keep-dir --compress-mode -compress-mode \
-         -Xnvlink --nvlink-options --cudadevrt -cudadevrt --dopt -dopt",
+         -Xnvlink --nvlink-options --cudadevrt -cudadevrt --dopt -dopt --optimization-info \
+         -opt-info --Ofast-compile -Ofc --ftemplate-backtrace-limit -ftemplate-backtrace-limit \
+         --static-global-template-stub -static-global-template-stub \
+         --device-entity-has-hidden-visibility -device-entity-has-hidden-visibility \
+         --split-compile-extended -split-compile-extended --time -time --brief-diagnostics \
+         -brief-diag --jump-table-density -jtd --device-stack-protector -device-stack-protector \
+         --frandom-seed -frandom-seed --libdevice-directory -ldir --target-directory -target-dir \
+         -diag-error -diag-warn -Xcicc",
         IgnoredValue,
     ),
 ];

@@ -187,6 +187,16 @@ impl CompilerInvocation {
         self.sources().next().is_some()
     }
 
+    /// Without its other sources.
+    pub(super) fn with_only(&self, source: &SourceFile) -> Self {
+        let mut narrowed = self.clone();
+        narrowed
+            .words
+            .retain(|word| !matches!(word, CommandWord::Source(_)));
+        narrowed.words.push(CommandWord::Source(source.clone()));
+        narrowed
+    }
+
     /// False if a source is a pipe.
     pub(super) fn can_be_read_again(&self) -> bool {
         self.sources().all(|source| source.path.is_file())

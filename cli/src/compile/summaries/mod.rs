@@ -16,8 +16,8 @@ use rayon::prelude::*;
 use scabbard_api::Vendor;
 use scabbard_summary::{FILE_VARIABLE, Summary};
 
-use super::cuda_12::CudaRelease;
 use super::invocation::{CommandWord, SourceFile};
+use super::remedies::Remedies;
 use super::{Build, Compiler, CompilerInvocation, parallel, remedies};
 use crate::arguments::{BuildOptions, KernelDevice, LibraryOptions};
 
@@ -40,7 +40,7 @@ struct PlannedCompile {
 
 struct Planner<'a> {
     compiler: &'a Compiler,
-    release: CudaRelease,
+    remedies: &'a Remedies,
     /// For the headers of MPI and the like.
     parallel_flags: Vec<OsString>,
     options: BuildOptions,
@@ -49,21 +49,21 @@ struct Planner<'a> {
 
 pub(crate) fn summarise(words: &[OsString], libraries: LibraryOptions) -> Result<Vec<Summary>> {
     let compiler = Compiler::find()?;
-    remedies::retrying(&compiler, &CompilerInvocation::parse(words)?, |release| {
-        summarise_with(&compiler, release, words, libraries.clone())
+    remedies::retrying(&compiler, &CompilerInvocation::parse(words)?, |remedies| {
+        summarise_with(&compiler, remedies, words, libraries.clone())
     })
 }
 
 fn summarise_with(
     compiler: &Compiler,
-    release: CudaRelease,
+    remedies: &Remedies,
     words: &[OsString],
     libraries: LibraryOptions,
 ) -> Result<Vec<Summary>> {
     let scratch = crate::temporary_folder()?;
     let planner = Planner {
         compiler,
-        release,
+        remedies,
         parallel_flags: parallel::flags()?,
         options: BuildOptions {
             device: KernelDevice::Cpu,
@@ -137,7 +137,7 @@ impl Planner<'_> {
     fn plan(&self, words: &[OsString]) -> Result<Vec<PlannedCompile>> {
         let mut invocation = CompilerInvocation::parse(&[words, &self.parallel_flags].concat())?;
         invocation.choose_languages()?;
-        let invocation = invocation.for_release(self.release)?;
+        let invocation = self.remedies.applied_to(&invocation)?;
         let build = Build {
             device: KernelDevice::Cpu,
             compiler: self.compiler,

@@ -20,6 +20,7 @@ const GAP: u64 = 110;
 const LANE: u64 = 46;
 const BAR: u64 = 22;
 const LETTERS_IN_A_BAR: usize = 11;
+const LETTER_OF_A_RANGE: u64 = 5;
 
 /// A span of time that is shown.
 struct Window {
@@ -74,7 +75,10 @@ pub(super) fn draw(
         windows,
         rows: lanes.iter().copied().zip(0..).collect(),
     };
-    let drawn = figure.steps(&shown, marked) + &figure.gaps(height) + &figure.race(marked);
+    let drawn = figure.ranges(&shown)
+        + &figure.steps(&shown, marked)
+        + &figure.gaps(height)
+        + &figure.race(marked);
 
     let mut names = String::new();
     for lane in &lanes {
@@ -93,6 +97,26 @@ pub(super) fn draw(
         "<figure><div class=lanes>{names}</div><div class=scroll><svg width={width} \
          height={height} role=img \
          aria-label=Timeline>{drawn}</svg></div><figcaption>{caption}</figcaption></figure>\n"
+    )
+}
+
+/// Where there is no room for the whole name, the innermost range's end is shown.
+fn band(range: &str, Placement { left, right, y }: Placement) -> String {
+    let room = ((right - left) / LETTER_OF_A_RANGE) as usize;
+    let hidden = range.chars().count().saturating_sub(room);
+    let mut short = range.to_owned();
+    if hidden > 0 {
+        short = "…".chars().chain(range.chars().skip(hidden + 1)).collect();
+    }
+    let top = y - LANE / 2 + 1;
+    format!(
+        "<g class=range><title>{}</title><rect x={left} y={top} width={} height=10 />\
+         <text x={} y={}>{}</text></g>",
+        escaped(range),
+        right - left - 2,
+        left + 2,
+        top + 8,
+        escaped(&short),
     )
 }
 
@@ -160,6 +184,32 @@ impl Figure<'_> {
 
     fn middle_of(&self, lane: usize) -> Option<u64> {
         Some(self.rows.get(&lane)? * LANE + LANE / 2)
+    }
+
+    /// A band over each run of a lane's steps that are in the same range of the program's.
+    fn ranges(&self, shown: &[StepId]) -> String {
+        let mut bands: Vec<(&str, Placement)> = Vec::new();
+        let mut open_bands: HashMap<usize, usize> = HashMap::new();
+        for id in shown.iter().take(MOST_STEPS) {
+            let step = &self.timeline.steps[*id];
+            let open = open_bands.remove(&step.lane);
+            let (Some(range), Some(place)) = (self.timeline.ranges.get(id), self.place(step))
+            else {
+                continue;
+            };
+            let index = open
+                .filter(|index| bands[*index].0 == &**range)
+                .unwrap_or(bands.len());
+            match bands.get_mut(index) {
+                Some((_, band)) => band.right = place.right,
+                None => bands.push((range, place)),
+            }
+            open_bands.insert(step.lane, index);
+        }
+        bands
+            .into_iter()
+            .map(|(range, place)| band(range, place))
+            .collect()
     }
 
     /// The bars of the steps that are not marked, and the arrows of all.

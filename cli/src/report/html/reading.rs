@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use scabbard_findings::streams::{self, StreamCounts};
-use scabbard_findings::{Occasion, SourcePlace, Sources, words};
-use scabbard_trace::{Actor, Event, JobEvent, NameId, Queue, QueueRole, SiteId, Stage, WorkKind};
+use scabbard_findings::{Labels, Occasion, SourcePlace, Sources, words};
+use scabbard_trace::{
+    Actor, Event, JobEvent, Label, NameId, Queue, QueueRole, SiteId, Stage, WorkKind,
+};
 
 use super::timeline::{LaneStep, StepId, StepShape, Timeline, TimelineLane};
 
@@ -28,6 +30,9 @@ struct Reading<'a> {
     lines: HashMap<SiteId, Rc<str>>,
     places: HashMap<SiteId, SourcePlace>,
     stream_counts: StreamCounts,
+    labels: Labels,
+    /// The names of the ranges that each thread is in.
+    ranges: HashMap<Actor, Rc<str>>,
     nothing: Rc<str>,
 }
 
@@ -52,6 +57,8 @@ pub(super) fn add_trace(
         lines: HashMap::new(),
         places: HashMap::new(),
         stream_counts: StreamCounts::default(),
+        labels: Labels::default(),
+        ranges: HashMap::new(),
         nothing: Rc::default(),
     };
     for event in events {
@@ -104,6 +111,7 @@ impl Reading<'_> {
                 self.steps
                     .insert(Actor::Work(work.id), BTreeMap::from([(lane, step)]));
                 self.mark(Occasion::Issue(work.issued), step);
+                self.put_in_range(step, Actor::Thread(work.thread));
             }
             Event::Stretch(stretch) | Event::Provisional(stretch) => {
                 let Actor::Thread(thread) = stretch.actor else {
@@ -139,10 +147,39 @@ impl Reading<'_> {
             Event::Retire(actor) => {
                 self.steps.remove(&actor);
             }
+            Event::Label(label) => self.add_label(label)?,
             Event::Job(event) => self.add_of_the_job(event)?,
             _ => {}
         }
         Some(())
+    }
+
+    fn add_label(&mut self, label: Label) -> Option<()> {
+        self.labels.apply(label);
+        match label {
+            Label::OpenRange { thread, .. } | Label::CloseRange { thread, .. } => {
+                match self.labels.range_of(thread, &self.names) {
+                    Some(range) => self.ranges.insert(Actor::Thread(thread), range.into()),
+                    None => self.ranges.remove(&Actor::Thread(thread)),
+                };
+            }
+            Label::NameActor { actor, .. } => {
+                let noun = if matches!(actor, Actor::Queue(_)) {
+                    "stream"
+                } else {
+                    "thread"
+                };
+                let name = self.labels.name_of(actor, &self.names)?;
+                self.timeline.lanes[*self.lanes.get(&actor)?].name = format!("{noun} `{name}`");
+            }
+        }
+        Some(())
+    }
+
+    fn put_in_range(&mut self, step: StepId, thread: Actor) {
+        if let Some(range) = self.ranges.get(&thread) {
+            self.timeline.ranges.insert(step, range.clone());
+        }
     }
 
     fn add_of_the_job(&mut self, event: JobEvent) -> Option<()> {
@@ -268,6 +305,7 @@ impl Reading<'_> {
         if let Some(cause) = cause {
             self.timeline.steps.add_edge(cause, step, ());
         }
+        self.put_in_range(step, actor);
         Some(step)
     }
 

@@ -90,6 +90,8 @@ pub(super) struct Timeline {
     pub(super) is_cut_short: bool,
     /// The steps of the accesses in findings, by their traces.
     pub(super) marks: HashMap<(usize, Occasion), StepId>,
+    /// For the steps that the program has put in ranges of its own, the names of those.
+    pub(super) ranges: HashMap<StepId, Rc<str>>,
     pub(super) channels: HashMap<u64, ChannelSteps>,
 }
 

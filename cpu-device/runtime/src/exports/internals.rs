@@ -123,11 +123,3 @@ unsafe extern "C" fn scabbard_cpu_unsupported(what: *const c_char, number: c_int
         &format!("the CPU device does not support {what} {number}"),
     )
 }
-
-/// The link gives each of the vendors' functions that this library lacks a body which calls this.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn scabbard_cpu_lacks(function: *const c_char) -> ! {
-    // SAFETY: a string constant.
-    let name = unsafe { CStr::from_ptr(function) }.to_string_lossy();
-    observer::abort(None, &format!("the CPU device does not support `{name}`"))
-}
