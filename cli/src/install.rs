@@ -71,7 +71,7 @@ fn set_up_headers(library: &VendorLibrary) -> Result<()> {
 /// Fetches it first if need be.
 pub(crate) fn cuda_12() -> Result<Toolkit> {
     if let Some(toolkit) = Toolkit::cached_cuda_12()
-        && toolkit.has_part("nvtx-headers")
+        && toolkit.package_of_part("nvtx-headers").is_some()
     {
         return Ok(toolkit);
     }
@@ -106,6 +106,10 @@ fn add_part(toolkit: &Toolkit, library: &VendorLibrary, kind: &str, how: &str) -
         Packages::Debian(package) => package,
     };
     let part = format!("{}-{kind}", library.name);
+    // The script would find this too, but only after taking a lock, which needs a writable cache.
+    if toolkit.package_of_part(&part).as_deref() == Some(package) {
+        return Ok(());
+    }
     let root = toolkit.root.as_ref();
     run_script(&[
         "add_part".as_ref(),

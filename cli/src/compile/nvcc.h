@@ -1,8 +1,6 @@
 // What nvcc gives every CUDA source, and clang does not.
 #pragma clang system_header
-#include <assert.h>
 #include <math.h>
-#include <stdio.h>
 #include <time.h>
 
 #include <new>

@@ -98,9 +98,10 @@ impl Toolkit {
         self.include().join("cccl").exists()
     }
 
-    /// Whether it has been given this since it was unpacked.
-    pub(crate) fn has_part(&self, part: &str) -> bool {
-        self.root.join("added").join(part).exists()
+    /// The one that this part came from, if it has been added since the toolkit was unpacked.
+    pub(crate) fn package_of_part(&self, part: &str) -> Option<String> {
+        let record = std::fs::read_to_string(self.root.join("added").join(part)).ok()?;
+        Some(record.trim_end().to_owned())
     }
 
     pub(crate) fn has_headers_of(&self, library: &VendorLibrary) -> bool {

@@ -1,14 +1,14 @@
 //! Which of clang's errors are about code that nvcc takes, and how each is rewritten.
 
 use super::diagnostics::{CompileError, Place};
-use super::text::{Edit, find_words, is_of_a_name, line_around, name_at, statement_around};
+use super::text::{Edit, find_words, is_of_a_name, line_around, statement_around};
 use super::{launches, shared};
 
 /// It is given a file's code and a place in it. `None` if the code there is not what it repairs.
 pub(super) type Repair = fn(&str, usize) -> Option<Vec<Edit>>;
 
 /// By the words of the error, whose place the repair is given.
-const REPAIRS: [(&str, Repair); 10] = [
+const REPAIRS: [(&str, Repair); 7] = [
     (
         "initialization is not supported for __shared__",
         shared::repair,
@@ -21,9 +21,6 @@ const REPAIRS: [(&str, Repair); 10] = [
     ("constructor of '__cuda_builtin_", copy_builtin_variable),
     ("invalid % escape in inline assembly", escape_registers),
     ("loop to follow '#pragma unroll", drop_unroll),
-    ("use 'template' keyword", add_template),
-    ("missing 'typename' prior to", add_typename),
-    ("extra qualification on member", drop_qualification),
     ("expected ", launches::repair),
 ];
 
@@ -151,21 +148,4 @@ fn drop_unroll(code: &str, offset: usize) -> Option<Vec<Edit>> {
     let line = line_around(code, code[..offset].trim_end().len().checked_sub(1)?);
     let text = code[line.clone()].trim_start();
     (text.starts_with('#') && text.contains("unroll")).then(|| vec![Edit::replace(line, "")])
-}
-
-fn add_template(code: &str, name: usize) -> Option<Vec<Edit>> {
-    let before = code[..name].trim_end();
-    let follows_an_object = [".", "->", "::"].iter().any(|end| before.ends_with(end));
-    follows_an_object.then(|| vec![Edit::insert(name, " template ")])
-}
-
-fn add_typename(code: &str, name: usize) -> Option<Vec<Edit>> {
-    let is_a_name = !["", "typename"].contains(&name_at(code, name));
-    is_a_name.then(|| vec![Edit::insert(name, "typename ")])
-}
-
-/// As in `struct Box { int Box::size(); };`.
-fn drop_qualification(code: &str, name: usize) -> Option<Vec<Edit>> {
-    let start = start_of_qualified_name(code, name)?;
-    (start < name).then(|| vec![Edit::replace(start..name, " ")])
 }
