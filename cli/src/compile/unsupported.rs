@@ -77,13 +77,14 @@ impl Build<'_> {
             };
             definitions += &format!(
                 "__attribute__((weak)) void f{index}(void) __asm__(\"{symbol}\");\n\
-                 void f{index}(void) {{ __scabbard_unsupported(\"{what}\"); }}\n"
+                 void f{index}(void) {{ __scabbard_missing_function(\"{what}\"); }}\n"
             );
         }
         if definitions.is_empty() {
             return Ok(None);
         }
-        let text = format!("_Noreturn void __scabbard_unsupported(const char*);\n{definitions}");
+        let text =
+            format!("_Noreturn void __scabbard_missing_function(const char*);\n{definitions}");
         self.object_from_c("unsupported", &text).map(Some)
     }
 }

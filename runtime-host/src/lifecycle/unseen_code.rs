@@ -27,7 +27,7 @@ unsafe extern "C" fn __scabbard_unseen_code(what: *const c_char) {
 
 /// The link gives each of the vendors' functions that the CPU device lacks a body which calls this.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __scabbard_unsupported(what: *const c_char) -> ! {
+unsafe extern "C" fn __scabbard_missing_function(what: *const c_char) -> ! {
     super::start();
     // SAFETY: a constant of the link's.
     let what = unsafe { copy_text(what) };
