@@ -132,7 +132,7 @@ fn an_unsupported_call() {
     let source = "int main() { return cudaDestroyExternalMemory(nullptr); }";
     run("a.cu", source)
         .exits(2)
-        .says("the CPU device does not support `cudaDestroyExternalMemory`");
+        .says("the call `cudaDestroyExternalMemory` is not supported");
 }
 
 #[test]

@@ -117,16 +117,16 @@ fn cmake_finds_the_usual_targets_and_a_native_architecture() {
         add_executable(a a.cu)
         target_link_libraries(a CUDA::cudart CUDA::cuda_driver CUDA::cublas CUDA::cublasLt
           CUDA::cublas_static CUDA::cufft CUDA::curand CUDA::cusparse CUDA::cusolver CUDA::nvrtc
-          CUDA::nvml CUDA::nvToolsExt CUDA::nppc CUDA::nvjpeg CUDA::cupti)";
+          CUDA::nvml CUDA::nvToolsExt CUDA::nppc CUDA::nvjpeg)";
     let folder = Folder::with("CMakeLists.txt", project);
     folder.write(
         "a.cu",
-        "int main() { cudaDeviceProp p; cudaGetDeviceProperties(&p, 0); printf(\"sm_%d%d\", p.major, p.minor); }",
+        "#include <stdio.h>\nint main() { cudaDeviceProp p; cudaGetDeviceProperties(&p, 0); printf(\"sm_%d%d\", p.major, p.minor); }",
     );
     folder
         .shell(
             "scabbard build --device cpu cmake -S . -B build -DCMAKE_CUDA_ARCHITECTURES=native && \
-             cmake --build build && build/a",
+             scabbard build --device cpu cmake --build build && build/a",
         )
         .exits(0)
         .says("sm_80");

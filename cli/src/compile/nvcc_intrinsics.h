@@ -58,6 +58,8 @@ __device__ float __tanhf(float x) {
 #define SCABBARD_LOAD(name) *pointer
 #define SCABBARD_STORE(name) *pointer = value
 #else
+// Clang defines this to keep the header out, since its own functions would clash with some.
+#undef __SM_32_INTRINSICS_HPP__
 namespace scabbard_hints {
 #include <sm_32_intrinsics.hpp>
 }
