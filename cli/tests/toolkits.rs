@@ -170,6 +170,33 @@ fn so_does_one_in_relocatable_device_code() {
         .says("does not support `cudaCDP2NoSuchCall` in a kernel");
 }
 
+/// cuRAND's header has such a table.
+#[test]
+fn static_variables_of_relocatable_files_stay_apart() {
+    let file = |name: &str, value: u32| {
+        format!(
+            "static __constant__ int plain = {value};
+            namespace inner {{ static __device__ int nested = {value}; }}
+            __global__ void {name}(int* out) {{ *out += plain + inner::nested; }}\n"
+        )
+    };
+    let main = "__global__ void other(int*);
+        int main() {
+          int* sum;
+          cudaMallocManaged(&sum, 4);
+          *sum = 0;
+          own<<<1, 1>>>(sum);
+          other<<<1, 1>>>(sum);
+          cudaDeviceSynchronize();
+          return *sum;
+        }";
+    let folder = Folder::with("a.cu", file("own", 1) + main);
+    folder.write("b.cu", file("other", 10));
+    folder
+        .shell("scabbard instr --device cpu nvcc -rdc=true a.cu b.cu && ./a.out")
+        .exits(22);
+}
+
 #[test]
 fn a_users_lost_function_is_still_the_links_error() {
     Folder::with(

@@ -25,6 +25,24 @@ pub(crate) struct Exports {
     architecture: String,
 }
 
+/// Clang gives a `static` variable external linkage, so that the host can find it. Only its mangled
+/// name still tells: that has an `L` after any namespaces, or has one that is unnamed.
+fn is_private_to_its_file(name: &str) -> bool {
+    let Some(mut rest) = name.strip_prefix("_ZN").or(name.strip_prefix("_Z")) else {
+        return false;
+    };
+    loop {
+        let after_length = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        let Ok(length) = rest[..rest.len() - after_length.len()].parse::<usize>() else {
+            return rest.starts_with('L');
+        };
+        if after_length.starts_with("_GLOBAL__N") {
+            return true;
+        }
+        rest = after_length.get(length..).unwrap_or_default();
+    }
+}
+
 impl Exports {
     pub(crate) fn of(device: Module, relocatable: bool) -> Self {
         let named = |global: Value| (global.name(), global);
@@ -60,7 +78,8 @@ impl Exports {
             .collect();
         let public = variables
             .iter()
-            .filter(|(_, it)| relocatable && it.linkage() == Linkage::LLVMExternalLinkage);
+            .filter(|(_, it)| relocatable && it.linkage() == Linkage::LLVMExternalLinkage)
+            .filter(|(name, _)| !is_private_to_its_file(name));
         let architecture = kernels
             .first()
             .and_then(|(_, it)| it.text_attribute("target-cpu"))
