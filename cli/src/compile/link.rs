@@ -285,7 +285,9 @@ impl Build<'_> {
 
 fn undefined_api_calls(link: &Output) -> BTreeSet<String> {
     let mut names = undefined_symbols(link);
-    names.retain(|name| is_of_a_gpu_api(name) || is_a_vendors_function(name));
+    names.retain(|name| {
+        is_of_a_gpu_api(name) || is_a_vendors_function(name) || function_of_kernels(name).is_some()
+    });
     names
 }
 
