@@ -2,6 +2,9 @@
 // can be static.
 #include <time.h>
 
+#include "amd_buffers.h"
+#include "amd_lanes.h"
+#include "amd_matrices.h"
 #include "barriers.h"
 #include "clusters.h"
 #include "gangs.h"

@@ -100,17 +100,10 @@ BUILTIN(uint32_t, llvm_amdgcn_ds_permute)(uint32_t byte_index, uint32_t value) {
 BUILTIN(uint64_t, llvm_amdgcn_ballot_i64)(bool vote) { return lanes_that_gave(1, exchange_in_lockstep(vote)); }
 BUILTIN(bool, __ockl_wfany_i32)(uint32_t vote) { return !all_gave(0, exchange_in_lockstep(vote != 0)); }
 BUILTIN(bool, __ockl_wfall_i32)(uint32_t vote) { return all_gave(1, exchange_in_lockstep(vote != 0)); }
-BUILTIN(uint64_t, llvm_amdgcn_readfirstlane_i64)(uint64_t value) {
-  return given_by(__builtin_ctzll(exchange_in_lockstep(value)));
-}
-BUILTIN(uint32_t, llvm_amdgcn_readlane_i32)(uint32_t value, uint32_t from) {
-  return scabbard_llvm_amdgcn_ds_bpermute(from << 2, value);
-}
 // ROCm 5's ballot. The predicates are LLVM's: 32 is "equal", and 33 "not equal".
 BUILTIN(uint64_t, llvm_amdgcn_icmp_i64_i32)(uint32_t x, uint32_t y, uint32_t predicate) {
   if (predicate != 32 && predicate != 33) scabbard_unsupported("`llvm.amdgcn.icmp` with an ordering predicate");
   return scabbard_llvm_amdgcn_ballot_i64((x == y) == (predicate == 32));
 }
 ALIAS(llvm_amdgcn_ballot_i32, llvm_amdgcn_ballot_i64)
-ALIAS(llvm_amdgcn_readfirstlane_i32, llvm_amdgcn_readfirstlane_i64)
 BUILTIN(void, llvm_amdgcn_wave_barrier)(void) { exchange_in_lockstep(0); }

@@ -8,6 +8,7 @@
 //! Address spaces stay as they are: to the host's back end they are all plain pointers.
 #![forbid(unsafe_code)]
 
+mod amd;
 mod arithmetic;
 mod assembly;
 mod atomics;
@@ -101,6 +102,9 @@ impl Retargeting {
         grids::prepare_launches(device);
         arithmetic::define_results(device, is_amd);
         subnormals::flush_where_asked(device);
+        if is_amd {
+            amd::expose_accesses(device)?;
+        }
         assembly::translate(device)?;
         assembly::widen_shared_addresses(device);
         for library in builtins::MARKED {
@@ -129,6 +133,7 @@ impl Retargeting {
         let device = self.device;
         assembly::keep_reloading(device);
         atomics::lower_intrinsics(device);
+        amd::lower_intrinsics(device);
         let runtime = builtins::substitute_threads(device)?;
         for function in device.definitions() {
             target::make_ordinary(function);
@@ -161,6 +166,7 @@ impl Retargeting {
         {
             promises::drop_from_instructions(function, self.is_amd);
         }
+        amd::fill_in_descriptors(device, &runtime);
         device.run_passes("function(instsimplify,dce)")?;
         for function in device.definitions() {
             refine(function);

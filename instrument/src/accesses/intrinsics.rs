@@ -54,6 +54,10 @@ pub(crate) fn accesses(call: Value, name: &str, builder: &IrBuilder) -> Vec<Mark
         })
     } else if is("nvvm.ldg. nvvm.ldu. x86.sse3.ldu.dq x86.avx.ldu.dq") {
         sized_like_result(Mark::plain(MarkKind::Load))
+    } else if is("amdgcn.raw. amdgcn.struct. amdgcn.s.buffer.load") {
+        // Their addresses come from a descriptor, which need not be a pointer.
+        report_unsupported(&format!("llvm.{name}"), builder);
+        Vec::new()
     } else if let Some(lanes) = vectors::accesses(call, name, builder) {
         lanes
     } else {

@@ -28,3 +28,8 @@ calls! {
     everywhere EventElapsedTime(out: Out<f32>, start: u64, end: u64) |_|
         give(out, || events::milliseconds_between(start, end));
 }
+
+// Unlike the rest, it returns its answer. That is negative for a bad handle.
+spelled!(hip GetStreamDeviceId |name| (stream: u64) -> c_int {
+    streams::find(name.stream(stream)).map_or(-1, |found| found.device as c_int)
+});
