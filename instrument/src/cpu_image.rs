@@ -91,6 +91,7 @@ pub(crate) fn embed(host: Module) -> Result<(), String> {
             accesses::handoffs::drop_needless(function, side);
         }
         accesses::uses::refine(function);
+        checks::move_reads_to_their_uses(function);
     };
     let marks_it = !has_the_gpu_recorder(&bitcode);
     let relocatable = std::env::var_os(RELOCATABLE_VARIABLE).is_some();

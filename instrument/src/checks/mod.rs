@@ -15,6 +15,7 @@
 
 mod arrays;
 mod calls;
+mod discarded;
 mod leaves;
 mod origins;
 mod planned;
@@ -35,6 +36,7 @@ pub(crate) use self::arrays::pin_doubtful_arrays;
 pub(crate) use self::calls::{
     AFRESH, Confinement, EXTENT, IS_WRITTEN, Report, Subject, is_a_placeholder,
 };
+pub(crate) use self::discarded::move_reads_to_their_uses;
 use self::origins::{Origin, Origins};
 pub(crate) use self::planned::PLANNED_TAG;
 use self::races::Watcher;
