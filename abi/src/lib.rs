@@ -11,6 +11,7 @@ pub mod gpu;
 pub mod limit;
 mod mark;
 pub mod matrix;
+pub mod rtc;
 pub mod screen;
 pub mod watch;
 mod words;
@@ -28,7 +29,7 @@ pub const LIBRARY_PATHS_VARIABLE: &str = "SCABBARD_LIBRARY_PATHS";
 /// The same for directories whose sources are not either.
 pub const LIBRARY_SOURCES_VARIABLE: &str = "SCABBARD_LIBRARY_SOURCES";
 
-/// The path of the `scabbard` command, which compiles OpenCL programs' kernels as they run.
+/// The path of the `scabbard` command, which compiles programs' kernels as they run.
 pub const COMMAND_VARIABLE: &str = "SCABBARD_COMMAND";
 
 /// Set while compiling for the CPU device with relocatable device code.

@@ -80,6 +80,10 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
             compile::kernels::compile(&options)?;
             Ok(CLEAN)
         }
+        Subcommand::Module => compile::rtc::compile_module(),
+        Subcommand::StandIn { toolkit } => {
+            print_path(&compile::rtc::stand_in_library(toolkit.vendor())?)
+        }
         Subcommand::Locate { toolkit } => print_path(&Toolkit::find(toolkit.vendor(), None)?.root),
     }
 }

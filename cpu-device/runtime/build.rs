@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use scabbard_api::gpu::{LaunchKind, Operation};
+use scabbard_api::gpu::Operation;
 
 /// The rest are questions, which `src/exports/` answers, or are for the tracer to answer or refuse.
 fn is_carried_out(operation: Operation) -> bool {
@@ -23,7 +23,6 @@ fn is_carried_out(operation: Operation) -> bool {
             | CreateContext
             | DestroyContext
             | SwitchContext
-            | Launch(LaunchKind::Prebuilt)
             | Graph(_)
             | Mapping(_)
             | ValueBatch

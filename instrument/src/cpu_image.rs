@@ -11,7 +11,8 @@ use crate::side::CodeSide;
 use crate::{accesses, checks, loops, marks, wide};
 
 const FAT_BINARY_SECTIONS: [&str; 3] = [".nv_fatbin", "__nv_relfatbin", ".hip_fatbin"];
-const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+/// How bitcode starts, and how the text of a module that is compiled at run time does.
+const IR_STARTS: [&[u8]; 2] = [b"BC\xc0\xde", b"; ModuleID"];
 
 /// The variable that holds the device's IR, and its bytes.
 fn embedded_bitcode(host: Module) -> Option<(Value, Vec<u8>)> {
@@ -19,7 +20,7 @@ fn embedded_bitcode(host: Module) -> Option<(Value, Vec<u8>)> {
         if let Some(section) = variable.section()
             && FAT_BINARY_SECTIONS.contains(&section.as_str())
             && let Some(bytes) = variable.initializer().and_then(Value::as_bytes)
-            && bytes.starts_with(BITCODE_MAGIC)
+            && IR_STARTS.iter().any(|start| bytes.starts_with(start))
         {
             return Some((variable, bytes));
         }

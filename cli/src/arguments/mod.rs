@@ -136,6 +136,12 @@ pub(crate) enum Subcommand {
     /// Compile an OpenCL program's kernels, for the runtime
     #[command(hide = true)]
     Kernels { options: String },
+    /// Compile what a program has given to NVRTC or hipRTC, for the CPU device
+    #[command(hide = true, name = scabbard_abi::rtc::COMPILE_COMMAND)]
+    Module,
+    /// Print the library that stands in for a vendor's own, for the runtime
+    #[command(hide = true, name = scabbard_abi::rtc::STAND_IN_COMMAND)]
+    StandIn { toolkit: Language },
     /// Print where a toolkit is, for the set-up script
     #[command(hide = true)]
     Locate { toolkit: Language },

@@ -27,21 +27,26 @@ const AS_ON_A_GPU: [&str; 5] = [
 ];
 
 impl Build<'_> {
+    /// A clang command that reads the source for the device, but does not yet say what to make.
+    pub(super) fn device_front_end(&self, source: &SourceFile) -> Result<Command> {
+        let mut device = self.front_end(source)?;
+        device.args(["--offload-device-only", "-O2", "-gline-tables-only"]);
+        device.args(["-fno-lto", "-w"]);
+        // The CPU device has its own math and printf.
+        if source.vendor() == Some(Vendor::Hip) {
+            device.arg("-nogpulib");
+        }
+        device.args(AS_ON_A_GPU);
+        Ok(device)
+    }
+
     pub(super) fn add_code_for_the_cpu_device(
         &self,
         host: &mut Command,
         source: &SourceFile,
     ) -> Result<()> {
         let bitcode = self.scratch.join("device.bc");
-        let mut device = self.front_end(source)?;
-        device.args(["--offload-device-only", "-O2", "-gline-tables-only"]);
-        device.args(["-fno-lto", "-w"]);
-        // The CPU device has its own math and printf.
-        let is_hip = source.vendor() == Some(Vendor::Hip);
-        if is_hip {
-            device.arg("-nogpulib");
-        }
-        device.args(AS_ON_A_GPU);
+        let mut device = self.device_front_end(source)?;
         if std::env::var_os(RECORDER_VARIABLE).is_some_and(|name| name == "gpu") {
             ensure!(
                 !self.invocation.relocatable,
@@ -65,7 +70,7 @@ impl Build<'_> {
         host.arg("--offload-host-only");
         host.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"])
             .arg(bitcode);
-        if is_hip {
+        if source.vendor() == Some(Vendor::Hip) {
             host.arg("-nogpulib");
         }
         if self.invocation.relocatable {

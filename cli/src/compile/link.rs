@@ -148,7 +148,7 @@ impl Build<'_> {
                 .filter_map(|name| name.trim_start_matches('_').strip_prefix(vendor.prefix()))
                 .collect();
             if self.device == KernelDevice::Cpu {
-                additions.extend(self.supplements(vendor, &names)?);
+                additions.extend(self.supplements(vendor, &names, &missing)?);
             } else if !names.is_empty() || self.invocation.links_with(vendor) {
                 let must_be_shared = survey.called_by_plain_code.contains(&vendor)
                     || self.invocation.has_flag("-shared");

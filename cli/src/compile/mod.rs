@@ -33,6 +33,7 @@ mod parallel;
 mod plugins;
 mod remedies;
 mod response;
+pub(crate) mod rtc;
 mod source;
 mod summaries;
 mod supplements;

@@ -1,6 +1,7 @@
 //! The parts of the CPU device that are compiled against the program's own headers, when a link
 //! needs them.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use anyhow::Result;
@@ -45,13 +46,37 @@ const HEADERS: [Supplement; 2] = [
 ];
 const PROPERTIES: Supplement = file!("runtime/api", "properties.c");
 const QUERIES: Supplement = file!("runtime/api", "queries.c");
+const DRIVER: Supplement = file!("runtime/api", "driver.c");
 const TEXTURES: Supplement = file!("runtime/api", "textures.c");
 
+/// The driver's calls share no prefix, so that file gives each one's whole name for both vendors.
+fn needs_the_driver(vendor: Vendor, missing: &BTreeSet<String>) -> bool {
+    for definition in DRIVER.text.split(" NAMED(").skip(1) {
+        let names = definition.split_once(')').map_or("", |(names, _)| names);
+        let (cuda, hip) = names.split_once(", ").unwrap_or_default();
+        let name = if vendor == Vendor::Cuda { cuda } else { hip };
+        if missing.contains(name) || missing.contains(&format!("{name}_v2")) {
+            return true;
+        }
+    }
+    false
+}
+
 impl Build<'_> {
-    /// The objects that define any of `missing`, whose names lack the vendor's prefix.
-    pub(super) fn supplements(&self, vendor: Vendor, missing: &[&str]) -> Result<Vec<OsString>> {
-        let needs_queries = QUERIES.defines_any(missing);
+    /// The objects that define any of `all_missing`. `missing` has those of its names that start
+    /// with the vendor's prefix, without that.
+    pub(super) fn supplements(
+        &self,
+        vendor: Vendor,
+        missing: &[&str],
+        all_missing: &BTreeSet<String>,
+    ) -> Result<Vec<OsString>> {
+        let needs_driver = needs_the_driver(vendor, all_missing);
+        let needs_queries = needs_driver || QUERIES.defines_any(missing);
         let mut objects = Vec::new();
+        if needs_driver {
+            objects.push(self.compile_supplement(vendor, DRIVER)?);
+        }
         if needs_queries {
             objects.push(self.compile_supplement(vendor, QUERIES)?);
         }

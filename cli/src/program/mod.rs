@@ -11,7 +11,9 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process};
+use scabbard_abi::rtc::DEVICE_VARIABLE;
 use scabbard_abi::{filter, limit};
+use scabbard_api::Vendor;
 use scabbard_trace::{
     Claim, FORWARDED, Launch, MEMORY_CHECKS_VARIABLE, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE,
     group_line,
@@ -22,6 +24,7 @@ use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use self::descendants::Descendants;
 use crate::arguments::FilterOptions;
+use crate::compile::has_gpu;
 use crate::home;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,6 +100,14 @@ fn settings_for_the_runtime(
     }
     let this_command = std::env::current_exe()?;
     settings.push((scabbard_abi::COMMAND_VARIABLE, this_command.into()));
+    let has_a_gpu = [Vendor::Cuda, Vendor::Hip].into_iter().any(has_gpu);
+    let usual_device = if has_a_gpu { "gpu" } else { "cpu" };
+    let device = std::env::var_os(DEVICE_VARIABLE).unwrap_or(usual_device.into());
+    ensure!(
+        device == "cpu" || device == "gpu",
+        "{DEVICE_VARIABLE} must be `cpu` or `gpu`"
+    );
+    settings.push((DEVICE_VARIABLE, device));
     if !filters.memory_checks.is_empty() {
         let list = filters.memory_checks.join(",");
         settings.push((MEMORY_CHECKS_VARIABLE, list.into()));

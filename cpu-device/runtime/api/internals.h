@@ -20,6 +20,10 @@
 typedef API(Error_t) Status;
 typedef EITHER(struct cudaDeviceProp, hipDeviceProp_t) Properties;
 
+// `queries.c` defines this. `bytes_for` gives the dynamic shared memory of a block's size, unless it is null.
+#define BEST_BLOCK_SIZE EITHER(scabbard_cuda_best_block_size, scabbard_hip_best_block_size)
+Status BEST_BLOCK_SIZE(int* grid, int* block, const void* kernel, size_t (*bytes_for)(int), size_t shared_bytes, int limit);
+
 // `src/exports/internals.rs` defines these.
 struct Traits {
   const char* architecture;

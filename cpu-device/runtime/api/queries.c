@@ -72,19 +72,23 @@ Status DEFINE(OccupancyMaxActiveClusters)(int* out, const void* kernel, const cu
 }
 #endif
 
-// CUDA's is a template in its headers.
-#ifdef SCABBARD_HIP
-Status DEFINE(OccupancyMaxPotentialBlockSize)(int* grid, int* block, const void* kernel, size_t shared_bytes, int limit) {
+Status BEST_BLOCK_SIZE(int* grid, int* block, const void* kernel, size_t (*bytes_for)(int), size_t shared_bytes, int limit) {
   Properties device;
   if (!grid || !block || current_properties(&device)) return API(ErrorInvalidValue);
   *grid = *block = 0;
   for (int threads = limit ?: device.maxThreadsPerBlock, blocks; threads > 0; threads = (threads - 1) / device.warpSize * device.warpSize) {
-    Status status = API(OccupancyMaxActiveBlocksPerMultiprocessor)(&blocks, kernel, threads, shared_bytes);
+    Status status = API(OccupancyMaxActiveBlocksPerMultiprocessor)(&blocks, kernel, threads, bytes_for ? bytes_for(threads) : shared_bytes);
     if (status) return status;
     blocks *= device.multiProcessorCount;
     if (blocks * threads > *grid * *block) *grid = blocks, *block = threads;
   }
   return API(Success);
+}
+
+// CUDA's is a template in its headers.
+#ifdef SCABBARD_HIP
+Status DEFINE(OccupancyMaxPotentialBlockSize)(int* grid, int* block, const void* kernel, size_t shared_bytes, int limit) {
+  return BEST_BLOCK_SIZE(grid, block, kernel, NULL, shared_bytes, limit);
 }
 #endif
 

@@ -43,9 +43,12 @@ errors! {
     InvalidDirection = 21, c"cudaErrorInvalidMemcpyDirection", c"hipErrorInvalidMemcpyDirection", c"invalid copy direction for memcpy";
     InvalidFunction = 98, c"cudaErrorInvalidDeviceFunction", c"hipErrorInvalidDeviceFunction", c"invalid device function";
     InvalidDevice = 101, c"cudaErrorInvalidDevice", c"hipErrorInvalidDevice", c"invalid device ordinal";
+    InvalidImage = 200, c"cudaErrorInvalidKernelImage", c"hipErrorInvalidImage", c"device kernel image is invalid";
     InvalidContext = 201, c"cudaErrorDeviceUninitialized", c"hipErrorInvalidContext", c"invalid device context";
     MapFailed = 205, c"cudaErrorMapBufferObjectFailed", c"hipErrorMapFailed", c"mapping of buffer object failed";
+    FileNotFound = 301, c"cudaErrorFileNotFound", c"hipErrorFileNotFound", c"file not found";
     InvalidHandle = 400, c"cudaErrorInvalidResourceHandle", c"hipErrorInvalidHandle", c"invalid resource handle";
+    NotFound = 500, c"cudaErrorSymbolNotFound", c"hipErrorNotFound", c"named symbol not found";
     NotReady = 600, c"cudaErrorNotReady", c"hipErrorNotReady", c"device not ready";
     Assertion = 710, c"cudaErrorAssert", c"hipErrorAssert", c"device-side assert triggered";
     AlreadyRegistered = 712, c"cudaErrorHostMemoryAlreadyRegistered", c"hipErrorHostMemoryAlreadyRegistered", c"the memory is already registered";

@@ -8,6 +8,7 @@
 //!
 //! - `exports`, and `calls`, which carries out a decoded call;
 //! - `launch`, `transfer`, `values`, `events`, `ipc` and `virtual_memory`;
+//! - `rtc`, which compiles and loads modules;
 //! - `streams`, which orders streams, and `stream`, which runs one;
 //! - `nested`, which runs what kernels launch;
 //! - `kernel`, which runs a grid, and `limits`;
@@ -32,6 +33,7 @@ mod observer;
 mod physical;
 mod pools;
 mod registry;
+mod rtc;
 mod shared_files;
 mod spin;
 mod stream;

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use scabbard_abi::cpu::{
-    Capacity, Frames, Image, KernelEntry, MAX_DEVICES, Parameter, Traits, Variable, Wide,
+    Capacity, Frames, Image, Kernel, KernelEntry, MAX_DEVICES, Parameter, Traits, Variable, Wide,
 };
 use scabbard_abi::watch::Twin;
 use scabbard_api::Memory;
@@ -166,6 +166,16 @@ impl RegisteredModule {
         }
     }
 
+    pub(crate) fn kernels(self) -> impl Iterator<Item = (&'static CStr, &'static Kernel)> {
+        let rows = table(self.0.kernels, self.0.kernel_count);
+        rows.iter().map(|row| (text(row.name), row))
+    }
+
+    pub(crate) fn variables(self) -> impl Iterator<Item = (&'static CStr, &'static Variable)> {
+        let rows = table(self.0.variables, self.0.variable_count);
+        rows.iter().map(|row| (text(row.name), row))
+    }
+
     pub(crate) fn variable(self, name: &[u8]) -> Option<&'static Variable> {
         table(self.0.variables, self.0.variable_count)
             .iter()
@@ -233,6 +243,10 @@ pub(crate) fn kernel_named(module: RegisteredModule, name: &CStr) -> Result<Regi
     // The host has no handle for a template that only device code instantiates.
     module.add_kernel(name.as_ptr() as u64, name);
     find().ok_or(Error::InvalidFunction)
+}
+
+pub(crate) fn remove_kernel(handle: u64) {
+    lock(&KERNELS).remove(&handle);
 }
 
 /// Its device address and size.

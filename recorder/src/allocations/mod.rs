@@ -167,9 +167,23 @@ fn kind_of(memory: Memory) -> MemoryKind {
     }
 }
 
+static IS_ANY_SHARED_WITH_THE_HOST: AtomicBool = AtomicBool::new(false);
+
+/// Work may use memory that host code can reach at the same time.
+pub fn note_sharing_with_the_host() {
+    IS_ANY_SHARED_WITH_THE_HOST.store(true, Relaxed);
+}
+
+pub fn is_any_shared_with_the_host() -> bool {
+    IS_ANY_SHARED_WITH_THE_HOST.load(Relaxed)
+}
+
 pub fn add(memory: Memory, device: DeviceId, address: u64, size: u64, made_by: MadeBy) {
     if size == 0 {
         return;
+    }
+    if memory != Memory::Device {
+        note_sharing_with_the_host();
     }
     let (site, name, shadow) = match made_by {
         MadeBy::Call(site) | MadeBy::CallOnStream(site) => {

@@ -137,6 +137,7 @@ impl Recorder {
             return;
         }
         self.users_of_host_memory.insert(position);
+        crate::allocations::note_sharing_with_the_host();
         faults::report(FaultKind::HostMemoryOnDevice, position, 1, || {
             FaultDetails {
                 access: Some(FaultyAccess {

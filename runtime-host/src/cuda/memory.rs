@@ -151,6 +151,10 @@ pub(super) fn find_variable(
     mut size_out: u64,
     name: u64,
 ) -> Sequel {
+    // A module's managed variable would otherwise be taken for device memory.
+    if Cpu::is_in_use() {
+        super::variables::locate_all(context.device);
+    }
     // The program need not ask for the size.
     let mut own_size = Box::new(0u64);
     if size_out == 0 {

@@ -101,6 +101,12 @@ pub(super) fn transfer(state: &mut State, context: CallContext, transfer: Transf
         if source.is_some_and(|source| source.memory == Memory::Pageable) {
             during_the_call.from = on_the_stream.from.take();
         }
+    } else if [Some(target), source]
+        .iter()
+        .flatten()
+        .any(|side| side.memory == Memory::Pageable)
+    {
+        allocations::note_sharing_with_the_host();
     }
 
     let queue = context.queue(state, transfer.stream);

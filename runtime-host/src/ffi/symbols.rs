@@ -1,6 +1,6 @@
 //! Finds functions by name, past this library's own definitions of them.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
@@ -11,6 +11,7 @@ use scabbard_recorder::lock;
 use super::loaded;
 
 pub(crate) type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+pub(crate) type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
 
 fn versioned(name: &CStr, version: &CStr) -> *mut c_void {
     // SAFETY: both are terminated.
@@ -29,6 +30,19 @@ pub(crate) fn real_dlsym() -> Lookup {
     }
     // SAFETY: it is `dlsym`.
     unsafe { std::mem::transmute::<*mut c_void, Lookup>(REAL.load(Relaxed)) }
+}
+
+/// The C library's `dlopen`, which this library hides.
+pub(crate) fn real_dlopen() -> Open {
+    static REAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    if REAL.load(Relaxed).is_null() {
+        // SAFETY: the name is terminated.
+        let found = unsafe { real_dlsym()(libc::RTLD_NEXT, c"dlopen".as_ptr()) };
+        assert!(!found.is_null(), "the C library is glibc");
+        REAL.store(found, Relaxed);
+    }
+    // SAFETY: it is `dlopen`.
+    unsafe { std::mem::transmute::<*mut c_void, Open>(REAL.load(Relaxed)) }
 }
 
 /// The definition that this library's own hides, or null.
@@ -97,7 +111,7 @@ pub(crate) fn is_our_own(function: *const c_void) -> bool {
 fn find_in(path: &CStr, name: &CStr) -> *mut c_void {
     // SAFETY: both are terminated, and nothing is loaded.
     unsafe {
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let library = real_dlopen()(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
         if library.is_null() {
             library
         } else {

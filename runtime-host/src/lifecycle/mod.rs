@@ -12,6 +12,7 @@ use scabbard_recorder::log::{self, TraceFile, complain};
 use scabbard_recorder::{Position, activity, filter};
 use scabbard_trace::{TRACE_FILE_VARIABLE, ThreadId, setting};
 
+pub(crate) use self::unseen_code::note_libraries_opened_by_name;
 use crate::ffi::keeping_errno;
 use crate::memory_errors::{leaks, unread_errors};
 use crate::thread::{self, State};

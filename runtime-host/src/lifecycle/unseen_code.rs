@@ -4,19 +4,29 @@
 //! caller of the GPU or MPI API, and a caller of instrumented functions can all come by a pointer
 //! unseen. A run that has such code and has issued any work is therefore incomplete. The link finds
 //! most of it, and names it here.
+//!
+//! An interpreter that opens the driver by name can never be instrumented. While it keeps to device
+//! memory and blocking copies, none of its accesses can meet any work's, so nothing is hidden.
 
 use std::ffi::c_char;
 use std::fs::File;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::Mmap;
-use scabbard_recorder::{Position, copy_text, lock, work};
+use scabbard_recorder::{Position, allocations, copy_text, lock, work};
 use scabbard_trace::WorkId;
 
 use crate::thread::{State, with_state};
 use crate::{job, process};
 
 static NAMED_BY_LINKS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static HAS_OPENED_LIBRARIES: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn note_libraries_opened_by_name() {
+    HAS_OPENED_LIBRARIES.store(true, Relaxed);
+}
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __scabbard_unseen_code(what: *const c_char) {
@@ -40,6 +50,10 @@ pub(crate) fn report() {
     let has_issued_work = work::next() != WorkId(0) || job::has_communicated();
     let mut unseen = lock(&NAMED_BY_LINKS).clone();
     if has_issued_work && unseen.is_empty() && !program_has_instrumented_code() {
+        if HAS_OPENED_LIBRARIES.load(Relaxed) && !job::has_communicated() {
+            report_an_interpreter();
+            return;
+        }
         unseen.push(
             "the accesses in the main program, of which only libraries are instrumented".into(),
         );
@@ -47,6 +61,15 @@ pub(crate) fn report() {
     for what in unseen {
         Position::default().report_unchecked(what, has_issued_work);
     }
+}
+
+fn report_an_interpreter() {
+    let mut what = "the interpreter's or main program's own accesses".to_owned();
+    let may_hide_a_race = allocations::is_any_shared_with_the_host();
+    if may_hide_a_race {
+        what += ", which may race with work on managed, pinned or other host memory";
+    }
+    Position::default().report_unchecked(what, may_hide_a_race);
 }
 
 /// A program that opens instrumented libraries may never have been through our link.

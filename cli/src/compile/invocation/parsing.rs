@@ -24,7 +24,7 @@ const TAKE_A_VALUE: &str = "-D -U -I -L -B -T -e -u -z -include -imacros -isyste
 /// These concern only the vendors' own code generation and libraries, for which the CPU device
 /// stands in.
 const FOR_REAL_GPUS: &str = "-lcudart -lcudart_static -lcudadevrt -lcuda -lnvidia-ml -lamdhip64 \
-    --hip-link --offload-link --offload-new-driver --no-offload-new-driver -foffload-lto \
+    -lhiprtc --hip-link --offload-link --offload-new-driver --no-offload-new-driver -foffload-lto \
     -foffload-lto=full -foffload-lto=thin";
 const NAME_ARCHITECTURES: [&str; 3] = ["--offload-arch=", "--cuda-gpu-arch=", "-arch="];
 

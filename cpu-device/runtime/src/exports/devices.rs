@@ -59,6 +59,8 @@ calls! {
     driver DevicePrimaryCtxRetain(out: Out<u64>, number: c_int) |_| give(out, || context_of(number));
     driver DevicePrimaryCtxRelease() |_| ();
     driver CtxCreate(out: Out<u64>, _flags: u32, number: c_int) |_| create_context(out, number);
+    driver CtxCreate_v3(out: Out<u64>, _affinities: u64, _count: c_int, _flags: u32, number: c_int) |_|
+        create_context(out, number);
     driver CtxCreate_v4(out: Out<u64>, _parameters: u64, _flags: u32, number: c_int) |_|
         create_context(out, number);
     driver CtxDestroy(context: u64) |_| if current_context() == Ok(context) {

@@ -71,12 +71,16 @@ macro_rules! calls {
 }
 
 mod devices;
+mod driver;
 mod internals;
 mod kernels;
 mod management;
 mod mappings;
 mod memory;
+mod modules;
 mod pools;
+mod programs;
 mod rows;
 mod streams;
 mod tensor_maps;
+mod texts;

@@ -108,6 +108,10 @@ fn of_launch(context: CallContext, launch: Launch) -> Result<Action> {
     let Some(kernel) = kernels::find(launch.kernel) else {
         process::give_up(context.call.position, "a graph holds a prebuilt kernel")
     };
+    if launch.packed_arguments.is_some() {
+        let why = "a graph holds a kernel whose arguments are packed into one buffer";
+        process::give_up(context.call.position, why);
+    }
     let pointers = readable(launch.arguments, 8 * kernel.argument_sizes.len());
     let mut arguments = Vec::new();
     for (pointer, size) in pointers.as_chunks().0.iter().zip(kernel.argument_sizes) {

@@ -5,6 +5,31 @@
 //! which are made to return thunks. MPI's Fortran bindings are given thunks for the C functions that
 //! they import.
 
+/// Defines a function of two arguments, which asks `$choose` for another and jumps there. To that
+/// one, the call seems to come straight from the program.
+macro_rules! jump_to_chosen {
+    ($name:ident($($parameter:ident: $type:ty),*), $choose:ident) => {
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> *mut std::ffi::c_void {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(
+                "push rdi; push rsi; push rax; call {}; pop rsi; pop rsi; pop rdi; jmp rax",
+                sym $choose
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                "stp x0, x1, [sp, #-32]!; str x30, [sp, #16]",
+                "bl {}; mov x16, x0",
+                "ldr x30, [sp, #16]; ldp x0, x1, [sp], #32; br x16",
+                sym $choose
+            );
+        }
+    };
+}
+
+mod dlopen;
 mod dlsym;
 mod exports;
 mod fortran;

@@ -14,6 +14,7 @@ use scabbard_recorder::Position;
 
 use super::forward;
 use crate::call::{AfterCall, CallOrigin, ProgramCall, UnwrappedCall};
+use crate::ffi::symbols::library_holding;
 use crate::ffi::{TakesWords, read_text, read_word, write_result};
 use crate::process;
 use crate::thread::{State, with_state};
@@ -135,11 +136,12 @@ pub(super) fn thunk_for(
     effect: Option<&'static Effect>,
     real: *mut c_void,
 ) -> *mut c_void {
-    // One way to look a function up may be built on another.
-    let thunks = THUNKS.as_flattened();
-    if thunks.iter().any(|thunk| *thunk as *mut c_void == real) {
+    // One way to look a function up may be built on another, or may find this library's own
+    // definition. Calls of either are seen already.
+    if library_holding(real) == library_holding(thunk_for as *const c_void) {
         return real;
     }
+    let thunks = THUNKS.as_flattened();
     let address = |effect: Option<&Effect>| effect.map(std::ptr::from_ref);
     for (slot, thunk) in TARGETS.iter().zip(thunks) {
         // The first free slot is claimed, unless an earlier one has this function already.
