@@ -55,11 +55,9 @@ pub(super) fn load(path: &Path) -> Contents {
                 module.add_managed_variable(&mut 0, name);
                 symbol_of(storage)
             }
-            None => {
-                (table.add_variable)(symbol_of(row), name.as_ptr(), row.size);
-                symbol_of(row)
-            }
+            None => symbol_of(row),
         };
+        (table.add_variable)(symbol_of(row), name.as_ptr(), row.size);
         variables.insert(name, symbol);
     }
     Contents { kernels, variables }
