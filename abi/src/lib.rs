@@ -5,6 +5,7 @@
 pub mod check;
 pub mod cpu;
 mod cursor;
+pub mod declared;
 pub mod filter;
 pub mod gcc;
 pub mod gpu;

@@ -15,7 +15,7 @@ use crate::arguments::{
 };
 use crate::compile::{self, Compiler, CompilerInvocation, Toolkit};
 use crate::conclusion::conclude;
-use crate::program::{self, ProgramOutput};
+use crate::program::{self, OnHang, ProgramOutput};
 use crate::report::ReportStream;
 use crate::{CLEAN, COULD_NOT_CHECK, doctor, home, install, stats, temporary_folder, verify, wrap};
 
@@ -38,7 +38,13 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
         } => {
             let trace = trace_file
                 .unwrap_or_else(|| scabbard_trace::default_trace_path(command[0].as_ref()));
-            let status = program::trace(&command, &trace, &filters, ProgramOutput::Unchanged)?;
+            let status = program::trace(
+                &command,
+                &trace,
+                &filters,
+                ProgramOutput::Unchanged,
+                OnHang::Wait,
+            )?;
             Ok(program::exit_code(status))
         }
         Subcommand::Verif { report, traces } => verif(&report, &traces),
@@ -158,7 +164,7 @@ fn trace_and_tell(
     filters: &FilterOptions,
     output: ProgramOutput,
 ) -> Result<ExitStatus> {
-    let status = program::trace(command, trace, filters, output)?;
+    let status = program::trace(command, trace, filters, output, OnHang::EndTheJob)?;
     if !status.success() {
         eprintln!("scabbard: the program ended with {status}");
     }

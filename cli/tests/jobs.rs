@@ -63,13 +63,12 @@ fn each_way_to_start_a_job_gives_one_trace_a_rank_and_one_report() {
 }
 
 #[test]
-fn a_job_that_hangs_and_is_killed_is_still_reported() {
+fn a_job_that_hangs_is_ended_and_reported() {
     let program = |body: &str| {
         format!(
             "#include <mpi.h>\n#include <stdio.h>\n\
              int main(int argc, char** argv) {{ int rank; MPI_Comm copy; MPI_Init(0, 0);
-            MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_dup(MPI_COMM_WORLD, &copy), \
-             fclose(fopen(rank ? \"b\" : \"a\", \"w\"));
+            MPI_Comm_rank(MPI_COMM_WORLD, &rank), MPI_Comm_dup(MPI_COMM_WORLD, &copy);
             {body}\n MPI_Finalize(); }}"
         )
     };
@@ -82,8 +81,7 @@ fn a_job_that_hangs_and_is_killed_is_still_reported() {
         ),
     ];
     for (body, lines) in bodies {
-        let script = "MPICC=mpicc.mpich scabbard run --ranks 2 --format json a.c &
-            until [[ -f a && -f b ]]; do sleep 0.1; done; sleep 2; kill $!; wait $!";
+        let script = "MPICC=mpicc.mpich scabbard run --ranks 2 --format json a.c";
         let report = Folder::with("a.c", program(body))
             .shell(script)
             .exits(1)
@@ -102,19 +100,20 @@ fn a_job_that_hangs_and_is_killed_is_still_reported() {
 fn a_wait_in_a_prebuilt_library_counts_and_an_unknown_call_is_listed() {
     let source = RACY.replace(
         "if (rank != 1)",
-        "void wait_for(MPI_Request*); MPI_File_c2f(MPI_FILE_NULL), wait_for(&request);",
+        "void wait_for(MPI_Request*), MPIX_Novel(void); MPIX_Novel(), wait_for(&request);",
     );
     let folder = Folder::with("a.c", source);
     folder.write(
         "wait.c",
-        "#include <mpi.h>\nvoid wait_for(MPI_Request* it) { MPI_Wait(it, MPI_STATUS_IGNORE); }",
+        "#include <mpi.h>\nvoid wait_for(MPI_Request* it) { MPI_Wait(it, MPI_STATUS_IGNORE); }
+        void MPIX_Novel(void) {}",
     );
     let script = "mpicc.openmpi -shared -fPIC wait.c -o libwait.so
         MPICC=mpicc.openmpi scabbard run --ranks 1 a.c -L. -lwait -Wl,-rpath,.";
     folder
         .shell(script)
         .exits(0)
-        .says("not checked: `MPI_File_c2f`, which has no description (at a.c:7)");
+        .says("not checked: `MPIX_Novel`, which has no description (at a.c:7)");
 }
 
 #[test]
@@ -137,14 +136,13 @@ fn nccl_and_nvshmem_hold_their_buffers() {
 }
 
 #[test]
-fn a_call_that_is_not_followed_makes_the_run_incomplete_only_if_it_could_hide_a_bug() {
+fn the_rarer_calls_are_followed() {
     let source = "#include <mpi.h>
 void mpi_barrier_(int*, int*);
 int main(int argc, char** argv) {
-  int data[8] = {0}, other[8] = {0}, *shared, world = MPI_COMM_WORLD, error;
+  int data[8] = {0}, other[8] = {0}, world = MPI_COMM_WORLD, error;
   MPI_Aint at = 0;
   MPI_Request request;
-  MPI_Win window;
   MPI_Comm copy;
   char mode = *argv[1], packed[64];
   MPI_Init(0, 0);
@@ -152,10 +150,6 @@ int main(int argc, char** argv) {
   MPI_Pack_external(\"external32\", mode == 'b' ? data : other, 8, MPI_INT, packed, 64, &at);
   MPI_Send(other, 8, MPI_INT, 0, 0, MPI_COMM_SELF), MPI_Wait(&request, MPI_STATUS_IGNORE);
   if (mode == 'f') mpi_barrier_(&world, &error);
-  if (mode == 'p') MPI_Psend_init(data, 1, 8, MPI_INT, MPI_PROC_NULL, 0, world, MPI_INFO_NULL, \
-        &request);
-  if (mode == 's') MPI_Win_allocate_shared(16, 4, MPI_INFO_NULL, world, &shared, &window), \
-        MPI_Win_free(&window);
   MPI_Comm_idup(world, &copy, &request), MPI_Wait(&request, MPI_STATUS_IGNORE);
   MPI_Comm_rank(copy, &error);
   MPI_Bcast(data, 1, mode == 'd' && error ? MPI_FLOAT : MPI_INT, 0, copy);
@@ -165,11 +159,7 @@ int main(int argc, char** argv) {
     folder.shell(&format!("{BUILD} -lmpichfort")).exits(0);
     let check = |mode| folder.scabbard(&format!("check mpirun.mpich -n 2 ./a {mode}"));
     check("nothing").exits(0);
-    check("buffer").exits(2).says("MPI_Pack_external");
+    check("buffer").exits(1).says("MPI_Pack_external");
     check("fortran").exits(0);
-    check("partitions")
-        .exits(2)
-        .says("`MPI_Psend_init`, which has no description");
-    check("shared").exits(2).says("each other's memory");
     check("duplicate").exits(1).says("collective-mismatch");
 }

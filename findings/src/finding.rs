@@ -126,6 +126,15 @@ impl Finding {
         }
     }
 
+    /// Reports leave these out unless they are asked for. A note on a call is always shown.
+    pub fn is_a_harmless_race(&self) -> bool {
+        self.is_harmless
+            && !matches!(
+                self.kind,
+                FindingKind::MessageMismatch | FindingKind::ApiError
+            )
+    }
+
     pub fn participants(&self) -> impl Iterator<Item = &Participant> {
         self.locations
             .iter()

@@ -174,6 +174,12 @@ impl Value {
         }
     }
 
+    /// Of a `getelementptr`: what its first index counts.
+    pub fn indexed_type(self) -> Type {
+        debug_assert_eq!(self.opcode(), Some(Opcode::LLVMGetElementPtr));
+        Type(llvm!(LLVMGetGEPSourceElementType(self.raw())))
+    }
+
     /// The offset and type of the field, if this is the address of a field of a struct that the
     /// source declares.
     pub fn field(self) -> Option<(u64, Type)> {

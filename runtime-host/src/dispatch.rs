@@ -2,6 +2,7 @@
 
 use scabbard_abi::{Handoff, MarkKind};
 use scabbard_api::Effect;
+use scabbard_api::gpu::GpuCall;
 use scabbard_recorder::{ObjectKey, filter};
 
 use crate::c_library::{buffers, formats, strings};
@@ -27,6 +28,14 @@ pub(crate) fn before(call: ProgramCall, effect: &'static Effect) -> Option<After
             let decoded = cuda::decode(call, function);
             if reuse::has_anything_been_freed() {
                 reuse::before_lending(decoded.lent_pointers().into_iter());
+            }
+            if let GpuCall::Wait {
+                awaited,
+                polls: false,
+            } = decoded
+            {
+                let after = cuda::before(call, function, decoded);
+                return job::around_stream_wait(call, awaited, after);
             }
             return cuda::before(call, function, decoded);
         }
@@ -69,7 +78,10 @@ pub(crate) fn before(call: ProgramCall, effect: &'static Effect) -> Option<After
             pointer,
             field: Some(offset),
         } => buffers::keep(call, arguments.field(pointer, offset)),
-        Effect::FreeHeap { pointer, size } => heap::before_free(call, pointer, size),
+        Effect::FreeHeap { pointer, size } => {
+            job::before_free(call, arguments.get(pointer));
+            heap::before_free(call, pointer, size);
+        }
         Effect::TakePart { start, size, name } => {
             with_state(|state| pools::take(state, call, start, size, name));
         }

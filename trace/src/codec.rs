@@ -66,6 +66,14 @@ records! {
     FaultObject { memory, name, start, size, allocated, freed }
     KernelIncident { hazard, work, parties, address, size, object }
     KernelParty { site, access, thread }
+    CallSite { name, site }
+    Wait { call, ages, needs_all }
+    Amount { signature, count }
+    Signature { bytes, runs, repeats }
+    TypeRun { name, bytes, count }
+    Balance { bytes, types }
+    Misuse { kind, is_harmless, title, labels, fix }
+    SiteLabel { site, text }
 }
 
 choices! {
@@ -119,8 +127,33 @@ choices! {
         6 => Conceal { space },
         7 => Remote { id, actor, name, site, access },
         8 => Deliver { ids, actor, how },
-        9 => Observe { actor, place, time }
+        9 => Observe { actor, place, time },
+        10 => Progress(event),
+        11 => Misuse(misuse),
+        12 => Operator { id, name },
+        13 => Share { space, rank, start, size }
     }
+    ProgressEvent {
+        0 => Signature(signature),
+        1 => Begin { operation, call },
+        2 => Matched { age, from, tag },
+        3 => Cancel { age },
+        4 => Accept { age, amount, call },
+        5 => Waited(wait),
+        6 => Stalled(waits),
+        7 => Concurrent,
+        8 => Unseen,
+        9 => Truncated(call),
+        10 => Exited
+    }
+    Operation {
+        0 => Send { group, to, tag, mode, amount },
+        1 => Receive { group, from, tag, takes, amount },
+        2 => Collective { group, members, balance },
+        3 => Finish
+    }
+    SendMode { 0 => Standard, 1 => Synchronous, 2 => Buffered, 3 => Epoch }
+    MisuseKind { 0 => Forbidden, 1 => Mismatch, 2 => OutOfBounds, 3 => Threads, 4 => Leak }
     Turn { 0 => Numbered(number), 1 => InOrder(serial), 2 => At(time), 3 => Next(serial) }
     Stage { 0 => Joining, 1 => Blocking, 2 => NonBlocking, 3 => Ending }
     Delivery { 0 => Now, 1 => Fenced, 2 => With { channel, number } }

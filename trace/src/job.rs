@@ -5,7 +5,7 @@
 use scabbard_footprint::ByteSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, AllocationId, NameId, SiteId, WorkId};
+use crate::{Actor, AllocationId, NameId, ProgressEvent, SiteId, WorkId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobEvent {
@@ -60,6 +60,49 @@ pub enum JobEvent {
         place: RemotePlace,
         time: u64,
     },
+    Progress(ProgressEvent),
+    Misuse(Box<Misuse>),
+    /// The operator of the remote access that has just begun, if that is an accumulate.
+    Operator {
+        id: WorkId,
+        name: NameId,
+    },
+    /// These addresses of ordinary memory are another rank's part of a space, which this one can
+    /// load from and store to.
+    Share {
+        space: u64,
+        rank: u32,
+        start: u64,
+        size: u64,
+    },
+}
+
+/// A call that breaks its library's rules, as the runtime has judged and worded it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Misuse {
+    pub kind: MisuseKind,
+    /// It does no harm in practice.
+    pub is_harmless: bool,
+    pub title: String,
+    /// The call comes first.
+    pub labels: Vec<SiteLabel>,
+    pub fix: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SiteLabel {
+    pub site: SiteId,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MisuseKind {
+    Forbidden,
+    /// The two ends of a one-sided call describe different data.
+    Mismatch,
+    OutOfBounds,
+    Threads,
+    Leak,
 }
 
 /// Which posts on a channel an await is for.

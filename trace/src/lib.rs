@@ -1,6 +1,7 @@
 //! The trace file: the only code that knows its bytes. `docs/trace-format.md` describes them.
 #![forbid(unsafe_code)]
 
+mod board;
 mod chunks;
 mod codec;
 mod error;
@@ -12,10 +13,12 @@ mod ids;
 mod job;
 mod launch;
 mod metadata;
+mod progress;
 mod sets;
 mod stream;
 mod wire;
 
+pub use board::{BOARD_VARIABLE, Board, BoardReading, RankState};
 pub use chunks::{FORMAT_VERSION, MAGIC};
 pub use error::ReadError;
 pub use event::*;
@@ -29,4 +32,5 @@ pub use ids::*;
 pub use job::*;
 pub use launch::{FORWARDED, Launch, setting};
 pub use metadata::*;
+pub use progress::*;
 pub use stream::{Meter, Reader, Writer};

@@ -25,7 +25,7 @@ mod touch;
 
 pub use coverage::MemoryCoverage;
 pub use file::{MappedTrace, OpenError, verify_file};
-pub use job::Digest;
+pub use job::{Digest, is_hung};
 pub use processes::Sharer;
 pub use replay::{Options, verify};
 pub use report::{Checked, Report};

@@ -17,8 +17,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use scabbard_findings::{SourcePlace, Sources, Unchecked, Who};
 use scabbard_trace::{
-    Actor, AllocationId, Call, Event, Fault, FaultId, FaultKind, QueueRole, ReadError, Stamp,
-    Stretch, WorkId,
+    Actor, AllocationId, Call, Event, Fault, FaultId, FaultKind, JobEvent, QueueRole, ReadError,
+    Stamp, Stretch, WorkId,
 };
 
 use crate::calls::UnfinishedCalls;
@@ -232,6 +232,10 @@ impl Replay {
             Event::Complete { id, by } => {
                 self.complete(id, by)?;
                 self.sweep_now_and_then();
+            }
+            Event::Job(JobEvent::Misuse(misuse)) => {
+                let finding = checks::misuse::finding_of(*misuse, &self.catalog)?;
+                self.report.add_findings(vec![finding]);
             }
             Event::Job(event) => self.job.apply(event, &self.catalog, &mut self.order)?,
             Event::Share {

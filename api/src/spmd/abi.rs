@@ -1,5 +1,7 @@
 //! The constants on which MPI's implementations differ.
 
+use super::HandleKind;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MpiAbi {
     #[default]
@@ -52,7 +54,12 @@ impl MpiAbi {
         }
     }
 
-    fn handle(self, mpich: i64, open_mpi: &'static str, standard: i64) -> Predefined<'static> {
+    pub(super) fn handle(
+        self,
+        mpich: i64,
+        open_mpi: &'static str,
+        standard: i64,
+    ) -> Predefined<'static> {
         self.pick([
             Predefined::Number(mpich),
             Predefined::Variable(open_mpi),
@@ -85,6 +92,59 @@ impl MpiAbi {
 
     pub fn no_operation(self) -> Predefined<'static> {
         self.handle(0x5800_000e, "ompi_mpi_op_no_op", 0x3d)
+    }
+
+    pub fn fatal_errors(self) -> Predefined<'static> {
+        self.handle(0x5400_0000, "ompi_mpi_errors_are_fatal", 0x141)
+    }
+
+    pub fn empty_group(self) -> Predefined<'static> {
+        self.handle(0x4800_0000, "ompi_mpi_group_empty", 0x109)
+    }
+
+    pub fn null_handle(self, kind: HandleKind) -> Predefined<'static> {
+        match kind {
+            HandleKind::Communicator => self.no_communicator(),
+            HandleKind::Datatype => self.handle(0x0c00_0000, "ompi_mpi_datatype_null", 0x200),
+            HandleKind::File => self.handle(0, "ompi_mpi_file_null", 0x118),
+            HandleKind::Group => self.handle(0x0800_0000, "ompi_mpi_group_null", 0x108),
+            HandleKind::Info => self.handle(0x1c00_0000, "ompi_mpi_info_null", 0x130),
+            HandleKind::Operator => self.handle(0x1800_0000, "ompi_mpi_op_null", 0x20),
+            HandleKind::Request => self.no_request(),
+            HandleKind::Window => self.handle(0x2000_0000, "ompi_mpi_win_null", 0x110),
+        }
+    }
+
+    pub fn any_source(self) -> i64 {
+        self.pick([-2, -1, -1])
+    }
+
+    pub fn any_tag(self) -> i64 {
+        self.pick([-1, -1, -2])
+    }
+
+    /// The key of the attribute that holds the highest tag.
+    pub fn highest_tag_key(self) -> i64 {
+        self.pick([0x6440_0001, 0, 501])
+    }
+
+    pub fn ignored_status(self) -> i64 {
+        self.pick([1, 0, 0])
+    }
+
+    /// The classes of error `MPI_ERR_TRUNCATE` and `MPI_ERR_IN_STATUS`.
+    pub fn errors_of_receipt(self) -> [i64; 2] {
+        self.pick([[14, 17], [15, 18], [15, 19]])
+    }
+
+    /// The assertion that a fence completes nothing.
+    pub fn no_precede(self) -> i64 {
+        self.pick([8192, 2, 2048])
+    }
+
+    /// The assertion that a fence opens no epoch.
+    pub fn no_succeed(self) -> i64 {
+        self.pick([16384, 16, 16384])
     }
 
     /// These two match any type.

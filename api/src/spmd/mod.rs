@@ -2,12 +2,16 @@
 //! the runtime both read it.
 
 mod abi;
+mod basic_types;
 pub mod fortran;
+mod handles;
 mod mpi;
 mod nccl;
 mod shmem;
 
 pub use abi::{Combiner, MpiAbi, Predefined, Topology};
+pub use basic_types::{Operator, TypeClass, halves_of_pair};
+pub use handles::{HandleChange, HandleKind};
 pub(crate) use mpi::interposed;
 pub use nccl::element_size as nccl_element_size;
 pub use shmem::KernelLauncher;
@@ -66,6 +70,12 @@ pub enum Kind {
     /// Reads `Send` or writes `Recv`, with no other process taking part: packing, a local reduction
     /// or a file's I/O.
     Buffers,
+    /// Sets up a message of `Partitions` parts, each of which is handed over by itself.
+    Partitioned,
+    /// Says that some of such a request's parts may be sent, or asks whether one has arrived.
+    Partition,
+    /// Opens a file, closes it, or is another collective call on it that has no buffer.
+    OnFile,
     Start,
     FreeRequest,
     Cancel,
@@ -150,6 +160,7 @@ roles!(
     Index Indices Done Out Window Offset TargetCount TargetType Compare Base BaseOut Bytes Unit
     Exclusivity Group Colour Key Level Block Stride Remote Signal Context Stream First LogStride
     Members SendStride RecvStride Assertion RequestValue File Packed Position
+    Partitions Last Matched Blocks Types Session
 );
 
 #[derive(Clone, Copy, Debug)]
@@ -163,6 +174,12 @@ pub struct SpmdCall {
     pub is_large: bool,
     /// A send that completes only once its receive has begun.
     pub is_synchronous: bool,
+    /// A send that never waits for its receive.
+    pub is_buffered: bool,
+    /// A transfer to or from a file that all who opened it make together.
+    pub is_collective_transfer: bool,
+    /// What it does to the handle at `Out`.
+    pub handle_change: Option<HandleChange>,
     roles: &'static [Role],
 }
 
@@ -180,6 +197,9 @@ impl SpmdCall {
             element: None,
             is_large: model != Model::Mpi,
             is_synchronous: false,
+            is_buffered: false,
+            is_collective_transfer: false,
+            handle_change: None,
             roles,
         }
     }
@@ -274,7 +294,7 @@ pub fn reaches_beyond_its_arguments(name: &str) -> bool {
     let words = if name.contains("shmem") {
         "put get atomic signal _nbi _on_stream _ptr"
     } else {
-        "Psend_init Precv_init _enqueue"
+        "_enqueue"
     };
     let only_asks = [
         "get_config",

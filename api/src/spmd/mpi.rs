@@ -1,6 +1,6 @@
 use super::Kind::{self, *};
 use super::Pattern::*;
-use super::{Model, SpmdCall, Timing, find};
+use super::{Model, SpmdCall, Timing, find, handles};
 
 const PUT: Kind = Remote {
     reads: false,
@@ -30,7 +30,7 @@ const TRANSFERS: &[(&str, Kind, &str)] = &[
         "Send Count Type To Tag Comm",
     ),
     ("recv", Message, "Recv Count Type From Tag Comm Status"),
-    ("mrecv", Message, "Recv Count Type _ Status"),
+    ("mrecv", Message, "Recv Count Type Matched Status"),
     (
         "sendrecv",
         Message,
@@ -185,7 +185,46 @@ const EXTRAS: &[(&str, Kind, &str)] = &[
     ("comm_idup_with_info", WHOLE, "Comm _ Out Request"),
     ("pack", Buffers, "Send Count Type Packed _ Position"),
     ("unpack", Buffers, "Packed _ Position Recv Count Type"),
-    ("reduce_local", Buffers, "Send Recv Count Type"),
+    (
+        "pack_external",
+        Buffers,
+        "_ Send Count Type Packed _ Position",
+    ),
+    (
+        "unpack_external",
+        Buffers,
+        "_ Packed _ Position Recv Count Type",
+    ),
+    ("reduce_local", Buffers, "Send Recv Count Type Op"),
+    (
+        "psend_init",
+        Partitioned,
+        "Send Partitions Count Type To Tag Comm _ Request",
+    ),
+    (
+        "precv_init",
+        Partitioned,
+        "Recv Partitions Count Type From Tag Comm _ Request",
+    ),
+    ("pready", Partition, "First RequestValue"),
+    ("pready_range", Partition, "First Last RequestValue"),
+    ("pready_list", Partition, "Count Indices RequestValue"),
+    ("parrived", Partition, "RequestValue First Flag"),
+    ("session_init", Init, "_ _ Session"),
+    ("comm_create_from_group", PART, "_ _ _ _ Out"),
+    ("intercomm_create_from_groups", PART, "_ _ _ _ _ _ _ Out"),
+    ("comm_accept comm_connect", PART, "_ _ _ Comm Out"),
+    ("comm_join", PART, "_ Out"),
+    ("comm_spawn", PART, "_ _ _ _ _ Comm Out"),
+    ("comm_spawn_multiple", PART, "_ _ _ _ _ _ Comm Out"),
+    ("file_open", OnFile, "Comm _ _ _ Out"),
+    ("file_close", OnFile, "Out"),
+    (
+        "file_set_view file_set_size file_preallocate file_set_info file_set_atomicity file_sync \
+         file_seek_shared",
+        OnFile,
+        "File",
+    ),
     // A file has only one split operation at a time, so its handle serves as the request.
     (
         "file_read_all_end file_read_at_all_end file_read_ordered_end file_write_all_end \
@@ -243,11 +282,15 @@ const OTHERS: &[(&str, Kind, &str)] = &[
         Probe { takes: false },
         "From Tag Comm Flag Status",
     ),
-    ("mprobe", Probe { takes: true }, "From Tag Comm _ Status"),
+    (
+        "mprobe",
+        Probe { takes: true },
+        "From Tag Comm Matched Status",
+    ),
     (
         "improbe",
         Probe { takes: true },
-        "From Tag Comm Flag _ Status",
+        "From Tag Comm Flag Matched Status",
     ),
     ("wait", Complete, "Request Status"),
     ("test", Complete, "Request Flag Status"),
@@ -283,6 +326,7 @@ const OTHERS: &[(&str, Kind, &str)] = &[
     ("comm_create_group", PART, "_ _ _ Out"),
     ("comm_free comm_disconnect", FreeCommunicator, "Out"),
     ("comm_group", GroupOf, "Comm Out"),
+    ("win_detach", Local { varies: false }, "Window Base"),
     (
         "group_incl",
         Subgroup { includes: true },
@@ -322,13 +366,45 @@ const OTHERS: &[(&str, Kind, &str)] = &[
     ("win_test", EndExposure, "Window Flag"),
 ];
 
+/// The local calls whose arguments can be checked, or that make or free a handle.
+const LOCAL_WITH_ROLES: &[(&str, &str)] = &[
+    ("type_create_hvector type_hvector", "Count Block _ Type Out"),
+    (
+        "type_indexed type_create_hindexed type_hindexed",
+        "Count Blocks _ Type Out",
+    ),
+    (
+        "type_create_indexed_block type_create_hindexed_block",
+        "Count Block _ Type Out",
+    ),
+    ("type_create_struct type_struct", "Count Blocks _ Types Out"),
+    ("type_create_subarray", "_ _ _ _ _ Type Out"),
+    ("type_create_darray", "_ _ _ _ _ _ _ _ Type Out"),
+    ("type_create_resized", "Type _ _ Out"),
+    ("type_dup", "Type Out"),
+    ("group_union group_intersection group_difference", "_ _ Out"),
+    ("group_range_incl group_range_excl", "_ _ _ Out"),
+    ("group_from_session_pset op_create", "_ _ Out"),
+    (
+        "comm_remote_group win_get_group file_get_group info_dup",
+        "_ Out",
+    ),
+    ("group_free op_free info_create info_free", "Out"),
+    ("session_finalize", "Session"),
+];
+
+/// These two lists are of the starts of names.
 const VARYING: &str = "wtime cart_shift cart_get group_rank get_count get_elements \
-    get_processor_name test_cancelled dist_graph_neighbors graph_neighbors win_shared_query";
+    get_processor_name test_cancelled dist_graph_neighbors graph_neighbors win_shared_query \
+    file_get_ session_get_ t_ lookup_name open_port";
 const LOCAL: &str = "type_ op_ info_ group_ errhandler_ error_ add_error attr_ keyval_ cart dims_ \
     get_ wtick pack unpack status_ initialized finalized is_thread query_ comm_get comm_set \
     comm_compare comm_test comm_remote comm_create_ comm_free_keyval comm_delete comm_call \
     comm_c2f comm_f2c win_get win_set win_create_ win_free_keyval win_delete win_call win_sync \
-    win_detach buffer_ free_mem aint_ address topo_ pcontrol graph";
+    buffer_ free_mem aint_ address topo_ pcontrol graph session_ grequest_ close_port \
+    publish_name unpublish_name register_datarep file_c2f file_f2c file_call_errhandler \
+    file_create_errhandler file_set_errhandler file_delete file_seek win_c2f win_f2c request_c2f \
+    request_f2c message_c2f message_f2c gpu_query_support";
 
 pub(super) fn describe(name: &str) -> Option<SpmdCall> {
     let name = ["MPI_", "PMPI_", "MPIX_"]
@@ -338,6 +414,17 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
     let (name, is_large) = name
         .strip_suffix("_c")
         .map_or((&*name, false), |name| (name, true));
+    let mut call = find_form(name)?;
+    // Partitions' lengths always have 64 bits.
+    call.is_large = is_large || call.kind == Partitioned;
+    call.is_collective_transfer =
+        call.kind == Buffers && (name.contains("_all") || name.contains("_ordered"));
+    call.handle_change = handles::change_by(name, call);
+    Some(call)
+}
+
+/// `name` is in lower case, and has neither a prefix nor the mark of large counts.
+fn find_form(name: &str) -> Option<SpmdCall> {
     let form = |rows, name: Option<&str>, timing, rest: &str| {
         let (kind, roles) = find(rows, name?)?;
         // A persistent collective takes an info, and only a blocking call has a status.
@@ -353,8 +440,8 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
         };
         let call = SpmdCall::new(Model::Mpi, kind, timing, &format!("{roles} {info} {rest}"));
         Some(SpmdCall {
-            is_large,
             is_synchronous: name == Some("ssend"),
+            is_buffered: name == Some("bsend"),
             ..call
         })
     };
@@ -410,8 +497,17 @@ pub(super) fn describe(name: &str) -> Option<SpmdCall> {
                 "_",
             )
         })
+        .or_else(|| local_with_roles(name))
         .or_else(|| local(VARYING, true))
         .or_else(|| local(LOCAL, false))
+}
+
+fn local_with_roles(name: &str) -> Option<SpmdCall> {
+    let (_, roles) = LOCAL_WITH_ROLES
+        .iter()
+        .find(|(names, _)| names.split(' ').any(|listed| listed == name))?;
+    let kind = Local { varies: false };
+    Some(SpmdCall::new(Model::Mpi, kind, Timing::Blocking, roles))
 }
 
 pub(crate) fn interposed() -> impl Iterator<Item = String> {

@@ -22,7 +22,28 @@ fn footprint(site: u64, access: Access, start: u64) -> Footprint {
     }
 }
 
-fn meet(group: u64, members: u32, number: u64) -> [JobEvent; 3] {
+const CALL: CallSite = CallSite {
+    name: NameId(0),
+    site: SiteId(0),
+};
+
+fn begin(operation: Operation) -> JobEvent {
+    JobEvent::Progress(ProgressEvent::Begin {
+        operation,
+        call: CALL,
+    })
+}
+
+/// For the latest `count` operations.
+fn wait(count: u64) -> JobEvent {
+    JobEvent::Progress(ProgressEvent::Waited(Wait {
+        call: CALL,
+        ages: (0..count).collect(),
+        needs_all: true,
+    }))
+}
+
+fn meet(group: u64, members: u32, number: u64) -> [JobEvent; 5] {
     let call = Collective {
         group,
         members,
@@ -41,11 +62,17 @@ fn meet(group: u64, members: u32, number: u64) -> [JobEvent; 3] {
             name: NameId(0),
             site: SiteId(0),
         },
+        begin(Operation::Collective {
+            group,
+            members,
+            balance: None,
+        }),
         JobEvent::Post {
             actor,
             channel,
             turn,
         },
+        wait(1),
         JobEvent::Await {
             actor,
             channel,
@@ -74,6 +101,25 @@ fn round(rank: u32, size: u32, number: u64) -> Vec<Event> {
             issued: Stamp(0),
             footprints,
         }));
+        let amount = Some(Amount {
+            signature: 0,
+            count: 64,
+        });
+        let receive = Operation::Receive {
+            group: 1,
+            from: Some(peer),
+            tag: Some(0),
+            takes: true,
+            amount,
+        };
+        let send = Operation::Send {
+            group: 1,
+            to: peer,
+            tag: 0,
+            mode: SendMode::Standard,
+            amount,
+        };
+        events.extend([receive, send].map(begin).map(Event::Job));
         events.push(Event::Job(JobEvent::Post {
             actor,
             channel: channel(rank, peer),
@@ -91,6 +137,7 @@ fn round(rank: u32, size: u32, number: u64) -> Vec<Event> {
             turn: Turn::InOrder(number),
         }));
     }
+    events.push(Event::Job(wait(4)));
     events.push(Event::Stretch(Stretch {
         actor,
         ended: Stamp(0),
@@ -156,6 +203,10 @@ pub fn write(first: &Path, size: u32) {
             },
             Event::StartThread { id: ThreadId(0) },
             Event::Job(JobEvent::Rank { rank, size }),
+            Event::Job(JobEvent::Progress(ProgressEvent::Signature(Signature {
+                bytes: 1,
+                ..Signature::default()
+            }))),
             Event::Job(JobEvent::Expose {
                 space: 2,
                 ranks: size,

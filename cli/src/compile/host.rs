@@ -151,6 +151,7 @@ impl Build<'_> {
 
     pub(super) fn gcc_command(&self, gcc: &Path, source: &SourceFile) -> Result<Command> {
         let mut command = Command::new(gcc);
+        self.add_mpi_extensions(&mut command)?;
         let mut flags = self.invocation.flags();
         while let Some(flag) = flags.next() {
             if flag == "-Xcuda-ptxas" {

@@ -106,6 +106,7 @@ impl Build<'_> {
         if source.vendor() == Some(Vendor::Cuda) {
             dialect::add_flags(&mut command)?;
         }
+        self.add_mpi_extensions(&mut command)?;
         let is_c = source.language.as_deref() == Some("c");
         for flag in self.invocation.flags() {
             // One command may compile several languages.
@@ -140,6 +141,16 @@ impl Build<'_> {
             && self.toolkit(Vendor::Cuda).is_ok_and(is_twelve)
         {
             command.arg("-include").arg(cuda_12::marker_header()?);
+        }
+        Ok(())
+    }
+
+    /// It must come before the user's own flags, which name the MPI's headers.
+    pub(super) fn add_mpi_extensions(&self, command: &mut Command) -> Result<()> {
+        if self.device == KernelDevice::Cpu {
+            let text = include_bytes!("../../../cpu-device/runtime/api/mpi-ext.h");
+            let header = cache::lasting_file("mpi-ext.h", text)?;
+            command.arg(joined("-I", header.parent().expect("it is a file")));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Runs an instrumented program.
 
 mod descendants;
+mod hangs;
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
@@ -15,14 +16,15 @@ use scabbard_abi::rtc::DEVICE_VARIABLE;
 use scabbard_abi::{filter, limit};
 use scabbard_api::Vendor;
 use scabbard_trace::{
-    Claim, FORWARDED, Launch, MEMORY_CHECKS_VARIABLE, TRACE_FILE_VARIABLE, TRACE_GROUP_VARIABLE,
-    group_line,
+    BOARD_VARIABLE, Claim, FORWARDED, Launch, MEMORY_CHECKS_VARIABLE, TRACE_FILE_VARIABLE,
+    TRACE_GROUP_VARIABLE, group_line,
 };
 use signal_hook::consts::{SIGCHLD, SIGINT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
 use self::descendants::Descendants;
+use self::hangs::HangWatch;
 use crate::arguments::FilterOptions;
 use crate::compile::has_gpu;
 use crate::home;
@@ -33,11 +35,19 @@ pub(crate) enum ProgramOutput {
     ToStderr,
 }
 
+/// What to do about a job whose ranks all wait for each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnHang {
+    Wait,
+    EndTheJob,
+}
+
 pub(crate) fn trace(
     command: &[OsString],
     trace: &Path,
     filters: &FilterOptions,
     output: ProgramOutput,
+    on_hang: OnHang,
 ) -> Result<ExitStatus> {
     // Finding this out after a long run would waste it.
     let launch = Launch::of_this_process();
@@ -45,7 +55,12 @@ pub(crate) fn trace(
     let _claim = Claim::new(trace, launch)
         .with_context(|| format!("cannot write the trace {}", own.display()))?;
 
-    let settings = settings_for_the_runtime(trace, filters)?;
+    let mut settings = settings_for_the_runtime(trace, filters)?;
+    let mut hang_watch = None;
+    if on_hang == OnHang::EndTheJob {
+        let watch = hang_watch.insert(HangWatch::start(trace).context("cannot watch for hangs")?);
+        settings.push((BOARD_VARIABLE, watch.board.clone().into()));
+    }
     let mut process = Command::new(&command[0]);
     process.args(&command[1..]);
     for (name, value) in &settings {

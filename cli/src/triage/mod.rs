@@ -84,7 +84,9 @@ impl<'a> Triage<'a> {
     pub(crate) fn judge<'r>(&mut self, report: &'r Report) -> Result<Verdict<'r>> {
         let mut verdict = Verdict::of(report);
         if !self.options.harmless_races {
-            let harmless = verdict.entries.extract_if(.., |it| it.finding.is_harmless);
+            let harmless = verdict
+                .entries
+                .extract_if(.., |it| it.finding.is_a_harmless_race());
             verdict.harmless = harmless.count();
         }
         let all = verdict.entries.len();

@@ -147,7 +147,7 @@ fn is_a_constructor(symbol: &str) -> bool {
 }
 
 /// `None` unless `pointer` is the address of a local or global variable of a fixed size.
-fn variable_type(pointer: Value) -> Option<Type> {
+pub(super) fn variable_type(pointer: Value) -> Option<Type> {
     if pointer.opcode() == Some(Opcode::LLVMAlloca) {
         return (pointer.operand(0).as_integer() == Some(1)).then(|| pointer.allocated_type());
     }

@@ -4,6 +4,7 @@
 //! cannot be interposed. So calls from code that was not compiled with the plugin are not seen
 //! here.
 
+mod declared;
 pub(crate) mod foreign;
 mod given;
 pub(crate) mod statuses;
@@ -71,6 +72,11 @@ pub(crate) fn wrap_described(module: Module) -> Vec<Vendor> {
         }
         let wrapper = CallWrapper::declare(function, &types);
         for user in users.into_iter().filter(|user| user.is_instruction()) {
+            if let Effect::Spmd(Some(description)) = effect
+                && user.callee() == Some(function)
+            {
+                declared::announce_buffers(user, *description);
+            }
             wrapper.take_over(user);
         }
         if is_all_fresh {

@@ -169,6 +169,29 @@ fn position_of_call(slot: &'static ThreadSlot, effect: &Effect) -> Position {
     with_its_chain.unwrap_or(Position::of_caller(slot))
 }
 
+/// Comes just before a call of MPI, for each buffer whose declaration is known.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_declare_buffer(
+    argument: usize,
+    start: u64,
+    size: u64,
+    layout: *const std::ffi::c_char,
+) {
+    // SAFETY: a constant of the plugin's, which lives as long as the program.
+    let layout = unsafe { CStr::from_ptr::<'static>(layout) }
+        .to_str()
+        .expect("it is ASCII");
+    // A call from inside a library is not followed, and would leave this for the next.
+    if !crate::thread::is_nested() {
+        crate::job::declare_buffer(crate::job::DeclaredBuffer {
+            argument,
+            start,
+            size,
+            layout,
+        });
+    }
+}
+
 /// The result is for `__scabbard_after_call`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __scabbard_before_call(

@@ -16,4 +16,5 @@ pub(crate) mod pools;
 mod pthreads;
 pub(crate) mod reuse;
 
+pub(crate) use own_locks::find_memory_hooks;
 pub(crate) use pthreads::thread_ends;

@@ -1,13 +1,36 @@
 //! OpenMP's runtime puts idle threads to sleep with pthreads. Whoever wakes one would seem to
 //! follow all that it did, which the program never asked for. So that library's unlocks release
 //! nothing.
+//!
+//! UCX, which most MPIs use, hooks `sbrk` and `mmap`, and so takes a lock of its own inside
+//! `malloc`. Recording that would allocate, and hang. So its locks are passed over.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use crate::ffi::loaded::library_code;
+use crate::ffi::loaded::{self, library_code};
 
 static CODE: OnceLock<Range<u64>> = OnceLock::new();
+static HOOKS_DATA: OnceLock<Range<u64>> = OnceLock::new();
+
+/// It finds them only if the program was linked with them.
+pub(crate) fn find_memory_hooks() {
+    let data = loaded::find(|file| {
+        let name = file.path.to_bytes().rsplit(|byte| *byte == b'/').next()?;
+        if name.starts_with(b"libucm.so") {
+            Some(file.span_of(libc::PF_W))
+        } else {
+            None
+        }
+    });
+    if let Some(data) = data {
+        HOOKS_DATA.get_or_init(|| data);
+    }
+}
+
+pub(super) fn is_of_memory_hooks(lock: u64) -> bool {
+    HOOKS_DATA.get().is_some_and(|data| data.contains(&lock))
+}
 
 /// `function` is one of that library's. If it was linked statically, its code cannot be told from
 /// the program's, whose locks must count.

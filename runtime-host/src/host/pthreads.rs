@@ -14,7 +14,7 @@ use scabbard_abi::Handoff::{Acquire, Release};
 use scabbard_recorder::{ObjectKey, activity, lock, log};
 use scabbard_trace::{Actor, ThreadId};
 
-use super::own_locks::is_openmps;
+use super::own_locks::{is_of_memory_hooks, is_openmps};
 use super::{openmp, reuse};
 use crate::ffi::interposing::{interpose, passing_the_caller, real};
 use crate::thread::handoffs::{forget, hand_off, release};
@@ -26,14 +26,16 @@ pub(super) type Initialiser = unsafe extern "C-unwind" fn();
 pub(super) type Routine = unsafe extern "C-unwind" fn(Object) -> Object;
 
 pub(super) fn acquired(object: Object, status: c_int) -> c_int {
-    if status == 0 || status == libc::EOWNERDEAD {
+    if (status == 0 || status == libc::EOWNERDEAD) && !is_of_memory_hooks(object as u64) {
         hand_off(Acquire, ObjectKey::Address(object as u64));
     }
     status
 }
 
 pub(super) fn released(object: Object) -> Object {
-    hand_off(Release, ObjectKey::Address(object as u64));
+    if !is_of_memory_hooks(object as u64) {
+        hand_off(Release, ObjectKey::Address(object as u64));
+    }
     object
 }
 
@@ -163,7 +165,7 @@ unsafe extern "C-unwind" fn wait_until(
 
 /// Readers do not order each other, so what they release reaches only writers.
 fn release_reader_writer_lock(address: u64) {
-    if is_nested() {
+    if is_nested() || is_of_memory_hooks(address) {
         return;
     }
     let was_writing = with_state(|state| state.handoffs.write_locks.remove(&address));
@@ -175,7 +177,7 @@ fn release_reader_writer_lock(address: u64) {
 }
 
 fn write_locked(object: Object, status: c_int) -> c_int {
-    if status == 0 && !is_nested() {
+    if status == 0 && !is_nested() && !is_of_memory_hooks(object as u64) {
         with_state(|state| state.handoffs.write_locks.insert(object as u64));
         hand_off(Acquire, ObjectKey::Readers(object as u64));
     }

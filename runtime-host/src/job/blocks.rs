@@ -1,5 +1,7 @@
 //! The buffers of a collective call, which have a block for each member that they serve.
 
+use std::sync::Arc;
+
 use scabbard_api::spmd::{Kind, Pattern, Role};
 
 use super::buffers::{CallBuffer, RECEIVED, SENT};
@@ -9,7 +11,7 @@ use super::layout::TypeLayout;
 use super::library::Mpi;
 
 /// The arguments that describe one of the two buffers.
-struct Side {
+pub(super) struct Side {
     buffer: Role,
     count_and_type: [Role; 2],
     /// The arrays of a call in which each block has its own.
@@ -18,7 +20,7 @@ struct Side {
     types: Role,
 }
 
-const SENDING: Side = Side {
+pub(super) const SENDING: Side = Side {
     buffer: Role::Send,
     count_and_type: SENT,
     counts: Role::SendCounts,
@@ -26,7 +28,7 @@ const SENDING: Side = Side {
     types: Role::SendTypes,
 };
 
-const RECEIVING: Side = Side {
+pub(super) const RECEIVING: Side = Side {
     buffer: Role::Recv,
     count_and_type: RECEIVED,
     counts: Role::RecvCounts,
@@ -35,13 +37,25 @@ const RECEIVING: Side = Side {
 };
 
 impl Side {
-    /// Where one of the blocks lies in the buffer. `None` if it is empty.
-    fn block(&self, call: JobCall, index: u64) -> Option<TypeLayout> {
-        if !call.has(self.counts) {
-            let block = datatypes::amount(call, self.count_and_type, Some(Role::Stride), 1)?;
-            return Some(block.times(block.extent * index as i64, 1));
+    /// Whether each block has a count of its own.
+    pub(super) fn varies(&self, call: JobCall) -> bool {
+        call.has(self.counts)
+    }
+
+    /// One of the blocks, as if it were at the buffer's start. `None` if it is empty.
+    pub(super) fn data(&self, call: JobCall, index: u64) -> Option<TypeLayout> {
+        if !self.varies(call) {
+            return datatypes::amount(call, self.count_and_type, None, 1);
         }
+        let (layout, count) = self.type_and_count(call, index)?;
+        Some(layout.times(0, count))
+    }
+
+    fn type_and_count(&self, call: JobCall, index: u64) -> Option<(Arc<TypeLayout>, u64)> {
         let count = call.item(self.counts, index, call.count_bytes())?;
+        if count < 0 {
+            datatypes::negative("count", count).report(call);
+        }
         if count <= 0 {
             return None;
         }
@@ -49,7 +63,16 @@ impl Side {
         let ty = call
             .handle_at(self.types, index)
             .or(call.handle(shared_type));
-        let layout = datatypes::layout(call, ty)?;
+        Some((datatypes::layout(call, ty)?, count as u64))
+    }
+
+    /// Where one of the blocks lies in the buffer. `None` if it is empty.
+    fn block(&self, call: JobCall, index: u64) -> Option<TypeLayout> {
+        if !call.has(self.counts) {
+            let block = datatypes::amount(call, self.count_and_type, Some(Role::Stride), 1)?;
+            return Some(block.times(block.extent * index as i64, 1));
+        }
+        let (layout, count) = self.type_and_count(call, index)?;
         // With a type for each block, offsets count bytes, and among neighbours they are as wide
         // as addresses.
         let is_among_neighbours = matches!(
@@ -63,7 +86,7 @@ impl Side {
         } else {
             call.item(self.offsets, index, call.count_bytes())?
         };
-        Some(layout.times(start, count as u64))
+        Some(layout.times(start, count))
     }
 
     fn whole(&self, call: JobCall, blocks: u64, members: u64) -> Option<CallBuffer> {
@@ -92,7 +115,8 @@ pub(super) fn of_members(
     buffers
 }
 
-/// Each member gives all the blocks, and gets its own.
+/// Each member gives all the blocks, and gets its own. On an intercommunicator, `own` and `members`
+/// are of this rank's side.
 pub(super) fn of_reduce_scatter(call: JobCall, own: u32, members: u64) -> Vec<CallBuffer> {
     let share = |member| {
         call.item(Role::SendCounts, member, call.count_bytes())

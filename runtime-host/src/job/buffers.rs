@@ -7,14 +7,14 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashSet;
 use scabbard_abi::{Mark, MarkKind};
-use scabbard_api::spmd::Role;
+use scabbard_api::spmd::{Model, Role};
 use scabbard_footprint::{Builder, ByteSet, Piece};
 use scabbard_recorder::{Position, allocations, lock, log, watched};
 use scabbard_trace::{Access, Actor, Event, WorkId};
 
 use super::call::JobCall;
-use super::datatypes;
 use super::layout::TypeLayout;
+use super::{buffer_rules, datatypes};
 use crate::memory_errors::{self, Suspect};
 use crate::thread::State;
 
@@ -30,7 +30,7 @@ pub(super) struct CallBuffer {
 impl CallBuffer {
     /// The argument with `role`, taken as `blocks` times what its count and type say.
     pub(super) fn of(call: JobCall, role: Role, blocks: u64) -> Option<Self> {
-        if !call.has(role) || call.is_in_place(role) {
+        if call.arg(role).is_none() || call.is_in_place(role) {
             return None;
         }
         let layout = match role {
@@ -46,13 +46,17 @@ impl CallBuffer {
         for part in parts {
             part.add_to(&mut bytes, address);
         }
+        let bytes = bytes.finish();
+        if call.model() == Model::Mpi && !buffer_rules::is_valid(call, role, parts, &bytes) {
+            return None;
+        }
         Some(Self {
             writes: role == Role::Recv,
-            bytes: bytes.finish(),
+            bytes,
         })
     }
 
-    /// Reports it if it runs out of GPU memory, or that has been freed.
+    /// Reports it if it runs out of GPU memory or a block of the heap, or that has been freed.
     pub(super) fn is_misused(
         &self,
         state: &mut State,
@@ -72,11 +76,20 @@ impl CallBuffer {
         } else {
             Access::READ
         };
-        // A datatype may join separate objects, and any two blocks of one size look like a stride.
         let is_misused = self.bytes.pieces().iter().any(|piece| {
-            matches!(piece, Piece::Run(run) if run.count() != 2)
-                && memory_errors::buffers::check(call, access, piece.span())
+            let Piece::Run(run) = piece else {
+                return false;
+            };
+            // A datatype may join separate objects, and any two blocks of one size look like a
+            // stride. On the heap, more than two often do.
+            (run.count() != 2 && memory_errors::buffers::check(call, access, piece.span()))
+                || (run.count() == 1
+                    && memory_errors::buffers::check_on_the_heap(call, access, piece.span()))
         });
+        if is_misused {
+            // The call may well crash.
+            log::flush();
+        }
         if is_misused && let Some(span) = self.bytes.span() {
             allocations::assume_written_from(span.start);
         }

@@ -109,6 +109,20 @@ impl JobCall {
         Some(self.as_handle(self.get(role)?))
     }
 
+    /// For a call whose row has no roles.
+    pub(super) fn first_handle(self) -> u64 {
+        self.as_handle(self.program.arguments.get(Arg(0)))
+    }
+
+    /// As it was given, even if it is negative.
+    pub(super) fn signed_count(self, role: Role) -> Option<i64> {
+        if self.description.is_large {
+            Some(self.get(role)? as i64)
+        } else {
+            self.int(role)
+        }
+    }
+
     /// Of the array that an argument points to.
     pub(super) fn item(self, role: Role, index: u64, bytes: u64) -> Option<i64> {
         self.program

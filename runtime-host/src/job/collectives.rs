@@ -12,7 +12,7 @@ use super::events::number_for;
 use super::library::Mpi;
 use super::operations::{Exchange, Operation};
 use super::rounds::Round;
-use super::{blocks, groups};
+use super::{balance, blocks, groups, world};
 
 pub(super) fn plan(call: JobCall, pattern: Pattern) -> Option<Operation> {
     let Some(group) = groups::of(call) else {
@@ -41,6 +41,9 @@ pub(super) fn plan(call: JobCall, pattern: Pattern) -> Option<Operation> {
             return None;
         }
     };
+    if is_mpi {
+        round.balance = balance::of(call, &group, pattern);
+    }
     Some(Operation {
         name: call.name(),
         buffers,
@@ -136,8 +139,9 @@ fn plan_between_sides(call: JobCall, pattern: Pattern, round: &mut Round) -> Vec
         round.awaited = vec![channel_of(round, other_leader)];
     }
     if pattern == Pattern::ReduceScatter {
-        call.report_unknown_buffers("the buffers, on an intercommunicator, of");
-        return Vec::new();
+        let side = &round.group.side;
+        let own = side.iter().position(|rank| Some(*rank) == world::rank());
+        return blocks::of_reduce_scatter(call, own.unwrap_or(0) as u32, side.len() as u64);
     }
     blocks::of_members(call, [sent, received], others)
 }

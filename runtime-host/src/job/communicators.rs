@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
-use scabbard_api::spmd::Role;
+use scabbard_api::spmd::{Model, Role};
 use scabbard_recorder::lock;
 use scabbard_trace::Stage;
 
@@ -11,13 +11,14 @@ use super::call::{JobCall, OnReturn, SUCCESS, on_return};
 use super::endings::Ending;
 use super::events::number_for;
 use super::groups::{self, Group};
+use super::library::Guarded;
 use super::rounds::Round;
-use super::{buffers, nccl, requests};
+use super::{buffers, failures, nccl, requests};
 use crate::ffi::read_word;
 use crate::thread::State;
 
 /// The number of the next group that `parent` has with these members.
-fn next_id(members: u64, parent: Option<&Group>) -> u64 {
+pub(super) fn next_id(members: u64, parent: Option<&Group>) -> u64 {
     static MADE: LazyLock<Mutex<FxHashMap<u64, u64>>> = LazyLock::new(Mutex::default);
     let kind = number_for((members, parent.map(|parent| parent.id)));
     let mut made = lock(&MADE);
@@ -77,6 +78,9 @@ pub(super) fn make(state: &mut State, call: JobCall) -> OnReturn {
             // Nothing may be asked of a duplicate until its request is complete.
             parent.map(|parent| parent.copy_as(parent.id))
         };
+        if call.model() == Model::Mpi && is_blocking && group.is_some() {
+            failures::guard(Guarded::Communicator(handle));
+        }
         join(state, call, handle, group, parent);
     })
 }

@@ -3,16 +3,22 @@
 //! MPI says how each derived type was made, so a type is taken apart when it is first used. One
 //! that was made in a way that is not known here is measured by unpacking into it.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
-use scabbard_api::spmd::{Combiner, Model, Role, nccl_element_size};
+use scabbard_api::spmd::{
+    Combiner, HandleKind, Model, Role, TypeClass, halves_of_pair, nccl_element_size,
+};
 use scabbard_recorder::lock;
+use scabbard_trace::Amount;
 
 use super::call::{JobCall, OnReturn};
 use super::events::number_for;
 use super::layout::{Blocks, TypeLayout};
 use super::library::{Mpi, TypeContents};
+use super::misuse::{self, Complaint};
+use super::sequences::{BasicType, Sequence};
 
 /// By handle. `None` is for a type that cannot be followed.
 static LAYOUTS: LazyLock<Mutex<FxHashMap<u64, Option<Arc<TypeLayout>>>>> =
@@ -20,6 +26,10 @@ static LAYOUTS: LazyLock<Mutex<FxHashMap<u64, Option<Arc<TypeLayout>>>>> =
 
 /// `handle` is `None` for a call whose name gives the type.
 pub(super) fn layout(call: JobCall, handle: Option<u64>) -> Option<Arc<TypeLayout>> {
+    if call.model() == Model::Mpi && Mpi::get().is_null(handle?, HandleKind::Datatype) {
+        null_handle(HandleKind::Datatype).report(call);
+        return None;
+    }
     let layout = look_up(call, handle);
     if layout.is_none() {
         call.report_unknown_buffers("a buffer whose datatype cannot be followed, in");
@@ -36,6 +46,51 @@ fn look_up(call: JobCall, handle: Option<u64>) -> Option<Arc<TypeLayout>> {
         let size = nccl_element_size(ty)?;
         return Some(Arc::new(TypeLayout::basic((ty as u32).into(), size)));
     }
+    of_mpi_type(ty)
+}
+
+pub(super) fn null_handle(kind: HandleKind) -> Complaint {
+    let noun = kind.noun();
+    Complaint::new(
+        format!("is given a null {noun}"),
+        "pass one that has been made, and not freed",
+    )
+}
+
+pub(super) fn negative(noun: &str, value: i64) -> Complaint {
+    Complaint::new(
+        format!("is given {value} as a {noun}"),
+        "give one that is not negative, and check for overflow",
+    )
+}
+
+/// The name of the one predefined type that an MPI datatype is made of.
+pub(super) fn sole_type(ty: u64) -> Option<&'static str> {
+    let layout = of_mpi_type(ty)?;
+    layout.sequence.sole_type().filter(|_| layout.is_distinct)
+}
+
+/// What one end of a message gives or has room for, in the trace's terms.
+pub(super) fn amount_of_message(call: JobCall, [count, ty]: [Role; 2]) -> Option<Amount> {
+    let count = call.count(count)?.saturating_mul(
+        call.count(Role::Partitions)
+            .map_or(1, |it| u64::from(it as u32)),
+    );
+    if misuse::has_been_blamed() && count == 0 {
+        return None;
+    }
+    let layout = if count == 0 {
+        Arc::default()
+    } else {
+        layout(call, call.handle(ty))?
+    };
+    Some(Amount {
+        signature: layout.sequence.number(layout.size),
+        count,
+    })
+}
+
+fn of_mpi_type(ty: u64) -> Option<Arc<TypeLayout>> {
     let mut layouts = lock(&LAYOUTS);
     if let Some(known) = layouts.get(&ty) {
         return known.clone();
@@ -53,6 +108,12 @@ pub(super) fn amount(
     stride: Option<Role>,
     blocks: u64,
 ) -> Option<TypeLayout> {
+    if call.model() == Model::Mpi
+        && blocks > 0
+        && let Some(value @ ..0) = call.signed_count(count)
+    {
+        negative("count", value).report(call);
+    }
     let count = call.count(count).unwrap_or(1).checked_mul(blocks)?;
     if count == 0 {
         return None;
@@ -71,15 +132,24 @@ pub(super) fn free(call: JobCall) -> OnReturn {
 
 fn decode(mpi: &Mpi, ty: u64) -> Option<TypeLayout> {
     let (size, extent) = mpi.measure(ty)?;
-    let layout = match mpi.combiner(ty) {
+    let combiner = mpi.combiner(ty);
+    let has_addresses = matches!(
+        combiner,
+        Combiner::Struct
+            | Combiner::Other
+            | Combiner::Indexed { in_bytes: true }
+            | Combiner::Blocks { in_bytes: true }
+    );
+    let layout = match combiner {
         _ if size == 0 => TypeLayout::default(),
         Combiner::Named => named(mpi, ty, size, extent)?,
         Combiner::Other => probed(mpi, ty)?,
-        combiner => mpi.with_contents(ty, |contents| derived(mpi, combiner, contents))?,
+        _ => mpi.with_contents(ty, |contents| derived(mpi, combiner, contents))?,
     };
     Some(TypeLayout {
         size,
         extent,
+        may_join_objects: layout.may_join_objects || has_addresses,
         ..layout
     })
 }
@@ -103,11 +173,46 @@ fn named(mpi: &Mpi, ty: u64, size: u64, extent: i64) -> Option<TypeLayout> {
         || (name.ends_with("_INT") && !matches!(name, "MPI_INT" | "MPI_LONG_LONG_INT"));
     let mut layout = TypeLayout::basic(number_for(name), extent as u64);
     layout.is_distinct = !is_a_pair && !matches!(name, "MPI_BYTE" | "MPI_PACKED");
+    if let Some(halves) = halves_of_pair(name) {
+        // The second half is an `int` unless the two are alike.
+        let second = if halves[0] == halves[1] {
+            size / 2
+        } else {
+            size_of::<i32>() as u64
+        };
+        let first = BasicType {
+            name: halves[0],
+            bytes: size.saturating_sub(second),
+        };
+        let second = BasicType {
+            name: halves[1],
+            bytes: second,
+        };
+        layout.sequence = Sequence::joined(&[Sequence::of(first), Sequence::of(second)]);
+    } else if TypeClass::of(name).is_some_and(|class| class != TypeClass::Raw) {
+        let basic = BasicType {
+            name: interned(name),
+            bytes: size,
+        };
+        layout.sequence = Sequence::of(basic);
+        layout.samples = vec![(0, basic)];
+    }
     let has_padding = size != extent as u64;
     if has_padding {
         layout.blocks = probed(mpi, ty)?.blocks;
     }
     Some(layout)
+}
+
+fn interned(name: &str) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut names = lock(&NAMES);
+    if let Some(known) = names.get(name) {
+        return known;
+    }
+    let new = &*String::from(name).leak();
+    names.insert(new);
+    new
 }
 
 /// The places in `contents` are those that the standard lists for `MPI_Type_get_contents`.

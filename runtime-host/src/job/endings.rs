@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use scabbard_trace::{Turn, WorkId};
+use scabbard_trace::{Amount, CallSite, Operation, Turn, WorkId};
 
 use super::events::{await_on, number_for};
 use super::groups::Group;
+use super::progress::{self, OperationId};
 use super::{outstanding, world};
 use crate::thread::State;
 
@@ -32,12 +33,41 @@ pub(super) enum Receipt {
 pub(super) struct Receive {
     pub(super) group: Arc<Group>,
     pub(super) wanted: Envelope,
+    pub(super) room: Option<Amount>,
+    /// Once it has begun.
+    pub(super) operation: Option<OperationId>,
 }
 
 impl Receive {
     /// Every MPI's wildcards are negative.
     pub(super) fn has_a_wildcard(&self) -> bool {
         self.wanted.source < 0 || self.wanted.tag < 0
+    }
+
+    /// Tells the trace that it has begun. Unless it `takes` the message, it is only a probe.
+    pub(super) fn begun(&self, call: CallSite, takes: bool) -> Self {
+        let operation = Operation::Receive {
+            group: self.group.id,
+            from: self.group.peer(self.wanted.source),
+            tag: u64::try_from(self.wanted.tag).ok(),
+            takes,
+            amount: self.room,
+        };
+        let mut begun = self.clone();
+        if self.group.is_agreed {
+            begun.operation = Some(progress::begin(call, operation));
+        }
+        begun
+    }
+
+    fn note_wildcard(&self, receipt: Option<Receipt>) {
+        if self.has_a_wildcard()
+            && let Some(operation) = self.operation
+            && let Some(Receipt::Matched(envelope, _)) = receipt
+            && let Some(from) = self.group.peer(envelope.source)
+        {
+            progress::note_match(operation, from, envelope.tag as u64);
+        }
     }
 
     fn channel(&self, receipt: Option<Receipt>) -> Option<u64> {
@@ -81,6 +111,7 @@ impl Ending {
                 }
             }
             Self::Receive(receive, turn) => {
+                receive.note_wildcard(receipt);
                 if let Some(channel) = receive.channel(receipt) {
                     await_on(state, channel, turn);
                 }

@@ -9,13 +9,14 @@ use std::sync::{LazyLock, Mutex};
 use rustc_hash::FxHashMap;
 use scabbard_api::spmd::{Kind, Model, Role, Timing};
 use scabbard_recorder::lock;
-use scabbard_trace::{Delivery, RemotePlace, Stage, Turn};
+use scabbard_trace::{Delivery, Operation, RemotePlace, SendMode, Stage, Turn};
 
 use super::call::{JobCall, OnReturn, SUCCESS, on_return};
 use super::events::{await_on, now, number_for, post_to};
 use super::library::Mpi;
 use super::outstanding::{self, Completion};
-use super::{groups, rounds, windows, world};
+use super::progress::{self, OperationId};
+use super::{epoch_rules, groups, rounds, windows, world};
 use crate::thread::State;
 
 #[derive(Default)]
@@ -40,6 +41,8 @@ struct Pairings {
     peers: Vec<u32>,
     /// How many there have been with each peer.
     counts: FxHashMap<u32, u64>,
+    /// What the end of the latest waits for.
+    awaited: Vec<OperationId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +65,9 @@ pub(super) fn synchronise(state: &mut State, call: JobCall) -> OnReturn {
     } else {
         None
     };
+    if call.model() == Model::Mpi {
+        epoch_rules::check(call, scope, target);
+    }
     match call.description.kind {
         Kind::Flush { is_local } => {
             let completion = if is_local {
@@ -192,18 +198,84 @@ struct EpochPair {
     number: u64,
 }
 
+impl WindowEpochs {
+    fn of_side(&mut self, side: EpochSide) -> &mut Pairings {
+        match side {
+            EpochSide::Origin => &mut self.access,
+            EpochSide::Target => &mut self.exposure,
+        }
+    }
+}
+
+/// To the search for deadlocks, a target sends each origin a message when it opens its epoch, and an
+/// origin sends one when it closes its own. Each side waits for the other's as it closes.
+///
+/// With the `new_peers` of an epoch that opens, returns what its end will wait for.
+fn begin_exchanges(
+    call: JobCall,
+    group: u64,
+    side: EpochSide,
+    new_peers: Option<&[u32]>,
+) -> Vec<OperationId> {
+    let site = progress::call_site(call.name(), call.position());
+    let is_origin = side == EpochSide::Origin;
+    let send_to = |peers: &[u32]| {
+        for to in peers.iter().copied() {
+            let tag = is_origin.into();
+            progress::begin(
+                site,
+                Operation::Send {
+                    group,
+                    to,
+                    tag,
+                    mode: SendMode::Epoch,
+                    amount: None,
+                },
+            );
+        }
+    };
+    let Some(peers) = new_peers else {
+        let (peers, awaited) = with_epochs(group, |epochs| {
+            let pairings = epochs.of_side(side);
+            (pairings.peers.clone(), pairings.awaited.clone())
+        });
+        if is_origin {
+            send_to(&peers);
+        }
+        progress::wait_also_for(&awaited);
+        return Vec::new();
+    };
+    if !is_origin {
+        send_to(peers);
+        progress::take_begun();
+    }
+    for from in peers.iter().copied().map(Some) {
+        let tag = Some((!is_origin).into());
+        progress::begin(
+            site,
+            Operation::Receive {
+                group,
+                from,
+                tag,
+                takes: true,
+                amount: None,
+            },
+        );
+    }
+    progress::take_begun()
+}
+
 fn pair_up(call: JobCall, window: u64, side: EpochSide, begins: bool) -> Option<Vec<EpochPair>> {
     let own = world::rank()?;
     let mut new_peers = None;
     if begins {
         new_peers = Mpi::get().members_of_group(call.handle(Role::Group)?);
     }
+    let awaited = begin_exchanges(call, window, side, new_peers.as_deref());
     with_epochs(window, |epochs| {
-        let pairings = match side {
-            EpochSide::Origin => &mut epochs.access,
-            EpochSide::Target => &mut epochs.exposure,
-        };
+        let pairings = epochs.of_side(side);
         if let Some(peers) = new_peers {
+            pairings.awaited = awaited;
             for peer in &peers {
                 *pairings.counts.entry(*peer).or_default() += 1;
             }

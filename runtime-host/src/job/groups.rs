@@ -28,6 +28,8 @@ pub(super) struct Group {
     pub(super) own: Option<u32>,
     /// The first rank of this rank's own side, which tells an intercommunicator's two sides apart.
     pub(super) leader: u32,
+    /// This rank's own side of an intercommunicator. Otherwise it is empty.
+    pub(super) side: Vec<u32>,
     /// Whether its members are sure to have the same `id`.
     pub(super) is_agreed: bool,
     collectives: AtomicU64,
@@ -47,6 +49,7 @@ impl Group {
         Self {
             id,
             peers: self.peers.clone(),
+            side: self.side.clone(),
             collectives: 0.into(),
             ..*self
         }
@@ -82,10 +85,14 @@ pub(super) fn of(call: JobCall) -> Option<Arc<Group>> {
         None => {}
     }
     let is_predefined = handle.is_none_or(|handle| {
-        model == Model::Shmem || (model == Model::Mpi && handle == Mpi::get().world)
+        model == Model::Shmem
+            || (model == Model::Mpi
+                && [Mpi::get().world, Mpi::get().own_communicator()].contains(&handle))
     });
     let group = ask_library(call, handle).map(|mut group| {
-        group.id = number_for((group.id, is_predefined, handle.is_some()));
+        // In a job of one rank, only this tells the two predefined communicators apart.
+        let is_own = model == Model::Mpi && handle == Some(Mpi::get().own_communicator());
+        group.id = number_for((group.id, is_predefined, handle.is_some(), is_own));
         group.is_agreed &= is_predefined;
         Arc::new(group)
     });
@@ -130,12 +137,26 @@ pub(super) fn ask_library(call: JobCall, handle: Option<u64>) -> Option<Group> {
         Some(_) => None,
         None => members.iter().position(|rank| Some(*rank) == own_rank),
     };
+    // A process that was spawned or connected to has no rank in this world.
+    let size = world::size().unwrap_or(u32::MAX);
+    let is_within_the_job = members
+        .iter()
+        .chain(others.iter().flatten())
+        .all(|rank| *rank < size);
+    if !is_within_the_job {
+        call.report_gap("communication with processes outside this job, through");
+    }
     Some(Group {
         id,
+        side: if others.is_some() {
+            members.clone()
+        } else {
+            Vec::new()
+        },
         leader: members.first().copied().unwrap_or(0),
         peers: others.unwrap_or(members),
         own: own.map(|place| place as u32),
-        is_agreed: true,
+        is_agreed: is_within_the_job,
         collectives: 0.into(),
     })
 }
@@ -147,6 +168,7 @@ fn ask_nccl(communicator: u64) -> Option<Group> {
         peers: (0..membership.size).collect(),
         own: Some(membership.rank),
         leader: 0,
+        side: Vec::new(),
         is_agreed: world::size() == Some(membership.size),
         collectives: 0.into(),
     })

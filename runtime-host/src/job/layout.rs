@@ -3,6 +3,10 @@
 use scabbard_footprint::{Builder, Run};
 use scabbard_trace::Element;
 
+use super::sequences::{BasicType, Sequence};
+
+const MOST_SAMPLES: usize = 64;
+
 /// `count` blocks of `width` bytes, `stride` bytes apart.
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
@@ -67,6 +71,11 @@ pub(super) struct TypeLayout {
     pub(super) element: Option<Element>,
     /// That type matches no other.
     pub(super) is_distinct: bool,
+    /// It was made from addresses, which may be those of separate variables.
+    pub(super) may_join_objects: bool,
+    pub(super) sequence: Sequence,
+    /// Some of its predefined elements, with their offsets: the first two of each repetition.
+    pub(super) samples: Vec<(i64, BasicType)>,
 }
 
 impl TypeLayout {
@@ -80,6 +89,9 @@ impl TypeLayout {
                 size: size as u32,
             }),
             is_distinct: true,
+            may_join_objects: false,
+            sequence: Sequence::default(),
+            samples: Vec::new(),
         }
     }
 
@@ -89,8 +101,18 @@ impl TypeLayout {
         for own in &self.blocks {
             own.moved(start).repeat_into(&mut blocks, count, step);
         }
+        let mut samples = Vec::new();
+        for index in 0..count.min(2) as i64 {
+            let distance = start.wrapping_add(index * step);
+            for (offset, basic) in &self.samples {
+                samples.push((offset.wrapping_add(distance), *basic));
+            }
+        }
+        samples.truncate(MOST_SAMPLES);
         Self {
             blocks,
+            samples,
+            sequence: self.sequence.times(count),
             size: self.size.saturating_mul(count),
             extent: step.wrapping_mul(count as i64),
             ..*self
@@ -106,12 +128,18 @@ impl TypeLayout {
     pub(super) fn joined(parts: impl Iterator<Item = Self>) -> Self {
         let mut parts = parts.filter(|part| !part.blocks.is_empty());
         let mut all = parts.next().unwrap_or_default();
+        let mut sequences = vec![all.sequence];
         for part in parts {
             all.blocks.extend(part.blocks);
+            all.may_join_objects |= part.may_join_objects;
+            all.samples.extend(part.samples);
+            all.samples.truncate(MOST_SAMPLES);
+            sequences.push(part.sequence);
             if part.element != all.element {
                 all.element = None;
             }
         }
+        all.sequence = Sequence::joined(&sequences);
         all
     }
 

@@ -15,96 +15,131 @@
 //!
 //! | Modules | Their job |
 //! | --- | --- |
-//! | `communicators`, `epochs`, `remote` | New groups; one-sided synchronisation and accesses |
-//! | `collectives`, `messages`, `requests`, `windows` | What each family of calls does |
+//! | `lifetime`, `arguments` | The library's start and end; arguments that it forbids |
+//! | `files`, `epochs`, `remote` | Collective I/O; one-sided synchronisation and accesses |
+//! | `communicators`, `epoch_rules` | New groups; when a window may be accessed |
+//! | `collectives`, `requests`, `windows` | What each family of calls does |
+//! | `partitions`, `balance`, `failures` | A message's parts; a collective's checksums; fatal errors |
+//! | `messages`, `standstill`, `stream_waits` | Sends and receives; a rank that hangs; NCCL's waits |
 //! | `blocks`, `operations`, `statuses` | A call's blocks; an operation that can be started |
 //! | `nccl` | NCCL's groups, whose calls take effect at their end |
-//! | `rounds` | One collective call of a group |
+//! | `rounds`, `threads` | One collective call of a group; who may make a call |
 //! | `endings` | What an operation's completion tells the thread |
 //! | `outstanding` | One-sided operations that are not complete yet |
 //! | `buffers`, `groups` | The memory that a call holds; who is in a communicator |
-//! | `datatypes` | The layout of a call's datatype |
-//! | `call`, `layout`, `world` | A call's arguments; a type's bytes; this rank and the job's size |
-//! | `library` | Questions for the program's own library |
+//! | `buffer_rules` | What MPI asks of a buffer |
+//! | `datatypes`, `handles` | The layout of a call's datatype; what has not been freed |
+//! | `misuse`, `layout` | Reporting a call that breaks the rules; a type's bytes |
+//! | `call`, `sequences`, `world` | A call's arguments; a type's signature; this rank |
+//! | `library`, `progress` | Questions for the program's library; what has begun and ended |
 //! | `events`, `fortran` | Writing to the trace; what a Fortran binding's own arguments add |
 
+mod arguments;
+mod balance;
 mod blocks;
+mod buffer_rules;
 mod buffers;
 mod call;
 mod collectives;
 mod communicators;
 mod datatypes;
 mod endings;
+mod epoch_rules;
 mod epochs;
 mod events;
+mod failures;
+mod files;
 mod fortran;
 mod groups;
+mod handles;
 mod layout;
 mod library;
+mod lifetime;
 mod messages;
+mod misuse;
 mod nccl;
 mod operations;
 mod outstanding;
+mod partitions;
+mod progress;
 mod remote;
 mod requests;
 mod rounds;
+mod sequences;
 mod short_messages;
+mod standstill;
 mod statuses;
+mod stream_waits;
+mod threads;
 mod windows;
 mod world;
 
-use scabbard_api::spmd::{self, Kind, Model, Pattern, Role, SpmdCall};
+use scabbard_api::Arg;
+use scabbard_api::spmd::{self, Kind, Model, Pattern, Role, SpmdCall, Timing};
 use scabbard_recorder::allocations;
-use scabbard_trace::Stage;
 
+pub(crate) use self::buffer_rules::{DeclaredBuffer, declare_buffer};
 use self::call::{JobCall, NCCL_IN_PROGRESS, OnReturn, SUCCESS, on_return};
 pub(crate) use self::events::has_communicated;
 pub(crate) use self::fortran::before_binding;
-use self::operations::Operation;
-use self::outstanding::Completion;
+pub(crate) use self::lifetime::{after_exit, before_exit};
+pub(crate) use self::standstill::{
+    consult_the_board, look_for_a_stall, stop_the_other_ranks, wait_for_the_other_ranks,
+};
+pub(crate) use self::stream_waits::around_stream_wait;
+pub(crate) use self::windows::before_free;
 pub(crate) use self::world::{add_summary, has_started};
 use crate::call::{AfterCall, ProgramCall};
+use crate::devices::Cpu;
+use crate::ffi::write_result;
 use crate::start_ups;
 use crate::thread::{LibraryScope, State, with_state};
 
 pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> AfterCall {
     let inside = LibraryScope::enter();
     fortran::note_a_call_of_c();
-    let is_local = description
-        .is_none_or(|it| matches!(it.kind, Kind::Local { .. } | Kind::Rank | Kind::Size));
+    let Some(description) = description else {
+        with_state(|state| meet_undescribed(state, program));
+        return Box::new(move |_| drop(inside));
+    };
+    let call = JobCall {
+        program,
+        description,
+    };
+    if call.name().ends_with("_support") && Cpu::is_in_use() {
+        claim_device_buffers(call);
+    }
+    let is_local = matches!(
+        description.kind,
+        Kind::Local { .. } | Kind::Rank | Kind::Size
+    );
+    let is_mpi = call.model() == Model::Mpi;
+    let mut under_way = None;
     let second_half = with_state(|state| {
-        let Some(description) = description else {
-            meet_undescribed(state, program);
-            return None;
-        };
-        if is_local && description.model == Model::Nccl {
-            return nccl::follow_local_call(
-                state,
-                JobCall {
-                    program,
-                    description,
-                },
-            );
+        misuse::begin_call();
+        if is_mpi {
+            failures::set_current_call(Some(call));
+            if !is_allowed(call) {
+                return None;
+            }
+            handles::before(call);
+        }
+        if is_local && call.model() == Model::Nccl {
+            return nccl::follow_local_call(state, call);
         }
         if is_local {
-            // These are `MPI_Pack_external` and `MPI_Unpack_external`.
-            if program.name.ends_with("ack_external") {
-                record_unseen(state, program);
-            }
-            return None;
+            return begin_local(call);
+        }
+        if is_mpi {
+            under_way = Some(threads::enter(call));
         }
         state.end_stretch();
         // It may make another rank's writes visible.
         allocations::ordinary::forget();
         // A finding from the source alone says whether the run came here.
         program.position.site();
-        begin(
-            state,
-            JobCall {
-                program,
-                description,
-            },
-        )
+        let second_half = begin(state, call);
+        wait_if_blocking(call, second_half)
     });
     Box::new(move |result| {
         with_state(|state| {
@@ -115,11 +150,79 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
             if let Some(second_half) = second_half.flatten() {
                 second_half(state, result);
             }
-            if let Some(description) = description {
-                note_outcome(program, description, result);
+            if is_mpi && result == SUCCESS && world::has_started() {
+                handles::after_success(call);
             }
+            // What nothing has taken is no other call's.
+            progress::take_begun();
+            note_outcome(program, description, result);
         });
+        failures::set_current_call(None);
+        buffer_rules::forget_declarations();
+        drop(under_way);
         drop(inside);
+    })
+}
+
+/// On the CPU device, every MPI takes device buffers.
+fn claim_device_buffers(call: JobCall) {
+    /// MPICH's number for Intel's GPUs.
+    const LEVEL_ZERO: u32 = 1;
+    let arguments = call.program.arguments;
+    match call.name() {
+        "MPIX_Query_cuda_support" | "MPIX_Query_hip_support" | "MPIX_Query_rocm_support" => {
+            arguments.answer(1)
+        }
+        "MPIX_GPU_query_support" if arguments.get(Arg(0)) as u32 != LEVEL_ZERO => {
+            write_result(arguments.get(Arg(1)), 1i32);
+            arguments.answer(SUCCESS as i32);
+        }
+        _ => {}
+    }
+}
+
+/// Reports a call of MPI that the library is not ready for, or whose arguments it forbids.
+fn is_allowed(call: JobCall) -> bool {
+    if lifetime::is_untimely(call) {
+        return false;
+    }
+    call.description.kind == Kind::Init || !world::has_started() || arguments::are_valid(call)
+}
+
+fn begin_local(call: JobCall) -> OnReturn {
+    if call.model() != Model::Mpi || !world::has_started() {
+        return None;
+    }
+    if call.name() == "MPI_Free_mem" {
+        windows::check_free(call.program, call.program.arguments.get(Arg(0)));
+    }
+    failures::hide_from(call)
+}
+
+/// A blocking call waits for all that it has begun.
+fn wait_if_blocking(call: JobCall, second_half: OnReturn) -> OnReturn {
+    let blocks = call.description.timing == Timing::Blocking
+        && !call.has(Role::Request)
+        && !call.has(Role::Flag);
+    let operations = if blocks {
+        progress::take_begun()
+    } else {
+        Vec::new()
+    };
+    if operations.is_empty() {
+        return second_half;
+    }
+    let site = progress::call_site(call.name(), call.position());
+    progress::open_wait(site, operations.clone(), true);
+    on_return(move |state, result| {
+        // A receive that fails has still taken its message, as a rule one that was too long.
+        if result != SUCCESS && call.has(Role::To) && !call.has(Role::From) {
+            progress::cancel(&operations);
+        }
+        if let Some(second_half) = second_half {
+            second_half(state, result);
+        }
+        progress::close_wait(site, &operations, true);
     })
 }
 
@@ -127,7 +230,7 @@ fn begin(state: &mut State, call: JobCall) -> OnReturn {
     let model = call.model();
     let kind = call.description.kind;
     if kind == Kind::Init {
-        return initialise(call);
+        return lifetime::initialise(call);
     }
     if matches!(model, Model::Mpi | Model::Shmem) && !world::identify(model) {
         let name = call.program.name;
@@ -136,9 +239,16 @@ fn begin(state: &mut State, call: JobCall) -> OnReturn {
         call.position().report_unchecked(what, is_a_gap);
         return None;
     }
+    if model == Model::Mpi {
+        lifetime::catch_up();
+    }
     requests::end_freed(state, call);
     match kind {
-        Kind::Finalize => finalise(state, call),
+        Kind::Finalize => lifetime::finalise(state, call),
+        Kind::Abort => lifetime::abort(),
+        Kind::Partitioned => requests::make_partitioned(call),
+        Kind::Partition => partitions::hand_over(state, call),
+        Kind::OnFile => files::take_part(state, call),
         Kind::Message => requests::issue(state, call, messages::plan(call)),
         Kind::Probe { takes } => messages::probe(call, takes),
         Kind::Collective(pattern) => {
@@ -147,7 +257,7 @@ fn begin(state: &mut State, call: JobCall) -> OnReturn {
             }
             requests::issue(state, call, collectives::plan(call, pattern)?)
         }
-        Kind::Buffers => requests::issue(state, call, Operation::of_buffers_alone(call)),
+        Kind::Buffers => requests::issue(state, call, files::plan_transfer(call)),
         Kind::Complete | Kind::Inspect => requests::complete(call),
         Kind::Start => requests::start(state, call),
         Kind::FreeRequest => requests::free(call),
@@ -171,30 +281,9 @@ fn begin(state: &mut State, call: JobCall) -> OnReturn {
                 is_atomic,
             },
         ),
-        Kind::Abort | Kind::GroupOf | Kind::Subgroup { .. } | Kind::NewType | Kind::Allocate => {
-            None
-        }
+        Kind::GroupOf | Kind::Subgroup { .. } | Kind::NewType | Kind::Allocate => None,
         _ => epochs::synchronise(state, call),
     }
-}
-
-fn initialise(call: JobCall) -> OnReturn {
-    on_return(move |state, result| {
-        let has_started = result == SUCCESS && world::identify(call.model());
-        if has_started && call.model() == Model::Shmem {
-            windows::expose_variables();
-            rounds::barrier(state, call, groups::of(call), Stage::Blocking).finish(state, None);
-        }
-    })
-}
-
-fn finalise(state: &mut State, call: JobCall) -> OnReturn {
-    outstanding::flush(state, None, None, Completion::AtTheTarget);
-    if call.model() == Model::Mpi {
-        requests::abandon_all();
-    }
-    let ending = rounds::barrier(state, call, groups::of(call), Stage::Ending);
-    on_return(move |state, _| ending.finish(state, None))
 }
 
 /// For a call that is done with its arguments when it returns, and may have touched whatever they

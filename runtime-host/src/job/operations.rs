@@ -8,12 +8,13 @@ use std::sync::{LazyLock, Mutex};
 use rustc_hash::FxHashMap;
 use scabbard_api::spmd::Role;
 use scabbard_recorder::{Position, lock};
-use scabbard_trace::Turn;
+use scabbard_trace::{CallSite, Turn};
 
 use super::buffers::CallBuffer;
 use super::call::JobCall;
 use super::endings::{Ending, Receive};
 use super::events::post_to;
+use super::progress;
 use super::rounds::Round;
 use crate::thread::State;
 
@@ -34,6 +35,7 @@ pub(super) enum Exchange {
 #[derive(Default)]
 pub(super) struct Message {
     pub(super) send_channel: Option<u64>,
+    pub(super) send: Option<scabbard_trace::Operation>,
     /// The send does not end before its receive has begun.
     pub(super) is_synchronous: bool,
     pub(super) receive: Option<Receive>,
@@ -52,20 +54,23 @@ impl Operation {
             exchange: Exchange::None,
         }
     }
-}
 
-impl Exchange {
     pub(super) fn start(&self, state: &mut State, position: Position) -> Ending {
-        match self {
-            Self::None => Ending::Nothing,
-            Self::Message(message) => message.start(state),
-            Self::Collective(round) => round.start(state, position),
+        match &self.exchange {
+            Exchange::None => Ending::Nothing,
+            Exchange::Message(message) => {
+                message.start(state, progress::call_site(self.name, position))
+            }
+            Exchange::Collective(round) => round.start(state, position),
         }
     }
 }
 
 impl Message {
-    fn start(&self, state: &mut State) -> Ending {
+    fn start(&self, state: &mut State, call: CallSite) -> Ending {
+        if let Some(send) = self.send {
+            progress::begin(call, send);
+        }
         if let Some(channel) = self.send_channel {
             let number = begin_send(state, channel);
             if self.is_synchronous {
@@ -73,7 +78,7 @@ impl Message {
             }
         }
         match &self.receive {
-            Some(receive) => Ending::Receive(receive.clone(), begin_receive(state)),
+            Some(receive) => Ending::Receive(receive.begun(call, true), begin_receive(state)),
             None => Ending::Nothing,
         }
     }

@@ -6,15 +6,16 @@
 use scabbard_api::spmd::{Model, MpiAbi, Role, Timing};
 use scabbard_footprint::Builder;
 use scabbard_recorder::{HeldCall, names};
-use scabbard_trace::{JobEvent, RemoteAccess, RemotePlace, WorkId};
+use scabbard_trace::{JobEvent, MisuseKind, RemoteAccess, RemotePlace, WorkId};
 
-use super::buffers::{self, CallBuffer};
+use super::buffers::{self, CallBuffer, RECEIVED, SENT};
 use super::call::{JobCall, OnReturn, on_return};
 use super::endings::Ending;
 use super::events::{emit, now, number_for};
 use super::layout::TypeLayout;
 use super::library::{self, Mpi};
-use super::{datatypes, outstanding, requests, windows};
+use super::misuse::{self, Complaint};
+use super::{datatypes, epoch_rules, outstanding, requests, windows};
 use crate::thread::State;
 
 /// What a call does at its target.
@@ -29,6 +30,9 @@ pub(super) fn reach_out(state: &mut State, call: JobCall, mut effect: RemoteEffe
     let scope = windows::scope_of(call)?;
     let target = windows::target_of(call)?;
     let timing = call.description.timing;
+    if call.model() == Model::Mpi {
+        epoch_rules::check(call, scope, Some(target));
+    }
     if let Some(operator) = call.handle(Role::Op)
         && Mpi::get().is(operator, MpiAbi::no_operation)
     {
@@ -59,7 +63,12 @@ pub(super) fn reach_out(state: &mut State, call: JobCall, mut effect: RemoteEffe
     );
     let mut data = None;
     if let (Some(place), Some(layout)) = (place, layout) {
-        data = Some(access(state, call, scope, place, &layout, effect, None));
+        let id = access(state, call, scope, place, &layout, effect, None);
+        data = Some(id);
+        if call.model() == Model::Mpi {
+            note_operator(call, id, effect);
+            compare_ends(call, &layout, effect);
+        }
     }
     let mut signal = None;
     if call.has(Role::Signal)
@@ -98,6 +107,47 @@ pub(super) fn reach_out(state: &mut State, call: JobCall, mut effect: RemoteEffe
             on_return(move |state, result| requests::keep(state, call, 0, hold, ending, result))
         }
         Some(_) => None,
+    }
+}
+
+fn note_operator(call: JobCall, id: WorkId, effect: RemoteEffect) {
+    let operator = call
+        .handle(Role::Op)
+        .and_then(|it| Mpi::get().predefined_operator(it));
+    if let Some(operator) = operator.filter(|_| effect.writes) {
+        emit(JobEvent::Operator {
+            id,
+            name: names::fixed(operator.name),
+        });
+    }
+}
+
+/// The data must fit at its other end as a message must fit its receive.
+fn compare_ends(call: JobCall, target: &TypeLayout, effect: RemoteEffect) {
+    let here = |roles| datatypes::amount(call, roles, None, 1).unwrap_or_default();
+    let mut ends = Vec::new();
+    if effect.writes {
+        ends.push([here(SENT), target.clone()]);
+    }
+    if effect.reads {
+        ends.push([target.clone(), here(RECEIVED)]);
+    }
+    for [from, to] in ends {
+        if from.sequence == to.sequence && from.size == to.size {
+            continue;
+        }
+        let [given, room] = [from, to].map(|end| end.sequence.signature(end.size));
+        if (given.bytes > room.bytes || given.first_difference(1, &room, 1).is_some())
+            && !misuse::has_been_blamed()
+        {
+            let what = format!("moves {} into {}", given.describe(1), room.describe(1));
+            let fix = "give the origin and the target the same sequence of predefined types";
+            Complaint {
+                kind: MisuseKind::Mismatch,
+                ..Complaint::new(what, fix)
+            }
+            .report(call);
+        }
     }
 }
 

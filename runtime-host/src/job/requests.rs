@@ -7,7 +7,8 @@
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
-use scabbard_api::spmd::{Kind, Role, Timing};
+use scabbard_api::gpu::StreamName;
+use scabbard_api::spmd::{HandleKind, Kind, Role, Timing};
 use scabbard_recorder::{Position, lock};
 use scabbard_trace::WorkId;
 
@@ -15,10 +16,14 @@ use super::buffers::{self, CallBuffer};
 use super::call::{JobCall, OnReturn, SUCCESS, on_return};
 use super::endings::{Ending, Receipt};
 use super::fortran;
+use super::library::Mpi;
 use super::nccl;
 use super::operations::Operation;
+use super::partitions;
+use super::progress::{self, OperationId};
 use super::short_messages::UnfilledBuffer;
 use super::statuses::Statuses;
+use super::stream_waits;
 use crate::thread::State;
 
 #[derive(Clone)]
@@ -31,6 +36,8 @@ struct Request {
     ending: Ending,
     unfilled: Option<UnfilledBuffer>,
     needs_a_status: bool,
+    is_cancelled: bool,
+    operations: Vec<OperationId>,
 }
 
 #[derive(Default)]
@@ -46,21 +53,16 @@ static REQUESTS: LazyLock<Mutex<Requests>> = LazyLock::new(Mutex::default);
 pub(super) fn issue(state: &mut State, call: JobCall, operation: Operation) -> OnReturn {
     let position = call.position();
     match call.description.timing {
-        Timing::Persistent => on_return(move |_, result| {
-            if result == SUCCESS
-                && let Some(handle) = call.handle_at(Role::Request, 0)
-            {
-                lock(&REQUESTS).persistent.insert(handle, operation.into());
-            }
-        }),
+        Timing::Persistent => on_return(move |_, result| keep_persistent(call, operation, result)),
         Timing::Stream => {
-            operation.exchange.start(state, position);
+            operation.start(state, position);
+            stream_waits::enqueue_begun(StreamName::of(call.get(Role::Stream)?, false));
             put_on_a_stream(state, call, &operation.buffers)
         }
         Timing::Request => {
             let unfilled = UnfilledBuffer::of(&operation);
             let hold = buffers::hold(state, operation.name, position, &operation.buffers);
-            let ending = operation.exchange.start(state, position);
+            let ending = operation.start(state, position);
             on_return(move |state, result| {
                 keep(state, call, 0, hold, ending, result);
                 note_unfilled(call, 0, hold, unfilled);
@@ -69,7 +71,7 @@ pub(super) fn issue(state: &mut State, call: JobCall, operation: Operation) -> O
         Timing::Blocking | Timing::Implicit => {
             let unfilled = UnfilledBuffer::of(&operation);
             buffers::use_at_once(state, operation.name, position, &operation.buffers);
-            let ending = operation.exchange.start(state, position);
+            let ending = operation.start(state, position);
             let statuses = if ending.needs_a_status() || unfilled.is_some() {
                 Statuses::provide(call, 1)
             } else {
@@ -87,6 +89,28 @@ pub(super) fn issue(state: &mut State, call: JobCall, operation: Operation) -> O
             })
         }
     }
+}
+
+fn keep_persistent(call: JobCall, operation: Operation, result: i64) {
+    if result == SUCCESS
+        && let Some(handle) = call.handle_at(Role::Request, 0)
+    {
+        lock(&REQUESTS).persistent.insert(handle, operation.into());
+    }
+}
+
+/// Its message is a persistent request with no buffers, and `partitions` holds those.
+pub(super) fn make_partitioned(call: JobCall) -> OnReturn {
+    let (operation, parts) = partitions::plan(call);
+    on_return(move |_, result| {
+        keep_persistent(call, operation, result);
+        if let Some(handle) = call
+            .handle_at(Role::Request, 0)
+            .filter(|_| result == SUCCESS)
+        {
+            partitions::keep(handle, parts);
+        }
+    })
 }
 
 pub(super) fn put_on_a_stream(
@@ -115,9 +139,10 @@ pub(super) fn start(state: &mut State, call: JobCall) -> OnReturn {
         };
         let unfilled = UnfilledBuffer::of(&operation);
         let hold = buffers::hold(state, operation.name, call.position(), &operation.buffers);
-        let ending = operation.exchange.start(state, call.position());
+        let ending = operation.start(state, call.position());
         keep(state, call, index, hold, ending, SUCCESS);
         note_unfilled(call, index, hold, unfilled);
+        partitions::start(state, call, handle);
     }
     None
 }
@@ -131,6 +156,7 @@ pub(super) fn keep(
     ending: Ending,
     result: i64,
 ) {
+    let operations = progress::take_begun();
     match request_at(call, index) {
         Some((handle, stored_at)) if result == SUCCESS => {
             let request = Request {
@@ -141,10 +167,15 @@ pub(super) fn keep(
                 unfilled: None,
                 needs_a_status: ending.needs_a_status(),
                 ending,
+                is_cancelled: false,
+                operations,
             };
             activate(handle, request);
         }
-        _ => buffers::release(hold, Some(state.actor())),
+        _ => {
+            progress::cancel(&operations);
+            buffers::release(hold, Some(state.actor()));
+        }
     }
 }
 
@@ -187,6 +218,8 @@ fn request_at(call: JobCall, index: u64) -> Option<(u64, u64)> {
 struct NamedRequests {
     handle: u64,
     requests: Vec<Request>,
+    /// The program may mean only one of them, or another.
+    is_a_guess: bool,
 }
 
 impl NamedRequests {
@@ -199,7 +232,13 @@ impl NamedRequests {
             Some(request) => vec![request.clone()],
             None => all.clone(),
         };
-        Some(Self { handle, requests })
+        let stored_there = all.iter().filter(|request| request.stored_at == address);
+        let is_a_guess = all.len() > 1 && stored_there.take(2).count() != 1;
+        Some(Self {
+            handle,
+            requests,
+            is_a_guess,
+        })
     }
 
     /// Removes and returns those that are still active.
@@ -229,6 +268,12 @@ fn finish(state: &mut State, request: Request, receipt: Option<Receipt>) {
     } else {
         None
     };
+    if request.is_cancelled && matches!(receipt, Some(Receipt::Matched(..))) {
+        for operation in &request.operations {
+            // A wildcard's ending gives the real source and tag. No other operation needs them.
+            progress::note_match(*operation, 0, 0);
+        }
+    }
     if let Some(unfilled) = request.unfilled {
         unfilled.finish(state, receipt);
     }
@@ -244,6 +289,7 @@ fn keep_to_be_waited_for(state: &mut State, handle: u64, request: &Request) {
         ending: Ending::Nothing,
         unfilled: None,
         needs_a_status: false,
+        operations: Vec::new(),
         ..*request
     };
     activate(handle, rest);
@@ -265,6 +311,34 @@ fn completed(call: JobCall) -> Vec<i64> {
     }
 }
 
+/// What a wait needs before it can return. `None` for a test, and for a wait for any of some
+/// requests that are not all followed.
+fn needs_of(
+    call: JobCall,
+    by_index: &[Option<NamedRequests>],
+    needs_all: bool,
+) -> Option<Vec<OperationId>> {
+    let mut operations = Vec::new();
+    for (index, named) in (0..).zip(by_index) {
+        let earlier = operations.len();
+        if let Some(named) = named.as_ref().filter(|named| !named.is_a_guess) {
+            operations.extend(
+                named
+                    .requests
+                    .iter()
+                    .flat_map(|request| &request.operations),
+            );
+        }
+        if !needs_all && operations.len() == earlier {
+            let (handle, _) = request_at(call, index)?;
+            if !Mpi::get().is_null(handle, HandleKind::Request) {
+                return None;
+            }
+        }
+    }
+    Some(operations).filter(|operations| !operations.is_empty())
+}
+
 pub(super) fn complete(call: JobCall) -> OnReturn {
     // By the time that the call returns, the handles are gone, and another thread may have been
     // given them.
@@ -282,7 +356,15 @@ pub(super) fn complete(call: JobCall) -> OnReturn {
     } else {
         None
     };
+    let site = progress::call_site(call.name(), call.position());
+    let blocks = call.name().starts_with("MPI_Wait") || call.has(Role::File);
+    let needs_all = blocks && !call.has(Role::Index) && !call.has(Role::Done);
+    if blocks && let Some(operations) = needs_of(call, &by_index, needs_all) {
+        progress::open_wait(site, operations, needs_all);
+    }
     on_return(move |state, _| {
+        let mut needed = Vec::new();
+        let mut guessed = Vec::new();
         for (place, index) in (0..).zip(completed(call)) {
             // `MPI_UNDEFINED` is negative.
             let Ok(index) = usize::try_from(index) else {
@@ -292,7 +374,14 @@ pub(super) fn complete(call: JobCall) -> OnReturn {
                 continue;
             };
             let handle = named.handle;
+            let ended = if named.is_a_guess {
+                &mut guessed
+            } else {
+                &mut needed
+            };
+            partitions::finish(state, handle);
             for request in named.take() {
+                ended.extend(&request.operations);
                 if call.description.kind == Kind::Inspect {
                     keep_to_be_waited_for(state, handle, &request);
                 }
@@ -300,6 +389,8 @@ pub(super) fn complete(call: JobCall) -> OnReturn {
                 finish(state, request, receipt);
             }
         }
+        progress::close_wait(site, &needed, needs_all);
+        progress::close_wait(site, &guessed, false);
     })
 }
 
@@ -307,6 +398,7 @@ pub(super) fn complete(call: JobCall) -> OnReturn {
 pub(super) fn free(call: JobCall) -> OnReturn {
     let handle = call.handle_at(Role::Request, 0)?;
     lock(&REQUESTS).persistent.remove(&handle);
+    partitions::forget(handle);
     let freed = NamedRequests::find(call, 0)?.take();
     lock(&REQUESTS).freed.extend(freed);
     None
@@ -340,8 +432,15 @@ pub(super) fn end_freed(state: &mut State, call: JobCall) {
 /// Only its status will say whether it was cancelled in time.
 pub(super) fn cancel(call: JobCall) -> OnReturn {
     let handle = call.handle_at(Role::Request, 0)?;
+    let named = NamedRequests::find(call, 0)?;
+    for cancelled in &named.requests {
+        progress::cancel(&cancelled.operations);
+    }
     for request in lock(&REQUESTS).active.get_mut(&handle)? {
-        request.needs_a_status = true;
+        if named.requests.iter().any(|it| it.hold == request.hold) {
+            request.needs_a_status = true;
+            request.is_cancelled = true;
+        }
     }
     None
 }

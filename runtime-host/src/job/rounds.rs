@@ -5,13 +5,15 @@
 
 use std::sync::Arc;
 
+use scabbard_api::spmd::{Model, Timing};
 use scabbard_recorder::{Position, names};
-use scabbard_trace::{Collective, JobEvent, Stage, Turn};
+use scabbard_trace::{Balance, Collective, JobEvent, Operation, Stage, Turn};
 
 use super::call::JobCall;
 use super::endings::Ending;
 use super::events::{emit, post_to};
 use super::groups::Group;
+use super::progress;
 use crate::thread::State;
 
 #[derive(Clone)]
@@ -20,6 +22,9 @@ pub(super) struct Round {
     pub(super) group: Arc<Group>,
     /// What the members must agree on.
     pub(super) agreed: Collective,
+    pub(super) balance: Option<Balance>,
+    /// It takes part in the search for deadlocks.
+    may_block: bool,
     /// The channel that it posts to when it starts.
     pub(super) posted: Option<u64>,
     /// The channels that it awaits when it ends.
@@ -29,6 +34,8 @@ pub(super) struct Round {
 impl Round {
     /// For a call that must match, and orders nothing.
     pub(super) fn unordered(call: JobCall, group: &Arc<Group>, stage: Stage) -> Self {
+        let is_nccls_work =
+            call.model() == Model::Nccl && call.description.timing == Timing::Stream;
         let agreed = Collective {
             group: group.id,
             members: group.peers.len() as u32,
@@ -42,6 +49,8 @@ impl Round {
             name: call.name(),
             group: group.clone(),
             agreed,
+            balance: None,
+            may_block: (call.model() == Model::Mpi || is_nccls_work) && group.is_agreed,
             posted: None,
             awaited: Vec::new(),
         }
@@ -64,6 +73,17 @@ impl Round {
         if self.agreed.stage == Stage::Joining {
             debug_assert!(self.posted.is_none() && self.awaited.is_empty());
             return Ending::Nothing;
+        }
+        if self.may_block {
+            let operation = match self.agreed.stage {
+                Stage::Ending => Operation::Finish,
+                _ => Operation::Collective {
+                    group: self.group.id,
+                    members: (self.group.peers.len() + self.group.side.len()) as u32,
+                    balance: self.balance,
+                },
+            };
+            progress::begin(progress::call_site(self.name, position), operation);
         }
         let turn = Turn::Numbered(self.group.next_collective());
         if let Some(channel) = self.posted {

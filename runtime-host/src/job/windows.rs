@@ -5,20 +5,25 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
 use scabbard_api::spmd::{Model, Role};
-use scabbard_recorder::{allocations, lock, watched};
+use scabbard_recorder::{Position, activity, allocations, bounds, lock, watched};
 use scabbard_trace::{AllocationId, Exposure, JobEvent, RemotePlace, Stage};
 
 use super::call::{JobCall, OnReturn, SUCCESS, WORD_BYTES, on_return};
 use super::events::{emit, number_for};
 use super::groups::{self, Group};
+use super::library::{self, Guarded, Mpi};
+use super::misuse::Complaint;
 use super::outstanding::{self, Completion};
 use super::rounds::{self, Round};
-use super::{library, world};
-use crate::thread::State;
+use super::{failures, world};
+use crate::call::ProgramCall;
+use crate::thread::{self, State};
 
 /// The scope of OpenSHMEM's calls that name no context.
 const DEFAULT_CONTEXT: u64 = 0;
@@ -39,8 +44,12 @@ struct Spaces {
     symmetric: BTreeMap<u64, SymmetricBlock>,
     /// How many each group has made.
     made: FxHashMap<u64, u64>,
+    /// For each window over the program's own memory, where that starts, and the call that made it.
+    lent: FxHashMap<u64, (u64, Position)>,
 }
 
+/// Spares every `free` a lock, in a program with no such window.
+static IS_ANY_LENT: AtomicBool = AtomicBool::new(false);
 static SPACES: LazyLock<Mutex<Spaces>> = LazyLock::new(Mutex::default);
 
 fn next_space(group: u64) -> u64 {
@@ -128,8 +137,11 @@ pub(super) fn allocate_symmetric(state: &mut State, call: JobCall) -> OnReturn {
 pub(super) fn make(state: &mut State, call: JobCall) -> OnReturn {
     let parent = groups::of(call)?;
     let barrier = rounds::barrier(state, call, Some(parent.clone()), Stage::Blocking);
-    if call.program.name.contains("shared") && parent.peers.len() > 1 {
-        call.report_gap("the ranks' own loads and stores of each other's memory, after");
+    if let Some(start) = call.get(Role::Base) {
+        check_memory(
+            call,
+            start..start.saturating_add(call.get(Role::Bytes).unwrap_or(0)),
+        );
     }
     on_return(move |state, result| {
         if result != SUCCESS {
@@ -146,10 +158,74 @@ pub(super) fn make(state: &mut State, call: JobCall) -> OnReturn {
         let end = base.saturating_add(call.get(Role::Bytes).unwrap_or(0));
         let unit = call.count(Role::Unit).unwrap_or(1);
         expose(group.id, group.peers.len(), base, base..end, unit);
+        if call.program.name.contains("shared") {
+            share(&group, handle);
+        }
+        if call.has(Role::Base) && base < end {
+            lock(&SPACES).lent.insert(group.id, (base, call.position()));
+            IS_ANY_LENT.store(true, Relaxed);
+        }
+        failures::guard(Guarded::Window(handle));
         barrier.finish(state, None);
         Round::unordered(call, &group, Stage::Joining).start(state, call.position());
         lock(&SPACES).windows.insert(handle, group);
     })
+}
+
+/// Every member can load and store the others' parts, at addresses of its own.
+fn share(group: &Group, window: u64) {
+    for (member, rank) in (0..).zip(group.peers.iter().copied()) {
+        if Some(rank) != world::rank()
+            && let Some(part) = Mpi::get().shared_part(window, member)
+            && !part.is_empty()
+        {
+            let size = part.end - part.start;
+            emit(JobEvent::Share {
+                space: group.id,
+                rank,
+                start: part.start,
+                size,
+            });
+            watched::expose(group.id, part);
+        }
+    }
+}
+
+fn check_memory(call: JobCall, memory: Range<u64>) {
+    let is_there = |address| bounds::is_readable(address) || allocations::find(address).is_ok();
+    let is_valid = memory.is_empty() || (is_there(memory.start) && is_there(memory.end - 1));
+    if !is_valid {
+        let what = format!(
+            "is given memory at {:#x} that the program does not have",
+            memory.start
+        );
+        Complaint::new(what, "allocate it first, or use `MPI_Win_allocate`").report(call);
+    }
+}
+
+/// For the program's call that frees the block at `address`.
+pub(crate) fn before_free(call: ProgramCall, address: u64) {
+    if IS_ANY_LENT.load(Relaxed) && activity::is_recording() {
+        thread::guarded(|| check_free(call, address));
+    }
+}
+
+pub(super) fn check_free(call: ProgramCall, address: u64) {
+    let lent = lock(&SPACES)
+        .lent
+        .values()
+        .copied()
+        .find(|(base, _)| *base == address);
+    if let Some((_, made_at)) = lent {
+        let mut complaint = Complaint::new(
+            "frees the memory of a window that is still open",
+            "call `MPI_Win_free` first",
+        );
+        // An access that comes after it is reported as a race.
+        complaint.is_harmless = true;
+        complaint.related = Some((made_at, "the window is made here"));
+        complaint.report_at(call.name, call.position);
+    }
 }
 
 /// A dynamic window's displacements are addresses.
@@ -167,6 +243,7 @@ pub(super) fn attach(call: JobCall) -> OnReturn {
 
 pub(super) fn free(call: JobCall, space: u64) {
     conceal(space);
+    lock(&SPACES).lent.remove(&space);
     if let Some(handle) = handle_of(call) {
         lock(&SPACES).windows.remove(&handle);
     }
@@ -176,10 +253,15 @@ fn handle_of(call: JobCall) -> Option<u64> {
     call.handle(Role::Window).or(call.handle_at(Role::Out, 0))
 }
 
+pub(super) fn known_group_of(call: JobCall) -> Option<Arc<Group>> {
+    let handle = handle_of(call)?;
+    lock(&SPACES).windows.get(&handle).cloned()
+}
+
 /// The group of the call's window.
 pub(super) fn group_of(call: JobCall) -> Option<Arc<Group>> {
-    let handle = handle_of(call)?;
-    let group = lock(&SPACES).windows.get(&handle).cloned();
+    handle_of(call)?;
+    let group = known_group_of(call);
     if group.is_none() {
         call.report_unknown_buffers("a window whose creation was not seen, in");
     }

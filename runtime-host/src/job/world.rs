@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use scabbard_api::spmd::Model;
 use scabbard_recorder::lock;
-use scabbard_trace::JobEvent;
+use scabbard_trace::{JobEvent, Launch};
 
 use super::events::emit;
 use super::library::{self, Membership};
@@ -27,6 +27,11 @@ pub(crate) fn has_started() -> bool {
 
 pub(super) fn rank() -> Option<u32> {
     Some(lock(&WORLD).membership?.rank)
+}
+
+pub(super) fn launch() -> Option<Launch> {
+    let Membership { rank, size } = lock(&WORLD).membership?;
+    Some(Launch { rank, size })
 }
 
 pub(super) fn size() -> Option<u32> {

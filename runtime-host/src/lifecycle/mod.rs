@@ -35,6 +35,7 @@ pub(crate) fn start() {
                 path.display()
             ));
         }
+        host::find_memory_hooks();
         thread::on_exit(end_thread);
         process::start_recording();
         keeping_errno(survival::watch);
@@ -100,6 +101,8 @@ extern "C" fn at_exit() {
         limit::hold_unless_first_to_end();
         finish_program();
         thread::guarded(filter::report_unmatched);
+        thread::guarded(job::before_exit);
         process::close_trace();
+        thread::guarded(job::after_exit);
     }
 }

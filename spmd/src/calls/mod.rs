@@ -90,6 +90,10 @@ impl Machine<'_> {
             Kind::Abort => self.abort(),
             Kind::Rank | Kind::Size => return self.ask_of_communicator(call),
             Kind::Message => self.pass_message(call),
+            Kind::Partitioned | Kind::Partition | Kind::OnFile => {
+                self.add_unknown_step(name);
+                self.guess(name, arguments, true);
+            }
             Kind::Probe { takes } => {
                 self.hand_off_with(call, Role::From, HandoffSide::Acquire);
                 if takes {

@@ -50,12 +50,13 @@ static void failed_test(void) {
 
 // Both sends are over at once, and so have one handle.
 static void one_of_two_small_sends(void) {
-  MPI_Request first, second;
+  MPI_Request first, second, receives[2];
+  for (int i = 0; i < 2; i++) MPI_Irecv(&in[i], 1, MPI_INT, peer, 4, WORLD, &receives[i]);
   MPI_Isend(&out[0], 1, MPI_INT, peer, 4, WORLD, &first);  //@small
   MPI_Isend(&out[1], 1, MPI_INT, peer, 4, WORLD, &second);
   MPI_Wait(&second, MPI_STATUS_IGNORE);
   out[PICK(0, 1)] = 1;  //@small
-  for (int i = 0; i < 2; i++) MPI_Recv(in, 1, MPI_INT, peer, 4, WORLD, MPI_STATUS_IGNORE);
+  MPI_Waitall(2, receives, MPI_STATUSES_IGNORE);
   MPI_Wait(&first, MPI_STATUS_IGNORE);
 }
 

@@ -155,8 +155,9 @@ static void barrier_of_some(void) {
 
 static void accumulates(void) {
   MPI_Datatype theirs = PICK(MPI_FLOAT, MPI_INT);
+  static PICK(float, int) amount = 1;
   if (rank == 0) MPI_Accumulate(&one, 1, MPI_INT, 1, 7, 1, MPI_INT, MPI_SUM, window);  //@types
-  if (rank == 2) MPI_Accumulate(&one, 1, theirs, 1, 7, 1, theirs, MPI_SUM, window);  //@types
+  if (rank == 2) MPI_Accumulate(&amount, 1, theirs, 1, 7, 1, theirs, MPI_SUM, window);  //@types
 }
 
 static void atomic_flag(void) {

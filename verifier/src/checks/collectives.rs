@@ -10,7 +10,7 @@ use super::{Check, JobDigests, Subject};
 use crate::job::CollectiveCall;
 use crate::{Digest, Report};
 
-pub(super) struct Collectives;
+pub(crate) struct Collectives;
 
 /// One rank's collectives on one group, in order.
 struct Member<'a> {
@@ -115,8 +115,8 @@ fn last_call(rank: &Digest) -> Option<&CollectiveCall> {
 }
 
 fn is_waiting_in(rank: &Digest, call: &CollectiveCall) -> bool {
-    call.what.stage == Stage::Blocking
-        && last_call(rank).is_some_and(|last| std::ptr::eq(last, call))
+    let blocks = call.what.stage == Stage::Blocking || rank.ledger.is_stalled_on(call.what.group);
+    blocks && last_call(rank).is_some_and(|last| std::ptr::eq(last, call))
 }
 
 /// What only one of them knows is no difference.

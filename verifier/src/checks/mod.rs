@@ -1,10 +1,12 @@
 //! The checks. Each is a file or a folder here, and a line in [`all`]. The replay knows none of
 //! them.
 
-mod collectives;
+pub(crate) mod collectives;
 pub(crate) mod inside_kernels;
 pub(crate) mod memory_errors;
 mod missing_waits;
+pub(crate) mod misuse;
+pub(crate) mod progress;
 pub(crate) mod races;
 mod remote_races;
 mod source;
@@ -96,6 +98,9 @@ pub(crate) fn all() -> Vec<Box<dyn Check>> {
         Box::<inside_kernels::InsideKernels>::default(),
         Box::new(remote_races::RemoteRaces),
         Box::new(collectives::Collectives),
+        // It needs to know whether the collectives are in step.
+        Box::new(progress::Progress),
+        Box::new(misuse::Misuses),
         Box::<missing_waits::MissingWaits>::default(),
         // It compares its findings with those of all the others.
         Box::new(source::StaticAnalysis),

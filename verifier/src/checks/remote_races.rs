@@ -1,4 +1,4 @@
-//! Races on memory that a rank exposes to others, of which at least one side is a remote access.
+//! Races on memory that a rank exposes to others.
 
 use scabbard_findings::Sources;
 
@@ -14,8 +14,14 @@ impl Check for RemoteRaces {
 
     fn compare_ranks(&mut self, job: &JobDigests, report: &mut Report, sources: &Sources) {
         // A missing rank may have ordered any two accesses.
-        if job.is_whole {
-            job::find_races(&job.ranks).report(report, sources);
+        if !job.is_whole {
+            return;
+        }
+        let faults = job::find_races(&job.ranks);
+        faults.races.report(report, sources);
+        report.add_findings(faults.clashes);
+        if faults.has_shared_atomics {
+            report.mark_incomplete("the ranks' own loads and stores of a shared window, since they order them with atomics");
         }
     }
 }

@@ -8,6 +8,7 @@
 //! order may matter, and the traces are replayed again.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -20,6 +21,7 @@ use scabbard_trace::{
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::Ledger;
 use crate::Inconsistent;
 use crate::catalog::Catalog;
 use crate::clock::{Clock, ClockSlot, Tick};
@@ -39,11 +41,20 @@ pub struct Digest {
     pub(crate) lines: BTreeSet<(String, u32)>,
     pub(crate) collectives: Vec<CollectiveCall>,
     pub(super) spaces: BTreeMap<u64, (Exposure, Option<Arc<NamedMemory>>)>,
+    /// All that each space has had. Only a dynamic window has more than one.
+    pub(super) exposures: BTreeMap<u64, Vec<Exposure>>,
+    pub(crate) ledger: Ledger,
     pub(super) steps: Vec<DigestStep>,
     /// On each channel, how many posts and awaits in order came before the first step.
     pub(super) skipped: BTreeMap<(u64, PostOrAwait), u64>,
     /// It exposed memory before all ranks did, so what they did until then matters.
     pub(super) is_exposed_early: bool,
+}
+
+impl Digest {
+    pub(crate) fn has_windows(&self) -> bool {
+        !self.spaces.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,6 +100,8 @@ pub(super) struct Local {
     pub(super) allocation: AllocationId,
     pub(super) bytes: ByteSet,
     pub(super) end: RankPoint,
+    /// If it is of another rank's part of a shared window. Its bytes then count from there.
+    pub(super) elsewhere: Option<RemotePlace>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -97,6 +110,8 @@ pub(super) struct Remote {
     pub(super) slot: ClockSlot,
     pub(super) participant: Participant,
     pub(super) access: RemoteAccess,
+    /// If it is an accumulate that writes.
+    pub(super) operator: Option<Arc<str>>,
     /// Where its own rank knows it to be complete.
     pub(super) end: Option<RankPoint>,
     /// Where its rank orders it before its later writes to the same target.
@@ -111,6 +126,8 @@ pub(crate) struct Digester {
     /// Until some rank exposes memory, order between ranks is of no use.
     is_keeping: bool,
     exposed: Vec<(u64, Exposure)>,
+    /// Other ranks' parts of shared windows, and their addresses here.
+    shared: Vec<(RemotePlace, Range<u64>)>,
     /// Each slot's steps that learnt something.
     learnt: BTreeMap<usize, Vec<(Tick, usize)>>,
     undelivered: FxHashMap<WorkId, usize>,
@@ -200,9 +217,34 @@ impl Digester {
                 self.digest
                     .spaces
                     .insert(space, (exposure, catalog.memory(exposure.allocation)?));
+                self.digest
+                    .exposures
+                    .entry(space)
+                    .or_default()
+                    .push(exposure);
                 self.exposed.push((space, exposure));
             }
-            JobEvent::Conceal { space } => self.exposed.retain(|(theirs, _)| *theirs != space),
+            JobEvent::Share {
+                space,
+                rank,
+                start,
+                size,
+            } => {
+                let place = RemotePlace {
+                    rank,
+                    space,
+                    displacement: 0,
+                };
+                let end = start.saturating_add(size).min(ADDRESS_LIMIT);
+                self.shared.push((place, start..end));
+            }
+            JobEvent::Conceal { space } => {
+                self.exposed.retain(|(theirs, _)| *theirs != space);
+                self.shared.retain(|(place, _)| place.space != space);
+            }
+            JobEvent::Progress(event) => self.digest.ledger.apply(event, catalog)?,
+            // The replay makes its finding.
+            JobEvent::Misuse(_) => {}
             JobEvent::Post { channel, turn, .. } if !self.is_keeping => {
                 self.skip(channel, turn, PostOrAwait::Post)
             }
@@ -251,12 +293,20 @@ impl Digester {
                     slot: order.moment(actor)?.slot,
                     participant,
                     access,
+                    operator: None,
                     end: None,
                     fenced: None,
                     ends_with: None,
                 };
                 let step = self.push(order.release(actor)?, StepAction::Remote(Box::new(remote)));
                 self.undelivered.insert(id, step);
+            }
+            JobEvent::Operator { id, name } => {
+                if let Some(step) = self.undelivered.get(&id)
+                    && let StepAction::Remote(remote) = &mut self.digest.steps[*step].action
+                {
+                    remote.operator = Some(catalog.name(name)?);
+                }
             }
             JobEvent::Deliver { ids, actor, how } => {
                 let at = self.learn(order, actor, Informant::Own)?;
@@ -300,17 +350,31 @@ impl Digester {
                     .span()
                     .is_some_and(|span| span.start < end && exposed.start < span.end)
         };
-        if touch.access != Access::LEFT_OUT && self.exposed.iter().any(is_exposed) {
+        if touch.access == Access::LEFT_OUT {
+            return;
+        }
+        let mut parts = Vec::new();
+        if self.exposed.iter().any(is_exposed) {
+            parts.push((None, touch.bytes.clone()));
+        }
+        for (place, addresses) in &self.shared {
+            if touch.allocation == AllocationId::HOST
+                && let Some(bytes) = part_within(&touch.bytes, addresses)
+            {
+                parts.push((Some(*place), bytes));
+            }
+        }
+        for (elsewhere, bytes) in parts {
             let participant = Participant {
                 rank: Some(self.digest.rank),
                 ..touch.participant()
             };
-            let end = (touch.origin.moment.slot, touch.origin.moment.tick());
             let local = Local {
                 participant,
                 allocation: touch.allocation,
-                bytes: touch.bytes.clone(),
-                end,
+                bytes,
+                end: (touch.origin.moment.slot, touch.origin.moment.tick()),
+                elsewhere,
             };
             self.push(begun.clone(), StepAction::Local(Box::new(local)));
         }
@@ -340,4 +404,13 @@ fn kind_of(access: &RemoteAccess) -> Access {
         atomic: access.atomic.map(|_| Scope::System),
         ..plain
     }
+}
+
+/// Counted from the start of `addresses`. `None` if there are none.
+fn part_within(bytes: &ByteSet, addresses: &Range<u64>) -> Option<ByteSet> {
+    let whole: ByteSet = std::iter::once(addresses.clone()).collect();
+    bytes.first_common(&whole)?;
+    bytes
+        .without(&bytes.without(&whole))
+        .moved_by(addresses.start.wrapping_neg())
 }

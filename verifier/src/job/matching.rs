@@ -69,7 +69,7 @@ pub(super) struct Matching {
     indices: FxHashMap<ChannelKey, usize>,
 }
 
-fn locate(ranks: &[Digest], place: RemotePlace) -> Option<(AllocationId, u64)> {
+pub(super) fn locate(ranks: &[Digest], place: RemotePlace) -> Option<(AllocationId, u64)> {
     let (exposure, _) = ranks.get(place.rank as usize)?.spaces.get(&place.space)?;
     let distance = place.displacement.wrapping_mul(exposure.unit);
     Some((exposure.allocation, exposure.base.wrapping_add(distance)))

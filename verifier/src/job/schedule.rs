@@ -11,8 +11,7 @@ use super::Digest;
 use super::clock::JobClock;
 use super::digest::StepAction;
 use super::matching::{JobStepId, MatchedChannel, Matching};
-use super::windows::ExposedHistory;
-use crate::checks::races::RaceTable;
+use super::windows::{ExposedHistory, WindowFaults};
 
 /// Once more than this many await the same posts, their clocks get a base to share.
 const MOST_UNSHARED_USERS: usize = 2;
@@ -88,9 +87,9 @@ struct Schedule<'a> {
     windows: ExposedHistory<'a>,
 }
 
-pub(crate) fn find_races(ranks: &[Digest]) -> RaceTable {
+pub(crate) fn find_races(ranks: &[Digest]) -> WindowFaults {
     if ranks.iter().all(|rank| rank.spaces.is_empty()) {
-        return RaceTable::default();
+        return WindowFaults::default();
     }
     let matching = Matching::of(ranks);
     let mut schedule = Schedule::new(ranks, &matching);

@@ -9,14 +9,14 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use scabbard_findings::{FindingKind, FirstByte, Participant};
+use scabbard_findings::{Finding, FindingKind, FindingLocation, FirstByte, Participant};
 use scabbard_footprint::ByteSet;
 use scabbard_trace::{AllocationId, Element};
 
 use super::Digest;
 use super::clock::JobClock;
 use super::digest::{Local, Remote, StepAction};
-use super::matching::{JobPoint, JobStepId, Matching, bytes_of};
+use super::matching::{JobPoint, JobStepId, Matching, bytes_of, locate};
 use crate::checks::races::{Race, RaceTable};
 use crate::clock::Tick;
 use crate::lines::{LineIds, LinePair};
@@ -24,18 +24,30 @@ use crate::places::Spans;
 
 /// What decides whether two accesses can race at all.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Manner {
+struct Manner<'a> {
     writes: bool,
     /// The origin and its context, for a remote access.
     stream: Option<(usize, u64)>,
     /// With its alignment.
     atomic: Option<(Element, u64)>,
+    operator: Option<&'a str>,
+    /// The rank that makes it.
+    maker: usize,
 }
 
-impl Manner {
+impl Manner<'_> {
     fn may_race_with(self, other: Self) -> bool {
         let are_atomic = self.atomic.is_some() && self.atomic == other.atomic;
-        (self.writes || other.writes) && self.stream.or(other.stream).is_some() && !are_atomic
+        // A rank's own replay has compared its loads and stores.
+        let is_across_ranks = self.stream.or(other.stream).is_some() || self.maker != other.maker;
+        (self.writes || other.writes) && is_across_ranks && !are_atomic
+    }
+
+    /// MPI promises that accumulates are atomic only if they have the same operator. One origin's
+    /// are made in order.
+    fn clashes_with(self, other: Self) -> bool {
+        let have_operators = self.operator.is_some() && other.operator.is_some();
+        have_operators && self.operator != other.operator && self.maker != other.maker
     }
 }
 
@@ -46,7 +58,7 @@ struct JobAccess<'a> {
     target: usize,
     allocation: AllocationId,
     bytes: Cow<'a, ByteSet>,
-    manner: Manner,
+    manner: Manner<'a>,
     /// `None` if nothing completes it.
     end: Option<JobPoint>,
     /// If both its own rank and another see it end, its own rank's point.
@@ -66,7 +78,7 @@ struct Batch<'a> {
 }
 
 /// The slot in which its batches end, if they do, and the batches, by that.
-type Lanes<'a> = FxHashMap<(Manner, Option<usize>), Vec<Batch<'a>>>;
+type Lanes<'a> = FxHashMap<(Manner<'a>, Option<usize>), Vec<Batch<'a>>>;
 
 pub(super) struct ExposedHistory<'a> {
     ranks: &'a [Digest],
@@ -74,6 +86,16 @@ pub(super) struct ExposedHistory<'a> {
     lanes: FxHashMap<(usize, AllocationId), Lanes<'a>>,
     lines: LineIds,
     races: RaceTable,
+    clashes: FxHashMap<LinePair, Finding>,
+    /// Two ranks have used atomics on memory that they share, which orders them in ways not seen.
+    has_shared_atomics: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct WindowFaults {
+    pub(crate) races: RaceTable,
+    pub(crate) clashes: Vec<Finding>,
+    pub(crate) has_shared_atomics: bool,
 }
 
 impl<'a> ExposedHistory<'a> {
@@ -84,13 +106,15 @@ impl<'a> ExposedHistory<'a> {
             lanes: FxHashMap::default(),
             lines: LineIds::default(),
             races: RaceTable::default(),
+            clashes: FxHashMap::default(),
+            has_shared_atomics: ranks.iter().any(has_shared_atomics),
         }
     }
 
     pub(super) fn check(&mut self, id: JobStepId, clock: &JobClock) {
         let (rank, step) = id;
         let access = match &self.ranks[rank].steps[step].action {
-            StepAction::Local(local) => Some(self.local_access(rank, local)),
+            StepAction::Local(local) => self.local_access(rank, local),
             StepAction::Remote(remote) if !remote.access.is_left_out => {
                 self.remote_access(id, remote)
             }
@@ -104,21 +128,35 @@ impl<'a> ExposedHistory<'a> {
         }
     }
 
-    fn local_access(&self, rank: usize, local: &'a Local) -> JobAccess<'a> {
-        JobAccess {
+    fn local_access(&self, rank: usize, local: &'a Local) -> Option<JobAccess<'a>> {
+        let (target, allocation, bytes) = match local.elsewhere {
+            None => (rank, local.allocation, Cow::Borrowed(&local.bytes)),
+            Some(_) if self.has_shared_atomics => return None,
+            Some(place) => {
+                let (allocation, start) = locate(self.ranks, place)?;
+                (
+                    place.rank as usize,
+                    allocation,
+                    Cow::Owned(local.bytes.moved_by(start)?),
+                )
+            }
+        };
+        Some(JobAccess {
             participant: &local.participant,
-            target: rank,
-            allocation: local.allocation,
-            bytes: Cow::Borrowed(&local.bytes),
+            target,
+            allocation,
+            bytes,
             manner: Manner {
                 writes: local.participant.access.writes(),
                 stream: None,
                 atomic: None,
+                operator: None,
+                maker: rank,
             },
             end: Some(self.matching.in_job(rank, local.end)),
             other_end: None,
             fenced: None,
-        }
+        })
     }
 
     fn remote_access(&self, id: JobStepId, remote: &'a Remote) -> Option<JobAccess<'a>> {
@@ -139,6 +177,8 @@ impl<'a> ExposedHistory<'a> {
                 writes: access.writes,
                 stream: Some((rank, access.context)),
                 atomic: access.atomic.map(with_alignment),
+                operator: remote.operator.as_deref(),
+                maker: rank,
             },
             end: seen_end.or(own_end),
             other_end: seen_end.and(own_end),
@@ -152,7 +192,8 @@ impl<'a> ExposedHistory<'a> {
         };
         let knows = |(slot, tick): JobPoint| tick <= clock.get(slot);
         for ((theirs, slot), batches) in lanes {
-            if !theirs.may_race_with(new.manner) {
+            let may_race = theirs.may_race_with(new.manner);
+            if !may_race && !theirs.clashes_with(new.manner) {
                 continue;
             }
             let heeds_fences = theirs.stream == new.manner.stream
@@ -172,7 +213,15 @@ impl<'a> ExposedHistory<'a> {
                     let race = self.describe(new, old, *theirs, offset);
                     let first = self.lines.of(&race.first.place);
                     let second = self.lines.of(&race.second.place);
-                    self.races.add(LinePair::new(first, second), race);
+                    let lines = LinePair::new(first, second);
+                    if may_race {
+                        self.races.add(lines, race);
+                    } else {
+                        let parties = [(old.participant, *theirs), (new.participant, new.manner)];
+                        self.clashes
+                            .entry(lines)
+                            .or_insert_with(|| describe_clash(parties));
+                    }
                 }
             }
         }
@@ -231,7 +280,41 @@ impl<'a> ExposedHistory<'a> {
         }
     }
 
-    pub(super) fn finish(self) -> RaceTable {
-        self.races
+    pub(super) fn finish(self) -> WindowFaults {
+        WindowFaults {
+            races: self.races,
+            clashes: self.clashes.into_values().collect(),
+            has_shared_atomics: self.has_shared_atomics,
+        }
     }
+}
+
+fn has_shared_atomics(rank: &Digest) -> bool {
+    rank.steps.iter().any(|step| match &step.action {
+        StepAction::Local(local) => {
+            local.elsewhere.is_some() && local.participant.access.atomic.is_some()
+        }
+        _ => false,
+    })
+}
+
+fn describe_clash(parties: [(&Participant, Manner); 2]) -> Finding {
+    let mut locations = Vec::new();
+    for (participant, manner) in parties {
+        let operator = manner.operator.unwrap_or_default();
+        let label = format!("rank {} accumulates with `{operator}`", manner.maker);
+        locations.push(FindingLocation::new(participant.place.clone(), label));
+    }
+    let mut finding = Finding::new(
+        FindingKind::ApiError,
+        "accumulates with different operators reach the same memory at once".into(),
+        locations,
+        "use one operator, or `MPI_NO_OP`, until the ranks have synchronised".into(),
+    );
+    finding.ranks = parties
+        .iter()
+        .map(|(_, manner)| manner.maker as u32)
+        .collect();
+    finding.named_ranks = 2;
+    finding
 }

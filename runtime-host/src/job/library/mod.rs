@@ -4,6 +4,7 @@
 //! name, and tells from the loaded library what its handles and constants look like.
 
 mod mpi;
+mod mpi_errors;
 mod mpi_types;
 
 use std::ffi::CString;
@@ -15,6 +16,7 @@ use scabbard_api::spmd::Model;
 use scabbard_recorder::lock;
 
 pub(super) use self::mpi::Mpi;
+pub(super) use self::mpi_errors::Guarded;
 pub(super) use self::mpi_types::TypeContents;
 use crate::ffi::symbols::find_in_any_library;
 use crate::ffi::{call_with, loaded};
@@ -91,11 +93,9 @@ pub(super) struct Membership {
 pub(super) fn world_membership(model: Model) -> Option<Membership> {
     let (rank, size) = match model {
         Model::Mpi => {
-            if ask("PMPI_Initialized", &[])? == [0] {
-                return None;
-            }
-            let [rank] = ask("PMPI_Comm_rank", &[Mpi::get().world])?;
-            let [size] = ask("PMPI_Comm_size", &[Mpi::get().world])?;
+            let everyone = Mpi::get().world_group()?;
+            let [rank] = ask("PMPI_Group_rank", &[everyone])?;
+            let [size] = ask("PMPI_Group_size", &[everyone])?;
             (rank as i32, size as i32)
         }
         Model::Shmem => (call("shmem_my_pe", &[])?, call("shmem_n_pes", &[])?),

@@ -1,23 +1,23 @@
 //! Which MPI the program has, and what it knows of groups, topologies and operators.
 
-use std::sync::{LazyLock, Mutex};
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
 
-use rustc_hash::FxHashMap;
-use scabbard_api::spmd::{MpiAbi, Predefined, Topology};
-use scabbard_recorder::{copy_text, lock};
+use scabbard_api::spmd::{HandleKind, MpiAbi, Operator, Predefined, Topology};
+use scabbard_recorder::copy_text;
 
 use super::{ask, call, call_on_handle, room, symbol};
 use crate::job::events::number_for;
 
-/// The top byte of the handle of each of MPICH's own operators.
-const MPICH_BUILT_IN_OPERATOR: u64 = 0x58;
-/// The standard ABI keeps the handles below this for what is predefined.
-const FIRST_USER_HANDLE: u64 = 0x400;
 const USER_OPERATOR: u64 = 0;
 
 pub(in crate::job) struct Mpi {
     pub(in crate::job) abi: MpiAbi,
     pub(in crate::job) world: u64,
+    /// The handle of each predefined operator.
+    operators: Vec<(u64, Operator)>,
+    /// A group of all ranks, which is never freed.
+    everyone: OnceLock<u64>,
 }
 
 pub(super) fn value_of(handle: Predefined<'static>) -> u64 {
@@ -27,43 +27,24 @@ pub(super) fn value_of(handle: Predefined<'static>) -> u64 {
     }
 }
 
-/// The library and the symbol that an address is in. Either may be empty.
-fn names_at(address: u64) -> [String; 2] {
+/// Empty if the address is in none.
+fn library_at(address: u64) -> String {
     // SAFETY: `dladdr` fills the plain struct with terminated names, or leaves it zero.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         libc::dladdr(address as *const _, &mut info);
-        [info.dli_fname, info.dli_sname].map(|name| {
-            if name.is_null() {
-                String::new()
-            } else {
-                copy_text(name)
-            }
-        })
+        if info.dli_fname.is_null() {
+            String::new()
+        } else {
+            copy_text(info.dli_fname)
+        }
     }
-}
-
-/// Open MPI's own operators are exported variables, whose addresses differ from rank to rank.
-fn open_mpi_operator(handle: u64) -> u64 {
-    static KNOWN: LazyLock<Mutex<FxHashMap<u64, u64>>> = LazyLock::new(Mutex::default);
-    let mut known = lock(&KNOWN);
-    if let Some(number) = known.get(&handle) {
-        return *number;
-    }
-    let [_, name] = names_at(handle);
-    let number = if name.is_empty() {
-        USER_OPERATOR
-    } else {
-        number_for(name)
-    };
-    known.insert(handle, number);
-    number
 }
 
 impl Mpi {
     pub(in crate::job) fn get() -> &'static Self {
         static MPI: LazyLock<Mpi> = LazyLock::new(|| {
-            let [library, _] = names_at(symbol("PMPI_Comm_rank"));
+            let library = library_at(symbol("PMPI_Comm_rank"));
             let abi = if library.contains("libmpi_abi") {
                 MpiAbi::Standard
             } else if value_of(MpiAbi::OpenMpi.world()) != 0 {
@@ -74,6 +55,10 @@ impl Mpi {
             Mpi {
                 abi,
                 world: value_of(abi.world()),
+                operators: Operator::ALL
+                    .map(|it| (value_of(it.handle(abi)), it))
+                    .into(),
+                everyone: OnceLock::new(),
             }
         });
         &MPI
@@ -87,25 +72,88 @@ impl Mpi {
         handle == value_of(predefined(self.abi))
     }
 
+    pub(in crate::job) fn own_communicator(&self) -> u64 {
+        value_of(self.abi.own_communicator())
+    }
+
+    /// It is zero, or the handle that stands for no object.
+    pub(in crate::job) fn is_null(&self, handle: u64, kind: HandleKind) -> bool {
+        handle == 0 || handle == value_of(self.abi.null_handle(kind))
+    }
+
+    pub(in crate::job) fn predefined_operator(&self, handle: u64) -> Option<Operator> {
+        let (_, operator) = self.operators.iter().find(|(known, _)| *known == handle)?;
+        Some(*operator)
+    }
+
     /// The same on every rank, and one number for all of the user's own.
     pub(in crate::job) fn operator(&self, handle: u64) -> u64 {
-        match self.abi {
-            MpiAbi::Mpich if handle >> 24 == MPICH_BUILT_IN_OPERATOR => handle,
-            MpiAbi::Standard if handle < FIRST_USER_HANDLE => handle,
-            MpiAbi::OpenMpi => open_mpi_operator(handle),
-            _ => USER_OPERATOR,
+        self.predefined_operator(handle)
+            .map_or(USER_OPERATOR, |it| number_for(it.name))
+    }
+
+    /// `None` if the library cannot be asked.
+    pub(in crate::job) fn is_initialised(&self) -> Option<bool> {
+        Some(ask("PMPI_Initialized", &[])? != [0])
+    }
+
+    pub(in crate::job) fn is_finalised(&self) -> Option<bool> {
+        Some(ask("PMPI_Finalized", &[])? != [0])
+    }
+
+    /// `None` until the library has been started, or a session has been seen.
+    pub(super) fn world_group(&self) -> Option<u64> {
+        if self.everyone.get().is_none() && self.is_initialised()? {
+            let [group] = ask("PMPI_Comm_group", &[self.world])?;
+            self.everyone.get_or_init(|| group);
         }
+        self.everyone.get().copied()
+    }
+
+    /// A session has no `MPI_COMM_WORLD`, but it has the same ranks under a name.
+    pub(in crate::job) fn find_world_of_session(&self, session: u64) {
+        let name = c"mpi://WORLD".as_ptr() as u64;
+        if self.everyone.get().is_none()
+            && let Some([group]) = ask("PMPI_Group_from_session_pset", &[session, name])
+        {
+            self.everyone.get_or_init(|| group);
+        }
+    }
+
+    pub(in crate::job) fn thread_level(&self) -> Option<i64> {
+        let [level] = ask("PMPI_Query_thread", &[])?;
+        Some(MpiAbi::thread_level(level as i64))
+    }
+
+    /// `None` if there is no `MPI_COMM_WORLD` to ask.
+    pub(in crate::job) fn highest_tag(&self) -> Option<i64> {
+        if !self.is_initialised()? {
+            return None;
+        }
+        let key = self.abi.highest_tag_key() as u64;
+        let [address, is_set] = ask("PMPI_Comm_get_attr", &[self.world, key])?;
+        if is_set == 0 {
+            return None;
+        }
+        // SAFETY: this attribute is the address of an `int`.
+        let highest = unsafe { (address as *const i32).as_ref() }?;
+        Some((*highest).into())
+    }
+
+    /// Where a member's part of a shared window is in this process.
+    pub(in crate::job) fn shared_part(&self, window: u64, member: u64) -> Option<Range<u64>> {
+        let [size, _, start] = ask("PMPI_Win_shared_query", &[window, member])?;
+        Some(start..start.saturating_add(size))
     }
 
     /// As ranks of the world.
     pub(in crate::job) fn members_of_group(&self, group: u64) -> Option<Vec<u32>> {
         let [size] = ask("PMPI_Group_size", &[group])?;
-        let [world] = ask("PMPI_Comm_group", &[self.world])?;
+        let world = self.world_group()?;
         let mut own: Vec<u32> = (0..size as u32).collect();
         let mut members = vec![0; size as usize];
         let words = [group, size, room(&mut own), world, room(&mut members)];
         call("PMPI_Group_translate_ranks", &words)?;
-        call_on_handle("PMPI_Group_free", world);
         Some(members)
     }
 

@@ -12,12 +12,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::time::{Duration, Instant};
 
-use scabbard_recorder::{faults, log, work};
+use scabbard_recorder::{Position, activity, faults, log, work};
 
 pub(super) use self::signals::watch;
 use crate::devices::{self, Cpu};
 use crate::memory_errors::unread_errors;
-use crate::{process, thread};
+use crate::{job, process, thread};
 
 const WRITE_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -65,13 +65,35 @@ fn write_a_round() {
         unread_errors::report();
         faults::write_counts();
     }
+    job::look_for_a_stall(is_the_end);
     log::flush();
+    if is_the_end && IS_DYING.load(SeqCst) {
+        job::stop_the_other_ranks();
+    }
     SAVES_DONE.store(asked, SeqCst);
     let signal = PUT_OFF.load(SeqCst);
     if signal != 0 && is_the_end {
         signals::end_with(signal);
     }
     allocator::free_what_was_put_off();
+    if job::consult_the_board() && process::is_being_traced() {
+        end_with_the_job();
+    }
+}
+
+/// The job hangs, or one of its ranks is about to abort it.
+fn end_with_the_job() {
+    IS_DYING.store(true, SeqCst);
+    Position::default().make_incomplete("the rest of the run, since the job could not go on");
+    activity::note_finishing();
+    thread::save_open_stretches(true);
+    faults::write_counts();
+    log::close();
+    let must_exit = job::wait_for_the_other_ranks();
+    IS_DYING.store(false, SeqCst);
+    if must_exit {
+        process::exit_at_once(2);
+    }
 }
 
 /// Returns once all that has happened is in the trace. A signal handler may call it.

@@ -15,10 +15,19 @@ pub(super) fn finding(race: Race, sources: &Sources) -> Finding {
         words::owned_access(&race.first),
         words::owned_access(&race.second)
     );
+    let mut fix = advice::fix(&race, sources);
     if let Some(rank) = race.target {
+        if [&race.first, &race.second]
+            .iter()
+            .all(|it| matches!(it.who, Who::Thread(_)))
+        {
+            title = "nothing orders two ranks' own accesses".into();
+            fix =
+                "put a barrier, a message or a lock between them, with `MPI_Win_sync` on each side"
+                    .into();
+        }
         title += &format!(" of rank {rank}'s memory");
     }
-    let fix = advice::fix(&race, sources);
     let is_of_pageable_memory = matches!(race.first_byte, FirstByte::Address(_));
     let is_of_a_pageable_copy =
         is_of_pageable_memory && (is_a_copy(&race.first) || is_a_copy(&race.second));
