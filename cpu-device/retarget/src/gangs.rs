@@ -22,6 +22,8 @@ const MOST_INSTRUCTIONS: usize = 12_000;
 /// Each lane's variables are apart from the next one's, so large ones are slow to use together.
 const MOST_LOCAL_BYTES: u64 = 1024;
 
+/// Some of the math builtins call themselves.
+const MOST_NESTED_CALLS: usize = 8;
 const SUFFIX: &str = ".wide";
 
 /// How the names start of the functions by which a warp operation reads what another lane has given.
@@ -68,7 +70,8 @@ impl WideVersions<'_> {
             entries::prepare(&format!("{name}{SUFFIX}"), kernel);
         let one_thread = self.one_thread(thread, entry);
         let mut gang = None;
-        if one_thread.local_bytes <= MOST_LOCAL_BYTES {
+        let has_calls_left = !calls_to_inline(one_thread.function).is_empty();
+        if one_thread.local_bytes <= MOST_LOCAL_BYTES && !has_calls_left {
             gang = (self.widen)(one_thread);
         }
         one_thread.function.erase_function();
@@ -129,13 +132,9 @@ impl WideVersions<'_> {
     }
 
     fn inline_everything(&self, function: Value) {
-        let mut has_inlined = true;
-        while has_inlined {
-            has_inlined = false;
-            for call in function.instructions() {
-                let Some(callee) = call.callee().filter(|it| !it.is_declaration()) else {
-                    continue;
-                };
+        for _ in 0..MOST_NESTED_CALLS {
+            for call in calls_to_inline(function) {
+                let callee = call.called();
                 if callee == self.runtime.given_by {
                     // The builtin itself would need the running thread's state.
                     let name = format!("{GIVEN_BY}.lane");
@@ -145,11 +144,17 @@ impl WideVersions<'_> {
                     call.erase();
                 } else {
                     call.replace_operand(self.runtime.pause, self.runtime.pause_alone);
-                    has_inlined |= call.inline();
+                    call.inline();
                 }
             }
         }
     }
+}
+
+fn calls_to_inline(function: Value) -> Vec<Value> {
+    let mut calls = function.instructions();
+    calls.retain(|it| it.callee().is_some_and(|callee| !callee.is_declaration()));
+    calls
 }
 
 /// Whether it is the entry of a wide version.
