@@ -5,7 +5,8 @@
 #if __has_include(<mpi.h>)
 #include <mpi.h>
 #endif
-#if __has_include_next(<mpi-ext.h>)
+// Open MPI's may be on the path beside another MPI, and compiles only with its own `mpi.h`.
+#if defined(OPEN_MPI) && __has_include_next(<mpi-ext.h>)
 #include_next <mpi-ext.h>
 #endif
 

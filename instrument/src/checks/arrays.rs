@@ -10,6 +10,7 @@ use scabbard_ir::{IrBuilder, Value};
 
 use super::origins::{known_length, objects_of};
 use super::sources::operands_of;
+use crate::positions::FrameTable;
 
 const PIN: &str = "scabbard.pin";
 /// A GPU's compiler keeps an array of up to about this size in registers.
@@ -47,8 +48,9 @@ pub(crate) fn pin_doubtful_arrays(function: Value) -> bool {
     has_freed_any
 }
 
-/// A small array can live in registers only if every loop that goes through it is unrolled.
-pub(super) fn unroll_loops_over_tiles(function: Value) {
+/// A small array can live in registers only if every loop that goes through it is unrolled. Libraries
+/// are left as they are: CUB has so many such loops that its kernels would take minutes to compile.
+pub(super) fn unroll_loops_over_tiles(function: Value, frames: &mut FrameTable) {
     let module = function.module();
     let mut seen = HashSet::new();
     for address in function.instructions() {
@@ -62,6 +64,9 @@ pub(super) fn unroll_loops_over_tiles(function: Value) {
         let Some(length @ ..=LARGEST_TILE_BYTES) = length else {
             continue;
         };
+        if frames.innermost_user_position(address.location()) != address.location() {
+            continue;
+        }
         let mut counters = Vec::new();
         for index in &address.operands()[1..] {
             find_counters(*index, MOST_INDEX_STEPS, &mut counters);

@@ -93,7 +93,7 @@ pub(crate) fn insert(
         races::give_pauses_their_places(function, queries, &mut frames);
         sources::make_undefined_addresses_null(function);
         races::tag_signals(function);
-        arrays::unroll_loops_over_tiles(function);
+        arrays::unroll_loops_over_tiles(function, &mut frames);
     }
     device.run_passes(UNROLLING)?;
 
