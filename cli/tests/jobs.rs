@@ -98,10 +98,12 @@ fn a_job_that_hangs_is_ended_and_reported() {
 
 #[test]
 fn a_wait_in_a_prebuilt_library_counts_and_an_unknown_call_is_listed() {
-    let source = RACY.replace(
-        "if (rank != 1)",
-        "void wait_for(MPI_Request*), MPIX_Novel(void); MPIX_Novel(), wait_for(&request);",
-    );
+    // A wait for a send that has no receive yet would be a deadlock.
+    let receive = "MPI_Recv(&theirs, 1, MPI_INT, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);";
+    let wait = "void wait_for(MPI_Request*), MPIX_Novel(void); MPIX_Novel(), wait_for(&request);";
+    let source = RACY
+        .replace(receive, "")
+        .replace("if (rank != 1)", &format!("{receive} {wait}"));
     let folder = Folder::with("a.c", source);
     folder.write(
         "wait.c",

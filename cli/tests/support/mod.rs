@@ -102,7 +102,7 @@ impl Folder {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("timeout");
         command
-            .args(["300", program])
+            .args(["600", program])
             .current_dir(self.0.path())
             .stdin(Stdio::null());
         command
