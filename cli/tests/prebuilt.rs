@@ -13,10 +13,12 @@ fn a_library_that_loads_the_driver_as_nvidias_do() {
             std::fs::read(root().join("tests/mock_driver").join(name)).unwrap(),
         );
     }
-    for (source, library) in [
-        ("driver.c", "libcuda.so.1"),
-        ("library.c", "libprebuilt.so"),
+    for (source, library, name) in [
+        ("driver.c", "libmockdriver.so", "libcuda.so.1"),
+        ("library.c", "libprebuilt.so", "libprebuilt.so"),
     ] {
+        // The CPU device exports the driver's functions too.
+        let linking = format!("-Wl,-Bsymbolic,-soname,{name}");
         let flags = [
             "-xc",
             "-std=c23",
@@ -24,6 +26,7 @@ fn a_library_that_loads_the_driver_as_nvidias_do() {
             "-shared",
             "-fPIC",
             "-Wl,-rpath,$ORIGIN",
+            &linking,
             source,
             "-o",
             library,

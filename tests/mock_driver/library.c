@@ -1,4 +1,5 @@
 // A prebuilt library that reaches the driver as NVIDIA's do: dlopen, dlsym, and cuGetProcAddress for the rest.
+// The driver's file has another name here, since a program on the CPU device that opens libcuda gets the CPU device.
 #include <dlfcn.h>
 #include <stddef.h>
 
@@ -10,7 +11,7 @@ typedef struct {
 static void* entry(const char* name) {
   int (*find)(const char*, void**, int, unsigned long long, int*);
   void* found = NULL;
-  find = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
+  find = dlsym(dlopen("libmockdriver.so", RTLD_NOW), "cuGetProcAddress_v2");
   find("cuGetProcAddress", (void**)&find, 12000, 0, NULL);
   find(name, &found, 12000, 0, NULL);
   return found;
