@@ -53,8 +53,12 @@ void streams_of_a_kernel() {
   CHECK(x[1] == 7);
 }
 
-__global__ void bump(int* x) { *x += 1; }  //@stream_of_each_block
-__global__ void bump_twice(int* x) { bump<<<1, 1>>>(x); }
+__global__ void bump(int* x) { *x += 1; }        //@stream_of_each_block
+__global__ void bump_again(int* x) { *x += 1; }  //@stream_of_each_block
+__global__ void bump_twice(int* x) {
+  if (blockIdx.x + threadIdx.x == 0) bump<<<1, 1>>>(x);
+  if (blockIdx.x + threadIdx.x == 1) bump_again<<<1, 1>>>(x);
+}
 void stream_of_each_block() {
   int* x = zeros();
   bump_twice<<<PICK(2, 1), PICK(1, 2)>>>(x);
