@@ -42,9 +42,10 @@ fn private_and_shared_memory_are_skipped_even_behind_helpers() {
           shared.at(threadIdx.x) = own.at(threadIdx.z);
           *out = shared.at(2);
         }";
-    // The one store is in the kernel, and again in the version of it that looks for races.
-    assert_eq!(accesses("a.cu", source, "-O0"), 2);
-    assert_eq!(accesses("a.hip", source, "-O0"), 2);
+    // The one store is in the kernel, and in the version of it that looks for races. The wide
+    // version has it twice: for a whole gang, and lane by lane.
+    assert_eq!(accesses("a.cu", source, "-O0"), 4);
+    assert_eq!(accesses("a.hip", source, "-O0"), 4);
 }
 
 #[test]
