@@ -81,11 +81,12 @@ fn the_standard_abi() {
 
 #[test]
 fn what_cannot_be_checked_is_named() {
-    let folder = Folder::with("main.c", MAIN.replace("step(rank);", "MPI_File_sync(0);"));
+    let extension = "int MPIX_Novelty(void); MPIX_Novelty();";
+    let folder = Folder::with("main.c", MAIN.replace("step(rank);", extension));
     folder
         .scabbard("spmd main.c")
         .exits(0)
-        .says("not checked: `MPI_File_sync`, which has no description (at main.c:3)");
+        .says("not checked: `MPIX_Novelty`, which has no description (at main.c:3)");
     folder
         .scabbard("spmd main.c notes.txt")
         .exits(2)

@@ -31,6 +31,9 @@ int main(int argc, char** argv) {
     MPI_Irecv(grid->halo.data(), 4, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &request);  //@receive
     grid->requests.push_back(request);
   }
+  if (grid->rank == 0)
+    for (int inner = 1; inner + 1 < grid->size; inner++)
+      MPI_Send(grid->halo.data(), 4, MPI_DOUBLE, inner, 0, MPI_COMM_WORLD);
   grid->halo[PICK(3, 4)] = 1;  //@use
   MPI_Waitall(grid->requests.size(), grid->requests.data(), MPI_STATUSES_IGNORE);
   grid->halo[0] = 1;
