@@ -155,6 +155,7 @@ fn kind(event: &Event) -> &'static str {
         Event::Module { .. } | Event::Identity(_) | Event::Name { .. } | Event::Site { .. } => {
             "names and source lines"
         }
+        Event::Hint(_) => "hints for advice",
         Event::Label(_) => "ranges and their names",
         Event::Unchecked { .. } | Event::Stopped => "things not checked",
     }

@@ -36,6 +36,15 @@ pub struct Finding {
     pub named_ranks: usize,
     /// The file that has the instance, unless it is between ranks.
     pub trace: Option<PathBuf>,
+    /// What the call cost in all its executions, for advice that a run has measured.
+    pub cost: Option<Cost>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cost {
+    /// The host stood waiting for so long.
+    Microseconds(u64),
+    Bytes(u64),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -114,6 +123,7 @@ impl Finding {
             ranks: BTreeSet::new(),
             named_ranks: 0,
             trace: None,
+            cost: None,
         }
     }
 

@@ -79,6 +79,9 @@ kinds! {
     ApiError: "api-error", Error,
         "A call is one that its API forbids, or failed and the program never looked at the error";
     Leak: "leak", Note, "Device memory or one of MPI's handles is never freed";
+    NeedlessWait: "needless-wait", Note, "A wait or a barrier could go, be narrower, or come later";
+    RedundantTransfer: "redundant-transfer", Note,
+        "A copy, fill or message brings bytes that are there already, or that nothing reads";
 }
 
 impl FindingKind {
@@ -91,6 +94,11 @@ impl FindingKind {
             Self::MissingSync => Self::DataRace,
             other => other,
         }
+    }
+
+    /// Advice is about speed, and never fails a check.
+    pub fn is_advice(self) -> bool {
+        matches!(self, Self::NeedlessWait | Self::RedundantTransfer)
     }
 
     /// A name that does not depend on timing, for baselines and suppressions.

@@ -16,7 +16,7 @@ pub mod streams;
 pub mod words;
 
 pub use finding::{
-    Evidence, Finding, FindingIdentity, FindingLocation, FirstByte, Unchecked, merge_findings,
+    Cost, Evidence, Finding, FindingIdentity, FindingLocation, FirstByte, Unchecked, merge_findings,
 };
 pub use kind::{FindingKind, Level};
 pub use labels::Labels;

@@ -74,6 +74,8 @@ records! {
     Balance { bytes, types }
     Misuse { kind, is_harmless, title, labels, fix }
     SiteLabel { site, text }
+    TransferHint { thread, call, to, source, is_unchanged }
+    Span { allocation, start, size }
 }
 
 choices! {
@@ -107,6 +109,7 @@ choices! {
         26 => Incident { id, incident },
         27 => Stopped,
         28 => Label(label),
+        29 => Hint(hint),
         40 => OrderEnd { from, to },
         41 => Share { id, identity, is_owner },
         42 => Send { actor, channel, time },
@@ -117,6 +120,23 @@ choices! {
         1 => CloseRange { thread, name },
         2 => NameActor { actor, name }
     }
+    Hint {
+        0 => RecordsForAdvice,
+        1 => Filtered,
+        2 => WaitBegins { thread, call, kind },
+        3 => WaitEnds { thread, microseconds },
+        4 => ErrorCode { site, is_ignored },
+        5 => Guard { actor, kind },
+        6 => Timed(signal),
+        7 => TransferBegins(transfer),
+        8 => TransferEnds { thread, has_succeeded },
+        9 => Received { call, to, is_unchanged },
+        10 => Barriers { needless, needed },
+        11 => UnlistedBarriers
+    }
+    WaitKind { 0 => Device, 1 => Stream, 2 => Event, 3 => Barrier }
+    GuardKind { 0 => Outside, 1 => Unseen }
+    TransferSource { 0 => Copy(span), 1 => Fill { value, width } }
     JobEvent {
         0 => Rank { rank, size },
         1 => Summary(bytes),

@@ -4,7 +4,7 @@ use scabbard_footprint::ByteSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocationId, CheckedCode, Fault, FaultId, JobEvent, MemoryCheck, ModuleIdentity, NameId,
+    AllocationId, CheckedCode, Fault, FaultId, Hint, JobEvent, MemoryCheck, ModuleIdentity, NameId,
     QueueId, SignalId, SiteId, Stamp, ThreadId, WorkId,
 };
 
@@ -129,6 +129,7 @@ pub enum Event {
         count: u64,
     },
     Label(Label),
+    Hint(Hint),
     /// The user has had the run end here, so work may be unfinished.
     Stopped,
     /// The last event of a whole trace.

@@ -9,6 +9,7 @@ mod event;
 mod fault;
 mod files;
 mod hazard;
+mod hint;
 mod ids;
 mod job;
 mod launch;
@@ -28,6 +29,7 @@ pub use files::{
     traces_of_run,
 };
 pub use hazard::*;
+pub use hint::*;
 pub use ids::*;
 pub use job::*;
 pub use launch::{FORWARDED, Launch, setting};

@@ -284,7 +284,7 @@ impl Replay {
                 }
             }
             Event::Stopped => self.report.was_stopped = true,
-            Event::Label(_) | Event::End => {}
+            Event::Label(_) | Event::Hint(_) | Event::End => {}
         }
         Ok(())
     }

@@ -13,6 +13,8 @@ use crate::{Digest, MemoryCoverage, Sharer};
 pub struct Report {
     /// In source order, so that reports do not depend on timing.
     pub findings: Vec<Finding>,
+    /// With the costliest first. `None` unless it was asked for.
+    pub advice: Option<Vec<Finding>>,
     /// What was looked for, which is all that "clean" claims.
     pub subjects: Vec<String>,
     pub memory_coverage: MemoryCoverage,

@@ -100,6 +100,9 @@ pub(crate) struct ReportOptions {
     /// Show the races inside kernels that do no harm in practice, instead of counting them
     #[arg(long)]
     pub(crate) harmless_races: bool,
+    /// Also name the waits, barriers and copies that the program does not need
+    #[arg(long)]
+    pub(crate) advice: bool,
     /// Only count the findings that a `kind:pattern` line of this file matches
     #[arg(long, value_name = "FILE")]
     pub(crate) suppressions: Vec<PathBuf>,

@@ -125,7 +125,8 @@ fn notes(finding: &Finding) -> Vec<String> {
         };
         notes.push(format!("{on} {}", words::ranks(&finding.ranks)));
     }
-    if finding.count > 1 {
+    // Advice says in its own words how often its call was made.
+    if finding.count > 1 && !finding.kind.is_advice() {
         notes.push(format!(
             "this happened {} times; one is shown",
             finding.count

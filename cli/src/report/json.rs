@@ -1,7 +1,7 @@
 //! The JSON report. Its fields are a contract, described in `docs/reports.md`.
 
 use scabbard_findings::{
-    FaultScene, FindingLocation, FirstByte, NamedMemory, SourcePlace, Sources, Who, words,
+    Cost, FaultScene, FindingLocation, FirstByte, NamedMemory, SourcePlace, Sources, Who, words,
 };
 use scabbard_trace::{Frame, MemoryCheck};
 use scabbard_verifier::MemoryCoverage;
@@ -81,6 +81,14 @@ fn entry(entry: &ReportEntry, sources: &Sources) -> Value {
     }
     let evidence_note =
         words::evidence_note(finding.evidence).filter(|_| finding.first_byte.is_none());
+    if finding.kind.is_advice() {
+        value["notes"] = json!(finding.notes);
+    }
+    match finding.cost {
+        Some(Cost::Microseconds(time)) => value["microseconds"] = time.into(),
+        Some(Cost::Bytes(bytes)) => value["bytes"] = bytes.into(),
+        None => {}
+    }
     value["ranks"] = json!(finding.ranks);
     value["caveat"] = finding.caveat.as_deref().or(evidence_note).into();
     value["fix"] = finding.fix.as_str().into();

@@ -56,10 +56,25 @@ pub(super) fn of(verdict: &Verdict) -> String {
         ),
     };
     format!(
-        "{outcome}{besides}{harmless}; {}{needs}; {}",
+        "{outcome}{besides}{harmless}{}; {}{needs}; {}",
+        amount_of_advice(verdict),
         coverage(verdict.report),
         claims(verdict.report)
     )
+}
+
+fn amount_of_advice(verdict: &Verdict) -> String {
+    if verdict.report.advice.is_none() {
+        return String::new();
+    }
+    let entries = verdict.entries.iter();
+    match entries.filter(|it| it.finding.kind.is_advice()).count() {
+        0 => "; no advice".into(),
+        count => format!(
+            "; {}",
+            counted(count as u64, "piece of advice", "pieces of advice")
+        ),
+    }
 }
 
 /// What was looked for, and what was not.

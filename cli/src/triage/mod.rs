@@ -25,11 +25,15 @@ fn kind_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn fail_on_values() -> Vec<&'static str> {
+    let is_advice = |name: &str| {
+        let mut kinds = FindingKind::ALL.iter();
+        kinds.any(|kind| kind.is_advice() && kind.name() == name)
+    };
     LEVELS
         .map(Level::name)
         .into_iter()
         .chain(["none"])
-        .chain(kind_names())
+        .chain(kind_names().filter(|name| !is_advice(name)))
         .collect()
 }
 
@@ -54,7 +58,8 @@ impl<'a> Verdict<'a> {
     /// With nothing set aside.
     pub(crate) fn of(report: &'a Report) -> Self {
         let sources = Sources::default();
-        let mut entries: Vec<_> = report.findings.iter().map(ReportEntry::new).collect();
+        let all = report.findings.iter().chain(report.advice.iter().flatten());
+        let mut entries: Vec<_> = all.map(ReportEntry::new).collect();
         fingerprints::give(&mut entries, &sources);
         Self {
             report,
@@ -89,6 +94,11 @@ impl<'a> Triage<'a> {
                 .extract_if(.., |it| it.finding.is_a_harmless_race());
             verdict.harmless = harmless.count();
         }
+        // Advice can be suppressed, but is not counted as a finding, and stays out of baselines.
+        let is_advice = |entry: &mut ReportEntry| entry.finding.kind.is_advice();
+        let mut advice: Vec<_> = verdict.entries.extract_if(.., is_advice).collect();
+        advice.retain(|entry| !self.suppressions.cover(entry));
+
         let all = verdict.entries.len();
         verdict
             .entries
@@ -109,6 +119,7 @@ impl<'a> Triage<'a> {
         }
         verdict.entries.retain(|entry| !self.baseline.has(entry));
         verdict.in_baseline = unsuppressed - verdict.entries.len();
+        verdict.entries.extend(advice);
         Ok(verdict)
     }
 
@@ -126,6 +137,9 @@ impl<'a> Triage<'a> {
     fn fails(&self, entry: &ReportEntry) -> bool {
         let is_named = |name: &str| self.options.fail_on.iter().any(|given| given == name);
         let finding = entry.finding;
+        if finding.kind.is_advice() {
+            return false;
+        }
         let is_of_a_named_kind = is_named(finding.kind.name()) || is_named(finding.kind.class());
         (is_of_a_named_kind && !finding.is_harmless)
             || LEVELS
