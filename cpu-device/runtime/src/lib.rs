@@ -14,7 +14,7 @@
 //! - `kernel`, which runs a grid, and `limits`;
 //! - `registry`, `memory` and `tensor_map`;
 //! - `pools`, `physical`, `shared_files` and `device`;
-//! - `observer`, `error`, `capacity`, `layout` and `spin`.
+//! - `observer`, `error`, `capacity`, `layout`, `signals` and `spin`.
 
 mod calls;
 mod capacity;
@@ -35,6 +35,7 @@ mod pools;
 mod registry;
 mod rtc;
 mod shared_files;
+mod signals;
 mod spin;
 mod stream;
 mod streams;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::{Stream, THREAD_NAME};
 use crate::kernel::Arena;
-use crate::lock;
+use crate::{lock, signals};
 
 const IDLE_THREAD_LIFETIME: Duration = Duration::from_millis(200);
 
@@ -36,7 +36,7 @@ pub(super) fn serve(stream: Arc<Stream>) {
     }
     drop(pool);
     let thread = std::thread::Builder::new().name(THREAD_NAME.into());
-    let spawned = thread.spawn(move || run_from(stream));
+    let spawned = signals::blocked_for_new_threads(|| thread.spawn(move || run_from(stream)));
     spawned.expect("the CPU device cannot start a thread for a stream");
 }
 
