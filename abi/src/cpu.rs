@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::watch::{Incident, Twin};
+use crate::watch::{BarrierVerdict, Incident, Twin};
 
 pub const MAX_DEVICES: usize = 4;
 /// Scratch memory for cooperative groups, just below a block's own.
@@ -416,6 +416,12 @@ pub struct Observer {
     pub offer_plan:
         unsafe extern "C" fn(plan: &'static WidePlan, words: *const u64, count: usize) -> bool,
     pub incident: unsafe extern "C" fn(context: usize, incident: &Incident),
+    /// Only a run for advice has this. A null list says that the launch may pass barriers that are
+    /// not known.
+    pub barriers_judged:
+        Option<unsafe extern "C" fn(verdicts: *const BarrierVerdict, count: usize)>,
+    /// The running kernel has printed something.
+    pub printed: extern "C" fn(),
     /// The calling thread helps to run the work, from the first of these until the second. Any
     /// number may, once the work has begun and until it ends.
     pub begin_helping: unsafe extern "C" fn(context: usize, private: *const [u64; 2], count: usize),

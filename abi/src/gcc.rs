@@ -3,7 +3,7 @@
 //! gcc cannot load the plugin, so the `scabbard` command rewrites gcc's assembly instead. It writes
 //! one of these constants for each event, and the rewritten code passes its address to the runtime.
 
-use crate::{Callee, Frame, Site};
+use crate::{CallNotice, Callee, Frame, Site};
 
 #[repr(C)]
 pub struct AccessSite {
@@ -45,6 +45,7 @@ pub struct CallSite {
     pub operation: AtomicOperation,
     /// Which of an atomic operation's arguments is its memory order.
     pub order_argument: u8,
+    pub notice: CallNotice,
     /// A bit for each argument that is a floating-point number. `words` does not count those.
     pub real_arguments: u16,
 }

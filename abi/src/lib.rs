@@ -47,6 +47,19 @@ pub struct Frame {
     pub library: u32,
 }
 
+/// What advice must know of a call that is about to be made.
+#[repr(u8)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CallNotice {
+    None,
+    /// It reads a clock, or does input or output.
+    DealsWithTheOutside,
+    /// It may give the program memory that a file or another process shares.
+    MapsMemory,
+    /// It is a wait or a transfer in a library's header, which the user cannot take out.
+    MadeByALibrary,
+}
+
 /// One instrumented access.
 #[repr(C)]
 pub struct Site {

@@ -24,6 +24,25 @@ pub struct Twin {
     pub has_handoffs: u32,
     /// If not zero, it may start work that those barriers do not order.
     pub has_async_work: u32,
+    /// The address of a [`BlockBarrier`] for each `__syncthreads`, in its blueprint's order.
+    pub barriers: usize,
+    pub barrier_count: u32,
+    /// If not zero, it calls code whose barriers are not among those.
+    pub calls_other_code: u32,
+}
+
+#[repr(C)]
+pub struct BlockBarrier {
+    pub frame: *const Frame,
+    /// If not zero, it only orders accesses that the blueprint has.
+    pub can_be_judged: u32,
+}
+
+/// What the CPU device tells the tracing layer of the barriers of one launch.
+#[repr(C)]
+pub struct BarrierVerdict {
+    pub frame: *const Frame,
+    pub is_needless: bool,
 }
 
 /// Two accesses that are both stronger than plain do not race, if each reaches the other's thread.

@@ -10,6 +10,7 @@ pub mod gpu;
 mod libc_calls;
 mod offload;
 pub mod opencl;
+mod outside;
 pub mod spmd;
 mod touch;
 
@@ -20,6 +21,7 @@ pub use arguments::{Arguments, Word};
 pub use effect::*;
 pub use gpu::{Memory, Shape, Strides};
 pub use libc_calls::replaces_the_process;
+pub use outside::{may_get_advice, notice_of};
 pub use touch::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

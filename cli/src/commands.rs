@@ -33,6 +33,7 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
         Subcommand::Build { options, command } => wrap::build(&options, &command),
         Subcommand::Trace {
             trace_file,
+            advice,
             filters,
             command,
         } => {
@@ -44,6 +45,7 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
                 &filters,
                 ProgramOutput::Unchanged,
                 OnHang::Wait,
+                advice,
             )?;
             Ok(program::exit_code(status))
         }
@@ -114,7 +116,7 @@ fn run(
         let mut command = launcher(&program, device, ranks)?;
         command.push(program.into());
         command.extend_from_slice(arguments);
-        trace_and_tell(&command, &trace, filters, output)?;
+        trace_and_tell(&command, &trace, filters, output, options.advice)?;
         verify::run(&trace, options)
     })
 }
@@ -144,7 +146,7 @@ fn check(options: &ReportOptions, filters: &FilterOptions, command: &[OsString])
     let trace = folder.path().join("trace");
     let mut has_succeeded = false;
     let verdict = conclude(options, stream, command, || {
-        let status = trace_and_tell(command, &trace, filters, output)?;
+        let status = trace_and_tell(command, &trace, filters, output, options.advice)?;
         let report = verify::run(&trace, options)?;
         // A launcher takes ranks that were stopped for failures.
         has_succeeded = status.success() || (report.was_stopped && report.checked.ranks > 1);
@@ -163,8 +165,10 @@ fn trace_and_tell(
     trace: &Path,
     filters: &FilterOptions,
     output: ProgramOutput,
+    is_for_advice: bool,
 ) -> Result<ExitStatus> {
-    let status = program::trace(command, trace, filters, output, OnHang::EndTheJob)?;
+    let on_hang = OnHang::EndTheJob;
+    let status = program::trace(command, trace, filters, output, on_hang, is_for_advice)?;
     if !status.success() {
         eprintln!("scabbard: the program ended with {status}");
     }

@@ -97,6 +97,7 @@ fn mark_host_code(
     }
     accesses::mark_all(functions, CodeSide::Host);
     let kernels = host::kernels::find(module, !cpu_image::is_plain(module));
+    calls::notices::announce(module);
     let vendors = calls::wrap_described(module);
     calls::foreign::announce_definitions(module);
     host::registration::register(module, &vendors, &kernels, &summaries, already_optimised)

@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use scabbard_abi::filter::*;
+use scabbard_trace::Hint;
 
+use crate::log;
 use crate::position::Position;
 
 struct Pattern {
@@ -120,8 +122,12 @@ impl Filter {
 pub fn start() {
     FILES.report();
     KERNELS.report();
+    if FILES.is_in_use() || KERNELS.is_in_use() {
+        log::hint(Hint::Filtered);
+    }
     if scabbard_trace::setting(START_STOPPED).is_some_and(|value| !value.is_empty()) {
         IS_STOPPED.store(true, Relaxed);
+        log::hint(Hint::Filtered);
         Position::default().note_unchecked("the accesses before recording was started, as asked");
     }
 }
@@ -147,6 +153,7 @@ pub fn report_unmatched() {
 pub fn set_stopped(is_stopped: bool, position: Position) {
     IS_STOPPED.store(is_stopped, Relaxed);
     if is_stopped {
+        log::hint(Hint::Filtered);
         position.note_unchecked("the accesses after recording was stopped, as asked");
     }
 }

@@ -12,6 +12,7 @@
 //! | `cuda`, `opencl`, `offload` | The order that each GPU API gives |
 //! | `memory_errors` | Bad buffers, bad frees, unread errors and leaks |
 //! | `devices`, `start_ups` | What work touched, wherever it ran; work that never ran |
+//! | `advice` | Hints on waits and transfers |
 //! | `call`, `limit` | A call in progress; holding calls back at the end of a bounded run |
 //! | `process` | Giving up, and forked children |
 //! | `thread` | Each thread's state, and its releases and acquires |
@@ -27,6 +28,7 @@
 //! 5. OpenCL's buffers, and then one of its arenas;
 //! 6. the freed blocks of the heap, and then the objects that have been released.
 
+mod advice;
 mod c_library;
 mod call;
 mod cuda;

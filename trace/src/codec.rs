@@ -125,16 +125,18 @@ choices! {
         1 => Filtered,
         2 => WaitBegins { thread, call, kind },
         3 => WaitEnds { thread, microseconds },
-        4 => ErrorCode { site, is_ignored },
+        4 => ErrorCode { site, fate },
         5 => Guard { actor, kind },
         6 => Timed(signal),
         7 => TransferBegins(transfer),
         8 => TransferEnds { thread, has_succeeded },
         9 => Received { call, to, is_unchanged },
         10 => Barriers { needless, needed },
-        11 => UnlistedBarriers
+        11 => UnlistedBarriers,
+        12 => MapsMemory
     }
     WaitKind { 0 => Device, 1 => Stream, 2 => Event, 3 => Barrier }
+    ErrorCodeFate { 0 => Ignored, 1 => Unknown, 2 => AskedFor }
     GuardKind { 0 => Outside, 1 => Unseen }
     TransferSource { 0 => Copy(span), 1 => Fill { value, width } }
     JobEvent {

@@ -25,11 +25,7 @@ pub enum Hint {
         microseconds: Option<u64>,
     },
     /// Without this, the program uses the error code of the wait at this site.
-    ErrorCode {
-        site: SiteId,
-        /// Otherwise that is not known.
-        is_ignored: bool,
-    },
+    ErrorCode { site: SiteId, fate: ErrorCodeFate },
     /// The actor does something whose outcome may depend on all that it has waited for.
     Guard { actor: Actor, kind: GuardKind },
     /// The program asks when this event was reached.
@@ -55,6 +51,8 @@ pub enum Hint {
     },
     /// A launch may have passed barriers that are in no such list.
     UnlistedBarriers,
+    /// Some ordinary memory may be a file's, or another process's too.
+    MapsMemory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +62,14 @@ pub enum WaitKind {
     Event,
     /// Of MPI or OpenSHMEM.
     Barrier,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorCodeFate {
+    Ignored,
+    Unknown,
+    /// The next call asks for the last error.
+    AskedFor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -39,7 +39,7 @@ const LONG_HISTORY: usize = 256;
 /// Keeps a tiny history from being swept at every event.
 const SWEEP_SLACK: usize = 8;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Hash)]
 pub struct Options {
     /// Leaves out races on the pageable side of asynchronous copies, which most machines make
     /// synchronous.
@@ -48,6 +48,8 @@ pub struct Options {
     pub has_a_discrete_gpu: bool,
     /// Keeps the order between ranks from the start, and not only once this one exposes memory.
     pub keeps_all_order: bool,
+    /// Also looks for waits and transfers that the run did not need.
+    pub gives_advice: bool,
 }
 
 pub fn verify(

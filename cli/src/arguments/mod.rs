@@ -62,6 +62,9 @@ pub(crate) enum Subcommand {
         #[arg(long, short, short_alias = 'o', value_name = "FILE")]
         #[arg(env = scabbard_trace::TRACE_FILE_VARIABLE)]
         trace_file: Option<PathBuf>,
+        /// Also record what `verif --advice` needs to judge copies, and barriers in kernels
+        #[arg(long)]
+        advice: bool,
         #[command(flatten)]
         filters: FilterOptions,
         #[arg(required = true, trailing_var_arg = true)]

@@ -48,6 +48,7 @@ pub(crate) fn trace(
     filters: &FilterOptions,
     output: ProgramOutput,
     on_hang: OnHang,
+    is_for_advice: bool,
 ) -> Result<ExitStatus> {
     // Finding this out after a long run would waste it.
     let launch = Launch::of_this_process();
@@ -56,6 +57,9 @@ pub(crate) fn trace(
         .with_context(|| format!("cannot write the trace {}", own.display()))?;
 
     let mut settings = settings_for_the_runtime(trace, filters)?;
+    if is_for_advice {
+        settings.push((scabbard_trace::ADVICE_VARIABLE, "1".into()));
+    }
     let mut hang_watch = None;
     if on_hang == OnHang::EndTheJob {
         let watch = hang_watch.insert(HangWatch::start(trace).context("cannot watch for hangs")?);

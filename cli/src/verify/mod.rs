@@ -84,6 +84,7 @@ fn options_of(report: &ReportOptions) -> Options {
         ignore_pageable_copies: report.ignore_pageable_copies,
         has_a_discrete_gpu: report.discrete_gpu,
         keeps_all_order: false,
+        gives_advice: report.advice,
     }
 }
 

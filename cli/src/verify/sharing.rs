@@ -30,7 +30,7 @@ fn folder(traces: &[PathBuf], options: Options, size: u32) -> Result<PathBuf> {
         let metadata = file.metadata()?;
         (file.file_name(), metadata.len(), metadata.modified()?).hash(&mut hasher);
     }
-    (options.ignore_pageable_copies, size).hash(&mut hasher);
+    (options, size).hash(&mut hasher);
     Ok(traces[0].with_file_name(format!(".scabbard-shares-{:016x}", hasher.finish())))
 }
 

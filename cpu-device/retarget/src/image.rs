@@ -302,6 +302,9 @@ fn kernel_record(
                 access_count: device.u32(watched.access_count),
                 has_handoffs: device.u32(watched.has_handoffs.into()),
                 has_async_work: device.u32(watched.has_async_work.into()),
+                barriers: watched.barriers,
+                barrier_count: device.u32(watched.barrier_count),
+                calls_other_code: device.u32(watched.calls_other_code.into()),
             }
         );
         twin = device.add_constant("scabbard.twin", record);

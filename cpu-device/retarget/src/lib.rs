@@ -75,6 +75,10 @@ pub struct WatchedKernel {
     /// A `scabbard_abi::cpu::WidePlan` for its wide version, or null.
     pub plan: Value,
     pub has_async_work: bool,
+    /// A list of `scabbard_abi::watch::BlockBarrier`, and its length.
+    pub barriers: Value,
+    pub barrier_count: u32,
+    pub calls_other_code: bool,
 }
 
 pub type WatchedKernels = HashMap<Value, WatchedKernel>;

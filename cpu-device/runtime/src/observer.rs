@@ -6,7 +6,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use scabbard_abi::cpu::{Observer, Outcome, WidePlan};
-use scabbard_abi::watch::Incident;
+use scabbard_abi::watch::{BarrierVerdict, Incident};
 use scabbard_api::gpu::Dim3;
 
 use crate::error::{self, Error};
@@ -119,6 +119,25 @@ pub(crate) fn report(incident: &Incident) {
     if let Some(observer) = RUNNING.get() {
         // SAFETY: its frames and sites are the plugin's.
         unsafe { (observer.incident)(observer.context, incident) };
+    }
+}
+
+pub(crate) fn wants_barriers_judged() -> bool {
+    RUNNING.get().is_some_and(|it| it.barriers_judged.is_some())
+}
+
+/// `None` says that the launch may pass barriers that are not known.
+pub(crate) fn report_barriers(verdicts: Option<&[BarrierVerdict]>) {
+    if let Some(report) = RUNNING.get().and_then(|it| it.barriers_judged) {
+        let start = verdicts.map_or(std::ptr::null(), <[_]>::as_ptr);
+        // SAFETY: the list has that length, and its frames are the plugin's.
+        unsafe { report(start, verdicts.map_or(0, <[_]>::len)) };
+    }
+}
+
+pub(crate) fn note_output() {
+    if let Some(observer) = RUNNING.get() {
+        (observer.printed)();
     }
 }
 

@@ -7,6 +7,7 @@
 mod declared;
 pub(crate) mod foreign;
 mod given;
+pub(crate) mod notices;
 pub(crate) mod statuses;
 mod wrapper;
 

@@ -14,9 +14,7 @@ use crate::stage;
 /// It needs code that is neither optimised nor marked yet.
 pub(crate) fn announce_ignored(module: Module) {
     let mut sources = module.functions();
-    sources.retain(|function| {
-        function.is_declaration() && matches!(describe(&function.name()), Some(Effect::Gpu(_)))
-    });
+    sources.retain(|function| function.is_declaration() && is_of_interest(&function.name()));
     let mut known: HashSet<Value> = sources.iter().copied().collect();
     while let Some(source) = sources.pop() {
         for call in source.users() {
@@ -33,6 +31,11 @@ pub(crate) fn announce_ignored(module: Module) {
             }
         }
     }
+}
+
+/// Advice on a barrier says whether its status is used.
+fn is_of_interest(name: &str) -> bool {
+    name == "MPI_Barrier" || matches!(describe(name), Some(Effect::Gpu(_)))
 }
 
 fn announce_after(call: Value) {

@@ -85,7 +85,7 @@ fn only_computes(instruction: Value, computing: &HashSet<Value>) -> bool {
         let mut arguments = instruction.arguments().into_iter();
         return arguments.all(|it| !it.is_function() || computing.contains(&it));
     }
-    name == "__scabbard_handoff"
+    name == "__scabbard_handoff" || name == crate::calls::notices::HOOK
 }
 
 /// Such as `memcpy`, `printf` and `malloc`. C++'s streams and `new` may lead to the program's code.

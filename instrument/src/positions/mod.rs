@@ -50,7 +50,7 @@ impl FrameTable {
     }
 
     /// Line 0 is code that the compiler made up.
-    fn is_library(&mut self, location: DebugLocation) -> bool {
+    pub(crate) fn is_library(&mut self, location: DebugLocation) -> bool {
         location.line() == 0 || self.file(location).library
     }
 

@@ -69,6 +69,36 @@ pub(super) fn make(blueprint: &Blueprint, situation: &Situation, credit: u64) ->
     }
 }
 
+/// Whether no two threads of one block can conflict. Also returns the credit that is left.
+pub(super) fn clears_each_block(
+    blueprint: &Blueprint,
+    situation: &Situation,
+    credit: u64,
+) -> (bool, u64) {
+    let rivals = Rivals::new(blueprint, situation);
+    if rivals.aliases().contains(&true) {
+        return (false, credit);
+    }
+    let mut attempt = Attempt {
+        blueprint,
+        rivals: &rivals,
+        values: Values::new(&blueprint.nodes, &situation.arguments, Budget::new(credit)),
+        threads: vec![Cell::of_extents(&situation.arguments.extents)],
+    };
+    let mut is_doubtful = rivals.suspects();
+    for counts_barriers in [false, true] {
+        if let Ok(pieces) = attempt.pieces(&is_doubtful, counts_barriers)
+            && let Ok(fewer) = attempt.conflicts(&pieces, Between::ThreadsOfABlock)
+        {
+            is_doubtful = fewer;
+        }
+        if !is_doubtful.contains(&true) || !has_barriers(&blueprint.actions) {
+            break;
+        }
+    }
+    (!is_doubtful.contains(&true), attempt.values.budget.left())
+}
+
 fn add_to(flags: &mut [bool], more: &[bool]) {
     for (flag, is_added) in flags.iter_mut().zip(more) {
         *flag |= is_added;

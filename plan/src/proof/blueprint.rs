@@ -22,7 +22,7 @@ pub fn made_up_address(number: u32, is_shared: bool) -> u64 {
     start + offset
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Blueprint {
     /// Each refers only to earlier ones.
     pub nodes: Vec<Node>,
@@ -91,7 +91,7 @@ pub type BarrierNumber = u32;
 
 /// A guard says whether an action is taken, in one round of the loop around it or else in the
 /// kernel.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Action {
     Accesses {
         guard: NodeId,
@@ -112,7 +112,7 @@ pub struct PlacedAccess {
     pub size: NodeId,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Repetition {
     /// That of its counter. `None` if it is nested too deeply to have one.
     pub dimension: Option<u8>,

@@ -15,6 +15,7 @@
 //! | `circumstances` | Tells when a round repeats an earlier one |
 //! | `intervals` | Which pieces must be compared |
 //! | `pieces`, `sums` | Whether two threads' addresses in two pieces can overlap |
+//! | `spare_barriers` | Which barriers a launch could do without |
 //!
 //! The only order that it knows is that of a block's barriers. It takes for granted that accesses
 //! stay inside their objects, and that a block's threads never wait at different barriers. The CPU
@@ -27,6 +28,7 @@ mod intervals;
 mod pieces;
 mod places;
 mod rivals;
+mod spare_barriers;
 mod sums;
 mod walk;
 
@@ -37,6 +39,7 @@ pub use self::blueprint::{
     AccessKind, Action, Atomic, BarrierNumber, Blueprint, CarriedVariable, Input, Object,
     PlacedAccess, Repetition, made_up_address,
 };
+pub use self::spare_barriers::{BarrierJudge, BarrierUse};
 use crate::launch::Arguments;
 
 /// A kernel's proofs are paid for out of its *credit*, in the units of a `Budget`. Each launch adds

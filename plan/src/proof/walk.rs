@@ -7,7 +7,7 @@
 //! depends on something unknown is left out of the count. That is safe as long as it is always left
 //! out, since a block's threads pass the same barriers in the same order until they end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::blueprint::{Action, BarrierNumber, PlacedAccess, Repetition, has_barriers};
 use super::intervals::Intervals;
@@ -43,6 +43,8 @@ pub(super) struct Walk<'a, 'b> {
     counts_barriers: bool,
     /// For each barrier so far.
     is_counted: HashMap<BarrierNumber, bool>,
+    /// Those that some thread is sure to have come to.
+    passed: HashSet<BarrierNumber>,
     pieces: Intervals,
     /// How many accesses the launch has been seen to make, at most.
     volume: u64,
@@ -61,6 +63,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             is_wanted,
             counts_barriers,
             is_counted: HashMap::new(),
+            passed: HashSet::new(),
             pieces: Intervals::default(),
             volume: 0,
         }
@@ -77,6 +80,21 @@ impl<'a, 'b> Walk<'a, 'b> {
         };
         self.take(actions, all, true)?;
         Ok(self.pieces)
+    }
+
+    /// Returns the barriers that some thread is sure to come to, as far as the budget goes.
+    pub(super) fn find_passed_barriers(
+        mut self,
+        actions: &[Action],
+        threads: Cell,
+    ) -> HashSet<BarrierNumber> {
+        let all = Party {
+            cells: vec![threads],
+            state: State::default(),
+        };
+        // What it has seen before it gives up still holds.
+        _ = self.take(actions, all, true);
+        self.passed
     }
 
     /// Unless `is_sure`, some of the party's threads and rounds may not really be here.
@@ -192,6 +210,9 @@ impl<'a, 'b> Walk<'a, 'b> {
         }
         let [mut passing, others] = self.split(party, guard)?;
         passing.state.barriers += 1;
+        if !passing.cells.is_empty() {
+            self.passed.insert(number);
+        }
         Ok(vec![passing, others])
     }
 

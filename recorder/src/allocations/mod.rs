@@ -29,7 +29,7 @@ use scabbard_abi::cpu::ALLOCATION_AREA;
 use scabbard_api::{Memory, Vendor};
 use scabbard_footprint::{ADDRESS_LIMIT, ByteSet};
 use scabbard_trace::{
-    Access, AllocationId, Event, FaultObject, Footprint, MemoryKind, Part, SiteId, WorkId,
+    Access, AllocationId, Event, FaultObject, Footprint, MemoryKind, Part, SiteId, Span, WorkId,
 };
 
 pub use self::aliases::add_alias;
@@ -276,6 +276,19 @@ pub fn find(address: u64) -> Result<Arc<Allocation>, Range<u64>> {
         gap.end = *above;
     }
     Err(gap)
+}
+
+/// The bytes as footprints name them. They must lie in one allocation, or else outside all.
+pub fn span_at(address: u64, size: u64) -> Span {
+    let (allocation, origin) = match find(address) {
+        Ok(found) => (found.id, found.origin),
+        Err(_) => (AllocationId::HOST, 0),
+    };
+    Span {
+        allocation,
+        start: address - origin,
+        size,
+    }
 }
 
 pub fn starting_at(address: u64) -> Option<Arc<Allocation>> {

@@ -15,7 +15,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
-use scabbard_trace::{Actor, Event, NameId, Writer};
+use scabbard_trace::{Actor, Event, Hint, NameId, Writer};
 
 pub use self::trace_file::TraceFile;
 use crate::counters::Fresh;
@@ -47,6 +47,7 @@ static WRITER_THREAD: OnceLock<std::thread::Thread> = OnceLock::new();
 
 thread_local! {
     static BUFFER: Cell<Option<&'static Mutex<Buffer>>> = const { Cell::new(None) };
+    static EMITTED: Cell<u64> = const { Cell::new(0) };
 }
 
 pub fn open(file: TraceFile) -> std::io::Result<()> {
@@ -120,7 +121,17 @@ fn own_buffer() -> &'static Mutex<Buffer> {
     buffer
 }
 
+/// How many events the calling thread has made.
+pub fn count_of_own_events() -> u64 {
+    EMITTED.get()
+}
+
+pub fn hint(hint: Hint) {
+    emit(Event::Hint(hint));
+}
+
 pub fn emit(event: Event) {
+    EMITTED.set(EMITTED.get() + 1);
     let mut buffer = lock(own_buffer());
     let before = buffer.weight;
     buffer.weight += event.weight();

@@ -39,6 +39,7 @@ use self::context::CallContext;
 use self::streams::{StreamKey, Streams, WaitTarget};
 pub(crate) use self::streams::{queue_of_stream, thread_ends};
 use self::waits::Wait;
+use crate::advice;
 use crate::call::{AfterCall, CallOrigin, ProgramCall};
 use crate::devices::{self, Cpu, faults, kernels, last_error, vendor};
 use crate::memory_errors::leaks;
@@ -81,6 +82,7 @@ pub(crate) fn before(
     call: GpuCall,
 ) -> Option<AfterCall> {
     misuse::begin_call(program_call.origin);
+    advice::begin_call(matches!(call, GpuCall::ReadLastError { .. }));
     launches::report_early_event(program_call, function.vendor, &call);
     processes::before_call(&call);
     if let Some(status) = graphs::intercept(program_call, function.vendor, &call) {
@@ -158,6 +160,10 @@ fn note_any_fault(context: CallContext, status: c_int, is_a_wait: bool) {
 fn apply(state: &mut State, context: CallContext, function: &GpuFunction, call: GpuCall) -> Sequel {
     let device = context.device;
     match call {
+        GpuCall::Nothing { out: None } if context.call.name.contains("EventElapsedTime") => {
+            waits::note_timing(state, context);
+            nothing()
+        }
         GpuCall::Nothing { out: None }
         | GpuCall::Start
         | GpuCall::Graph(_)
@@ -251,7 +257,13 @@ fn apply(state: &mut State, context: CallContext, function: &GpuFunction, call: 
             Streams::get().wait_for_event(queue, event);
             processes::follow_event(event, Actor::Queue(queue));
         }),
-        GpuCall::Wait { awaited, .. } => waits::wait(state, context, awaited),
+        GpuCall::Wait { awaited, polls } => {
+            if polls || context.call.origin != CallOrigin::Instrumented {
+                waits::guarded_wait(state, context, awaited)
+            } else {
+                waits::timed_wait(state, context, awaited)
+            }
+        }
         GpuCall::ClaimWait { stream } => waits::claim(state, context, stream),
 
         GpuCall::Launch(launch) => launches::launch(state, context, function, launch),

@@ -18,6 +18,7 @@ use scabbard_trace::{Actor, Event, Queue, QueueId, QueueRole, SignalId, SiteId, 
 
 use super::overlaps::Overlaps;
 use super::queries::{self, Unanswered};
+use crate::advice;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum StreamKey {
@@ -280,7 +281,10 @@ impl Streams {
             }
             WaitTarget::Event(_) => {}
         }
-        activity::set_work_pending(!self.busy.is_empty());
+        // Advice asks what would race if the wait were not there, so the host is still recorded.
+        if !advice::is_asked_for() {
+            activity::set_work_pending(!self.busy.is_empty());
+        }
     }
 
     /// Orders what a wait for `target` would cover now before `later`.
@@ -315,6 +319,11 @@ impl Streams {
         self.events.insert(event, snapshot);
         log::order(Actor::Thread(thread), Actor::Queue(queue));
         log::order(Actor::Queue(queue), Actor::Signal(snapshot));
+    }
+
+    /// `None` if it has never been recorded.
+    pub(super) fn signal_of(&self, event: u64) -> Option<SignalId> {
+        self.events.get(&event).copied()
     }
 
     pub(super) fn wait_for_event(&mut self, queue: QueueId, event: u64) {

@@ -10,6 +10,7 @@ use super::context::{CallContext, Enqueued};
 use super::streams::{Streams, WaitTarget};
 use super::waits::Wait;
 use super::{Sequel, misuse, nothing, variables};
+use crate::advice::transfers::HintedTransfer;
 use crate::call::CallOrigin;
 use crate::devices::{AfterEnqueue, Cpu, DescribedAccess, Device, Opaque, kernels};
 use crate::memory_errors::downloads;
@@ -116,6 +117,12 @@ pub(super) fn transfer(state: &mut State, context: CallContext, transfer: Transf
         }
         _ => Vec::new(),
     };
+    let is_plain = serialised.is_empty() && !transfer.issue.holds_back_target && !is_misused;
+    let mut hinted = None;
+    if is_plain && context.call.origin == CallOrigin::Instrumented {
+        let blocks = blocking != Blocking::No;
+        hinted = HintedTransfer::begin(state, context.call.name, position, movement, blocks);
+    }
     for device in &serialised {
         Streams::get().order_before(WaitTarget::Device(*device), Actor::Queue(queue));
     }
@@ -142,12 +149,13 @@ pub(super) fn transfer(state: &mut State, context: CallContext, transfer: Transf
     let sequel = finish(context, after, wait, vec![during_the_call]);
     let is_a_download = during_the_call.to.is_some() && blocking == Blocking::UntilDone;
     let is_flat = movement.shape.bytes() == movement.shape.width;
-    let Some(from) = on_the_stream.from.filter(|_| is_a_download && is_flat) else {
-        return sequel;
-    };
+    let downloaded = on_the_stream.from.filter(|_| is_a_download && is_flat);
     Box::new(move |state, succeeded| {
         sequel(state, succeeded);
-        if succeeded && !context.is_prebuilt() {
+        if let Some(hinted) = hinted {
+            hinted.end(state, succeeded);
+        }
+        if let Some(from) = downloaded.filter(|_| succeeded && !context.is_prebuilt()) {
             let to = movement.to.address;
             downloads::follow(state, position, to..to + movement.shape.width, from.address);
         }

@@ -1,14 +1,17 @@
 //! A host thread's waits. Each covers only what was enqueued before it began.
 
+use scabbard_api::Arg;
 use scabbard_api::gpu::{Awaited, StreamName};
 use scabbard_recorder::allocations::DeviceId;
 use scabbard_recorder::counters::Fresh;
 use scabbard_recorder::{activity, log};
-use scabbard_trace::{Actor, SignalId};
+use scabbard_trace::{Actor, GuardKind, Hint, SignalId, WaitKind};
 
 use super::context::CallContext;
 use super::streams::{Streams, WaitTarget};
 use super::{Sequel, processes, queries};
+use crate::advice::{self, TimedWait};
+use crate::call::CallOrigin;
 use crate::devices::{self, vendor};
 use crate::thread::State;
 
@@ -66,7 +69,48 @@ impl Wait {
     }
 }
 
-pub(super) fn wait(state: &mut State, context: CallContext, awaited: Awaited) -> Sequel {
+/// For a wait that advice may be given on.
+pub(super) fn timed_wait(state: &mut State, context: CallContext, awaited: Awaited) -> Sequel {
+    if advice::is_a_librarys_call() {
+        return wait(state, context, awaited);
+    }
+    let kind = match awaited {
+        Awaited::Device | Awaited::Context(_) => WaitKind::Device,
+        Awaited::Stream(_) => WaitKind::Stream,
+        Awaited::Event(_) => WaitKind::Event,
+    };
+    let timed = TimedWait::begin(state, context.call.name, context.call.position, kind);
+    let sequel = wait(state, context, awaited);
+    Box::new(move |state, succeeded| {
+        sequel(state, succeeded);
+        timed.end(succeeded);
+    })
+}
+
+/// For a query, whose answer may be due to an earlier wait, and for a wait that is not the program's.
+pub(super) fn guarded_wait(state: &mut State, context: CallContext, awaited: Awaited) -> Sequel {
+    let sequel = wait(state, context, awaited);
+    let is_a_graphs = context.call.origin == CallOrigin::Graph;
+    Box::new(move |state, succeeded| {
+        if succeeded && !is_a_graphs {
+            advice::write_guard(state, GuardKind::Outside);
+        }
+        sequel(state, succeeded);
+    })
+}
+
+/// The call asks for the time between two events, and fails unless both have been reached.
+pub(super) fn note_timing(state: &mut State, context: CallContext) {
+    for event in [Arg(1), Arg(2)] {
+        let signal = Streams::get().signal_of(context.call.arguments.get(event));
+        if let Some(signal) = signal {
+            log::hint(Hint::Timed(signal));
+        }
+    }
+    advice::write_guard(state, GuardKind::Outside);
+}
+
+fn wait(state: &mut State, context: CallContext, awaited: Awaited) -> Sequel {
     let target = match awaited {
         Awaited::Device | Awaited::Context(0) => WaitTarget::Device(context.device),
         Awaited::Context(handle) => {
@@ -88,5 +132,5 @@ pub(super) fn claim(state: &mut State, context: CallContext, stream: StreamName)
     if let Some(imports) = vendor::imports(context.device.vendor) {
         imports.call_quietly("StreamSynchronize", &[stream.handle()]);
     }
-    wait(state, context, Awaited::Stream(stream))
+    guarded_wait(state, context, Awaited::Stream(stream))
 }

@@ -25,6 +25,7 @@ use scabbard_trace::{CheckedCode, MemoryCheck};
 use self::nested::Lineage;
 use self::overlap::Overlap;
 use super::{AfterEnqueue, DescribedAccess, Device, cpu_plans, incidents};
+use crate::advice;
 use crate::ffi::symbols::find_in_any_library;
 use crate::process;
 use crate::thread::{self, State, ThreadHandle, handoffs, with_state};
@@ -229,6 +230,8 @@ impl Cpu {
             offer_to_watch,
             offer_plan,
             incident,
+            barriers_judged: advice::is_asked_for().then_some(advice::kernels::barriers_judged),
+            printed: advice::kernels::printed,
             begin_helping,
             end_helping,
             set_calls_hidden,

@@ -8,8 +8,10 @@ use scabbard_recorder::Position;
 use scabbard_recorder::activity;
 use scabbard_recorder::allocations;
 use scabbard_recorder::watched;
+use scabbard_trace::GuardKind;
 
 use super::instrumented_code;
+use crate::advice;
 use crate::devices::Cpu;
 use crate::ffi::keeping_errno;
 use crate::heap_blocks;
@@ -29,6 +31,7 @@ unsafe extern "C" fn __scabbard_foreign(
     if !marker.is_null() || (target != 0 && instrumented_code::holds(target)) {
         return;
     }
+    advice::guard(GuardKind::Unseen);
     // SAFETY: the plugin has just filled that many entries of a list on its caller's stack.
     let given = unsafe { std::slice::from_raw_parts(given, count) };
     let nothing_is_shared = activity::is_quiet() && watched::is_empty() && allocations::are_none();

@@ -12,10 +12,10 @@ mod prebuilt;
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 
-use scabbard_abi::{Callee, Handoff, Reach, ThreadSlot};
+use scabbard_abi::{CallNotice, Callee, Handoff, Reach, ThreadSlot};
 use scabbard_api::{Effect, Vendor};
 use scabbard_recorder::{ObjectKey, Position, activity, copy_text, log};
-use scabbard_trace::{Event, ModuleIdentity};
+use scabbard_trace::{ErrorCodeFate, Event, ModuleIdentity};
 
 use crate::call::{AfterCall, CallOrigin, ProgramCall};
 use crate::devices::kernels;
@@ -24,7 +24,7 @@ use crate::ffi::{CallArguments, keeping_errno};
 use crate::memory_errors::unread_errors::{self, ResultFate};
 use crate::thread::handoffs::{hand_off, hand_off_in_a_kernel, is_in_a_kernel};
 use crate::thread::with_state;
-use crate::{devices, job, lifecycle, process};
+use crate::{advice, devices, job, lifecycle, process};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __scabbard_register_module_3(tagged: *const c_char, already_optimised: u32) {
@@ -236,7 +236,13 @@ unsafe extern "C" fn __scabbard_after_call(pending: *mut AfterCall, result: i64)
 /// The program makes no use of the result of the GPU call that has just returned.
 #[unsafe(no_mangle)]
 extern "C" fn __scabbard_status_ignored() {
+    advice::note_error_code(ErrorCodeFate::Ignored);
     if unread_errors::has_just_failed() {
         with_state(|_| unread_errors::note_result(ResultFate::Ignored));
     }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_notice(notice: CallNotice) {
+    advice::take_notice(notice);
 }

@@ -149,6 +149,12 @@ pub(crate) fn read_bytes(address: u64, bytes: &mut [u8]) {
     bytes.copy_from_slice(unsafe { std::slice::from_raw_parts(address as *const u8, bytes.len()) });
 }
 
+pub(crate) fn hash_bytes(address: u64, size: u64) -> u128 {
+    // SAFETY: as above.
+    let bytes = unsafe { std::slice::from_raw_parts(address as *const u8, size as usize) };
+    twox_hash::XxHash3_128::oneshot(bytes)
+}
+
 pub(crate) fn read_text(address: u64) -> String {
     // SAFETY: as above.
     let text = unsafe { CStr::from_ptr(address as *const _) };

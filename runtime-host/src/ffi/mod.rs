@@ -10,7 +10,9 @@ use std::ffi::c_int;
 
 use scabbard_abi::Words;
 
-pub(crate) use self::arguments::{CallArguments, read_bytes, read_text, read_word, write_result};
+pub(crate) use self::arguments::{
+    CallArguments, hash_bytes, read_bytes, read_text, read_word, write_result,
+};
 
 /// See [`Words`].
 #[rustfmt::skip]

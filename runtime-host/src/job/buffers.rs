@@ -184,5 +184,7 @@ pub(super) fn release(id: WorkId, by: Option<Actor>) {
         if holders.calls.is_empty() && holders.starting == 0 {
             watched::release_all();
         }
+        drop(holders);
+        crate::advice::transfers::end_hold(id, by.is_some());
     }
 }

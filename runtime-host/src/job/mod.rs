@@ -21,6 +21,7 @@
 //! | `collectives`, `requests`, `windows` | What each family of calls does |
 //! | `partitions`, `balance`, `failures` | A message's parts; a collective's checksums; fatal errors |
 //! | `messages`, `standstill`, `stream_waits` | Sends and receives; a rank that hangs; NCCL's waits |
+//! | `hints` | The barriers and messages that advice may be given on |
 //! | `blocks`, `operations`, `statuses` | A call's blocks; an operation that can be started |
 //! | `nccl` | NCCL's groups, whose calls take effect at their end |
 //! | `rounds`, `threads` | One collective call of a group; who may make a call |
@@ -52,6 +53,7 @@ mod files;
 mod fortran;
 mod groups;
 mod handles;
+mod hints;
 mod layout;
 mod library;
 mod lifetime;
@@ -98,6 +100,7 @@ use crate::thread::{LibraryScope, State, with_state};
 pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> AfterCall {
     let inside = LibraryScope::enter();
     fortran::note_a_call_of_c();
+    crate::advice::begin_call(false);
     let Some(description) = description else {
         with_state(|state| meet_undescribed(state, program));
         return Box::new(move |_| drop(inside));
@@ -115,6 +118,7 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
     );
     let is_mpi = call.model() == Model::Mpi;
     let mut under_way = None;
+    let mut barrier = None;
     let second_half = with_state(|state| {
         misuse::begin_call();
         if is_mpi {
@@ -124,6 +128,7 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
             }
             handles::before(call);
         }
+        barrier = hints::begin_call(state, call);
         if is_local && call.model() == Model::Nccl {
             return nccl::follow_local_call(state, call);
         }
@@ -149,6 +154,9 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
             }
             if let Some(second_half) = second_half.flatten() {
                 second_half(state, result);
+            }
+            if let Some(barrier) = barrier {
+                barrier.end(!is_mpi || result == SUCCESS);
             }
             if is_mpi && result == SUCCESS && world::has_started() {
                 handles::after_success(call);

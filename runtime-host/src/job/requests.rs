@@ -16,6 +16,7 @@ use super::buffers::{self, CallBuffer};
 use super::call::{JobCall, OnReturn, SUCCESS, on_return};
 use super::endings::{Ending, Receipt};
 use super::fortran;
+use super::hints;
 use super::library::Mpi;
 use super::nccl;
 use super::operations::Operation;
@@ -61,7 +62,11 @@ pub(super) fn issue(state: &mut State, call: JobCall, operation: Operation) -> O
         }
         Timing::Request => {
             let unfilled = UnfilledBuffer::of(&operation);
+            let expected = hints::expected_message(call, &operation.buffers);
             let hold = buffers::hold(state, operation.name, position, &operation.buffers);
+            if let Some(message) = expected {
+                message.leave_with(hold);
+            }
             let ending = operation.start(state, position);
             on_return(move |state, result| {
                 keep(state, call, 0, hold, ending, result);
@@ -70,6 +75,7 @@ pub(super) fn issue(state: &mut State, call: JobCall, operation: Operation) -> O
         }
         Timing::Blocking | Timing::Implicit => {
             let unfilled = UnfilledBuffer::of(&operation);
+            let expected = hints::expected_message(call, &operation.buffers);
             buffers::use_at_once(state, operation.name, position, &operation.buffers);
             let ending = operation.start(state, position);
             let statuses = if ending.needs_a_status() || unfilled.is_some() {
@@ -86,6 +92,9 @@ pub(super) fn issue(state: &mut State, call: JobCall, operation: Operation) -> O
                     unfilled.finish(state, receipt);
                 }
                 ending.finish(state, receipt);
+                if let Some(message) = expected.filter(|_| result == SUCCESS) {
+                    message.arrive();
+                }
             })
         }
     }

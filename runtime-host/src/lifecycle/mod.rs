@@ -41,6 +41,7 @@ pub(crate) fn start() {
         keeping_errno(survival::watch);
         thread::with_state(State::id);
         thread::guarded(filter::start);
+        thread::guarded(crate::advice::start);
         thread::guarded(host::nvtx::become_the_tool);
         keeping_errno(|| thread::guarded(|| long_runs::watch(path)));
     });

@@ -117,6 +117,11 @@ impl State {
         }
     }
 
+    /// The same, but `None` for a thread that is not in the trace yet.
+    pub(crate) fn known_actor(&self) -> Option<Actor> {
+        self.recorder.working_actor().or(self.id.map(Actor::Thread))
+    }
+
     pub(crate) fn end_stretch(&mut self) {
         let work = self.recorder.working_actor();
         let id = &mut self.id;

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 
+use scabbard_abi::CallNotice;
 use scabbard_abi::gcc::{AccessRole, AtomicOperation, CallRole, CallSite};
 use scabbard_abi::gpu::FrameText;
 use scabbard_abi::{Atomicity, MAX_WRAPPED_ARGUMENTS, Mark, MarkKind, REGISTER_MODULE};
@@ -156,7 +157,11 @@ impl AssemblyWriter<'_> {
         };
         let library_frames = chain.iter().take_while(|frame| frame.library).count();
         let line = self.constants.frames(&chain[library_frames..]);
-        if role == CallRole::Harmless && line == "0" {
+        let mut notice = scabbard_api::notice_of(name);
+        if library_frames > 0 && scabbard_api::may_get_advice(name) {
+            notice = CallNotice::MadeByALibrary;
+        }
+        if role == CallRole::Harmless && line == "0" && notice == CallNotice::None {
             return instruction.to_owned();
         }
         // A C program may have its own `index` or `link`, to which the library's description does
@@ -189,6 +194,7 @@ impl AssemblyWriter<'_> {
             registers: call.registers,
             narrow_registers: call.narrow_registers,
             result_is_narrow: u8::from(call.result_is_narrow),
+            notice: notice as u8,
             real_arguments: call.real_arguments,
         }));
         let target = match call.target {

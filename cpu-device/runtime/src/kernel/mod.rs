@@ -17,6 +17,7 @@ mod review;
 mod segment;
 mod shadow;
 mod sharing;
+mod spare_barriers;
 mod unit_sites;
 mod units;
 mod warp;
@@ -127,6 +128,9 @@ impl KernelRun {
         let Some(twin) = self.kernel.twin else {
             return execution;
         };
+        if observer::wants_barriers_judged() {
+            spare_barriers::report(self, twin);
+        }
         let wide = wide::usable_version(self);
         let mut doubtful = None;
         if execution.is_checked || wide.is_some() {

@@ -12,6 +12,7 @@ unsafe extern "C" {
 
 /// Through the program's own stream, so that it falls in order with the host's output.
 fn write(output: &[u8], to_stderr: bool) {
+    crate::observer::note_output();
     // SAFETY: the C library's own streams, and a live buffer.
     unsafe {
         libc::fwrite(

@@ -50,18 +50,22 @@ fn prover_for(twin: &Twin) -> Arc<Mutex<Prover>> {
     if let Some(known) = provers.get(&twin.blueprint) {
         return known.clone();
     }
+    let prover = Arc::new(Mutex::new(Prover::new(blueprint_of(twin))));
+    provers.insert(twin.blueprint, prover.clone());
+    prover
+}
+
+pub(super) fn blueprint_of(twin: &Twin) -> Blueprint {
+    assert_ne!(twin.blueprint, 0);
     let length = twin.blueprint as *const u64;
     // SAFETY: the plugin's constant, which holds a length and then so many bytes.
     let bytes = unsafe {
         std::slice::from_raw_parts(length.add(1).cast(), length.read_unaligned() as usize)
     };
-    let blueprint = Blueprint::from_bytes(bytes).expect("the plugin is of this version");
-    let prover = Arc::new(Mutex::new(Prover::new(blueprint)));
-    provers.insert(twin.blueprint, prover.clone());
-    prover
+    Blueprint::from_bytes(bytes).expect("the plugin is of this version")
 }
 
-fn situation_of(run: &KernelRun, blueprint: &Blueprint) -> Situation {
+pub(super) fn situation_of(run: &KernelRun, blueprint: &Blueprint) -> Situation {
     let [x, y, z] = run.block.0;
     let [width, height, depth] = run.grid.0;
     let inputs = blueprint.inputs.iter();

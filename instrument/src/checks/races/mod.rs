@@ -127,6 +127,7 @@ pub(super) fn make_twins(
     let mut all = WatchedKernels::new();
     for &kernel in kernels {
         let accesses = accesses::of_kernel(kernel, side);
+        let (barriers, barrier_count) = proof::list_barriers(kernel, queries);
         let mut watched = WatchedKernel {
             twin: kernel,
             blueprint: kernel.module().null(),
@@ -134,6 +135,9 @@ pub(super) fn make_twins(
             has_handoffs: has_handoffs(kernel, &accesses, side, queries),
             plan: kernel.module().null(),
             has_async_work: has_async_work(kernel),
+            barriers,
+            barrier_count,
+            calls_other_code: calls_other_code(kernel),
         };
         if calls_other_code(kernel) || watched.has_async_work {
             // A proof would not see all its accesses. Called code goes by the first flag.

@@ -5,9 +5,11 @@ use std::ffi::{c_char, c_void};
 
 use scabbard_abi::gcc::{CallRole, CallSite};
 use scabbard_abi::{Callee, Given, MAX_WRAPPED_ARGUMENTS, ThreadSlot};
+use scabbard_trace::ErrorCodeFate;
 
 use super::atomics::{self, MemoryOrder};
 use super::open_calls::{self, CallWords, UnfinishedCall};
+use crate::advice;
 use crate::ffi::keeping_errno;
 use crate::memory_errors::unread_errors::{self, ResultFate};
 use crate::thread::with_state;
@@ -66,6 +68,7 @@ extern "C" fn __scabbard_gcc_before_call(
     site: &'static CallSite,
     slot: &'static ThreadSlot,
 ) {
+    advice::take_notice(site.notice);
     open_calls::open(slot, registers.stack.addr(), site.line, || {
         match site.role {
             CallRole::Harmless => None,
@@ -107,6 +110,7 @@ extern "C" fn __scabbard_gcc_after_call(registers: &Registers, site: &CallSite, 
             // SAFETY: `after` came from `__scabbard_before_call`, and its words are alive until
             // this arm ends.
             unsafe { __scabbard_after_call(after, result) };
+            advice::note_error_code(ErrorCodeFate::Unknown);
             if unread_errors::has_just_failed() {
                 with_state(|_| unread_errors::note_result(ResultFate::Unknown));
             }

@@ -1,8 +1,9 @@
 //! Where a kernel's accesses are among its barriers.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use scabbard_ir::{BasicBlock, Value};
+use scabbard_abi::watch::BlockBarrier;
+use scabbard_ir::{BasicBlock, Value, constant_struct};
 use scabbard_plan::proof::BarrierNumber;
 use scabbard_retarget::ThreadQueries;
 
@@ -100,4 +101,58 @@ fn number_barriers(kernel: Value, queries: ThreadQueries) -> HashMap<Value, Barr
         numbers.insert(barrier, *by_place.entry(place).or_insert(fresh));
     }
     numbers
+}
+
+/// Gives a list with a `BlockBarrier` for each number, and its length.
+pub(in crate::checks::races) fn list_barriers(
+    kernel: Value,
+    queries: ThreadQueries,
+) -> (Value, u32) {
+    /// What these do depends on the order of the threads, though no access shows it.
+    const CALLS_THAT_SHOW_ORDER: [&str; 4] = [
+        "__scabbard_cpu_print",
+        "__scabbard_cpu_malloc",
+        "__scabbard_cpu_free",
+        "clock_gettime",
+    ];
+    let module = kernel.module();
+    let shows_order = |instruction: &Value| {
+        let name = instruction.callee().map(Value::name).unwrap_or_default();
+        CALLS_THAT_SHOW_ORDER.iter().any(|it| name.starts_with(it))
+            || scabbard_retarget::is_a_grid_hook(*instruction)
+    };
+    let instructions = kernel.instructions();
+    let mut barriers = instructions.clone();
+    barriers.retain(|it| is_a_block_barrier(*it, queries));
+    let is_placed = |barrier: &Value| barrier.operand(PLACE_OPERAND).is_variable();
+    let is_plain = barriers.iter().all(is_placed) && !instructions.iter().any(shows_order);
+
+    // They are numbered as their places first appear.
+    let mut places = Vec::new();
+    let mut voting = HashSet::new();
+    for barrier in barriers.into_iter().filter(is_placed) {
+        let place = barrier.operand(PLACE_OPERAND);
+        if !places.contains(&place) {
+            places.push(place);
+        }
+        if !barrier.users().is_empty() {
+            voting.insert(place);
+        }
+    }
+    let mut entries = Vec::new();
+    for place in places {
+        let can_be_judged = is_plain && !voting.contains(&place);
+        entries.push(constant_struct!(
+            module,
+            BlockBarrier {
+                frame: place,
+                can_be_judged: module.u32(can_be_judged.into()),
+            }
+        ));
+    }
+    let Some(first) = entries.first() else {
+        return (module.null(), 0);
+    };
+    let list = module.add_constant("scabbard.barriers", first.ty().constant_array(&entries));
+    (list, entries.len() as u32)
 }

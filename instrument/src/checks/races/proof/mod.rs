@@ -19,6 +19,7 @@ use scabbard_plan::proof::Blueprint;
 use scabbard_retarget::ThreadQueries;
 
 use self::barriers::Events;
+pub(super) use self::barriers::list_barriers;
 use super::accesses::WatchedAccess;
 
 type Leaves = crate::checks::leaves::Leaves<true>;
