@@ -183,6 +183,7 @@ fn a_child_that_cannot_be_checked_makes_the_run_incomplete() {
 fn handlers_run_and_read_back_as_the_program_set_them() {
     assert_eq!(check("actions", 7, true).1.stdout, "handled\n");
     check("alarms", 7, true);
+    check("blocked", 7, true);
 }
 
 #[test]

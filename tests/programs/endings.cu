@@ -85,6 +85,22 @@ int main(int count, char** words) {
     }
     cudaDeviceSynchronize();
   }
+  if (is("blocked")) {
+    // The device's threads must leave the signal to the program's.
+    sigset_t alarm;
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    signal(SIGALRM, count_alarm);
+    fill<<<1, 1>>>(data);
+    cudaDeviceSynchronize();
+    sigprocmask(SIG_BLOCK, &alarm, nullptr);
+    kill(getpid(), SIGALRM);
+    fill<<<1, 1>>>(data);
+    cudaDeviceSynchronize();
+    if (alarms[0]) return 1;
+    sigprocmask(SIG_UNBLOCK, &alarm, nullptr);
+    if (!alarms[0]) return 1;
+  }
   if (is("actions")) {
     struct sigaction old;
     sigaction(SIGSEGV, nullptr, &old);

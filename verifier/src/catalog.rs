@@ -90,6 +90,10 @@ impl Catalog {
         Ok(())
     }
 
+    pub(crate) fn stream(&self, queue: QueueId) -> Result<Arc<NamedStream>, Inconsistent> {
+        defined(&self.streams, queue)
+    }
+
     pub(crate) fn role_of(&self, queue: QueueId) -> Result<QueueRole, Inconsistent> {
         Ok(defined(&self.streams, queue)?.role)
     }

@@ -17,7 +17,9 @@ use smallvec::SmallVec;
 pub(crate) struct ClockSlot(pub(crate) usize);
 
 /// How far a slot's owner has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub(crate) struct Tick {
     whole: u64,
     /// A kernel that sets a flag passes on order before it ends, and so has several parts.
@@ -25,6 +27,8 @@ pub(crate) struct Tick {
 }
 
 impl Tick {
+    pub(crate) const ZERO: Self = Self { whole: 0, part: 0 };
+
     pub(crate) fn next(self) -> Self {
         Self {
             whole: self.whole + 1,
@@ -56,14 +60,16 @@ impl Tick {
     pub(crate) fn latest_completed(self) -> Self {
         if self == self.completed() {
             self
-        } else if self.whole == 0 {
-            Self::default()
         } else {
-            let before = Self {
-                whole: self.whole - 1,
-                part: 0,
-            };
-            before.completed()
+            self.previous_completed()
+        }
+    }
+
+    /// The end of the tick before this one.
+    pub(crate) fn previous_completed(self) -> Self {
+        match self.whole.checked_sub(1) {
+            Some(whole) => Self { whole, part: 0 }.completed(),
+            None => Self::ZERO,
         }
     }
 
@@ -123,6 +129,12 @@ impl Clock {
         self.0[unmoved..].sort_by_key(|(slot, _)| *slot);
     }
 
+    /// Whether it knows of the end of some kernel or copy that `other` does not.
+    pub(crate) fn has_work_beyond(&self, other: &Self) -> bool {
+        self.ticks()
+            .any(|(slot, tick)| tick == tick.completed() && tick > other.get(slot))
+    }
+
     /// Keeps only what both clocks know.
     pub(crate) fn meet(&mut self, other: &Self) {
         self.0.retain(|(slot, tick)| {
@@ -150,7 +162,7 @@ impl ClockPoint {
     /// Every clock knows it.
     pub(crate) const FIRST: Self = Self {
         slot: ClockSlot(0),
-        tick: Tick { whole: 0, part: 0 },
+        tick: Tick::ZERO,
     };
 
     /// For a point in a piece of work, the end of that work.

@@ -7,6 +7,7 @@ use std::path::Path;
 use memmap2::Mmap;
 use scabbard_trace::{Event, ReadError, Reader};
 
+use crate::advice::Adviser;
 use crate::{Options, Report, labels, verify};
 
 /// More could not keep one replay any busier.
@@ -68,11 +69,15 @@ pub fn verify_file(
     let file = MappedTrace::open(path)?;
     let mut reader = Reader::new(&file.0)?;
     let mut has_labels = false;
+    let mut adviser = options.gives_advice.then(Adviser::default);
     // Decoding stays on this thread. Handing events to another costs more than decoding them does.
     let mut report = std::thread::scope(|scope| {
         reader.start_helpers(scope, cores.saturating_sub(1).min(MOST_INFLATERS));
         let events = with_progress(reader, progress).inspect(|event| {
             has_labels |= matches!(event, Ok(Event::Label(_)));
+            if let (Some(adviser), Ok(event)) = (&mut adviser, event) {
+                adviser.see(event);
+            }
         });
         verify(events, options)
     });
@@ -82,6 +87,9 @@ pub fn verify_file(
     }
     for finding in &mut report.findings {
         finding.trace = Some(path.into());
+    }
+    if let Some(adviser) = adviser {
+        report.advice_of_processes.push(adviser.finish(path));
     }
     report.traces.push(path.into());
     Ok(report)

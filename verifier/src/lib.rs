@@ -4,6 +4,7 @@
 //! `checks/`. Verdicts come from order alone. Races between two host threads are not reported.
 //! Those inside one kernel have been found as it ran, and are only put into words here.
 
+mod advice;
 mod calls;
 mod catalog;
 mod checks;
@@ -23,6 +24,7 @@ mod replay;
 mod report;
 mod touch;
 
+pub use advice::ProcessAdvice;
 pub use coverage::MemoryCoverage;
 pub use file::{MappedTrace, OpenError, verify_file};
 pub use job::{Digest, is_hung};

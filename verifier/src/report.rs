@@ -7,7 +7,7 @@ use scabbard_spmd::Analysis;
 use scabbard_trace::{ModuleIdentity, WorkKind};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, MemoryCoverage, Sharer};
+use crate::{Digest, MemoryCoverage, ProcessAdvice, Sharer};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Report {
@@ -31,6 +31,7 @@ pub struct Report {
     /// Until they have been checked against each other.
     pub digests: Vec<Digest>,
     pub sharers: Vec<Sharer>,
+    pub advice_of_processes: Vec<ProcessAdvice>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -106,6 +107,7 @@ impl Report {
         self.was_stopped |= other.was_stopped;
         self.digests.extend(other.digests);
         self.sharers.extend(other.sharers);
+        self.advice_of_processes.extend(other.advice_of_processes);
         self.modules.extend(other.modules);
         self.traces.extend(other.traces);
         for subject in other.subjects {

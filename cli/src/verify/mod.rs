@@ -121,6 +121,9 @@ fn verify(traces: &[PathBuf], options: Options, processes: u32) -> Result<Report
     }
     report.check_across_ranks();
     report.check_across_processes();
+    if options.gives_advice {
+        report.give_advice();
+    }
     Ok(report)
 }
 

@@ -138,7 +138,7 @@ impl HappensBefore {
         let known = self.release(from)?;
         match to {
             Actor::Signal(id) => self.signals.entry(id).or_default().join(&known),
-            Actor::Thread(_) | Actor::Queue(_) => self.moment_mut(to)?.clock.join(&known),
+            Actor::Thread(_) | Actor::Queue(_) => self.learn(to, &known)?,
             Actor::Work(_) => {
                 let work = self.moment_mut(to)?;
                 work.clock.join(&known);
@@ -153,6 +153,25 @@ impl HappensBefore {
             }
         }
         Ok(())
+    }
+
+    /// For a thread or a queue.
+    pub(crate) fn learn(&mut self, actor: Actor, known: &Clock) -> Result<(), Inconsistent> {
+        self.moment_mut(actor)?.clock.join(known);
+        Ok(())
+    }
+
+    pub(crate) fn knows(
+        &self,
+        actor: Actor,
+        slot: ClockSlot,
+        tick: Tick,
+    ) -> Result<bool, Inconsistent> {
+        let clock = match actor {
+            Actor::Signal(id) => self.signals.get(&id),
+            _ => Some(&self.moment(actor)?.clock),
+        };
+        Ok(tick <= clock.map_or(Tick::ZERO, |it| it.get(slot)))
     }
 
     /// The work's tick stays, so the signal also covers its stretches up to its next release.
