@@ -1,7 +1,8 @@
 //! Prints the tables of `docs/performance.md`. Arguments pick some: `kernels`, `shapes`, `speed`,
-//! `races`, `cores`, `host`, `scale`, `ranks`, `compile`, `opencl`, `libraries`, `recorder`, or a
-//! row such as `speed/triad`.
+//! `races`, `cores`, `host`, `scale`, `ranks`, `compile`, `opencl`, `libraries`, `recorder`,
+//! `advice`, or a row such as `speed/triad`.
 
+mod advice;
 mod cores;
 mod host;
 mod kernels;
@@ -325,6 +326,9 @@ fn main() {
     }
     if wants_table("speed") {
         speed(|row| wants_row("speed", row));
+    }
+    if wants_table("advice") {
+        advice::table(|row| wants_row("advice", row));
     }
     if wants_table("races") {
         races::table(|row| wants_row("races", row));
