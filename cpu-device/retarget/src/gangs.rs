@@ -19,6 +19,8 @@ const SIMPLIFICATION: &str = "sroa,early-cse<memssa>,simplifycfg,instcombine<no-
     early-cse<memssa>,instcombine<no-verify-fixpoint>,adce,simplifycfg";
 /// A longer kernel would take too long to compile a third time.
 const MOST_INSTRUCTIONS: usize = 12_000;
+/// The same for its wide version, in which a scattered access is repeated for each lane.
+const MOST_WIDE_INSTRUCTIONS: usize = 16_000;
 /// Each lane's variables are apart from the next one's, so large ones are slow to use together.
 const MOST_LOCAL_BYTES: u64 = 1024;
 
@@ -73,6 +75,11 @@ impl WideVersions<'_> {
         let has_calls_left = !calls_to_inline(one_thread.function).is_empty();
         if one_thread.local_bytes <= MOST_LOCAL_BYTES && !has_calls_left {
             gang = (self.widen)(one_thread);
+        }
+        let is_too_long =
+            |it: &mut OneGang| it.function.instructions().len() > MOST_WIDE_INSTRUCTIONS;
+        if let Some(too_long) = gang.take_if(is_too_long) {
+            too_long.function.erase_function();
         }
         one_thread.function.erase_function();
         thread.erase_function();

@@ -46,8 +46,10 @@ struct Pool {
     /// Of all its arenas, with those that are out.
     bytes: u64,
     doublings: u32,
-    /// A wait has been in vain, and no arena has become idle since.
-    is_stuck: bool,
+    /// How many waits have been in vain since an arena last became idle.
+    vain_waits: u32,
+    /// So many more arenas may be allocated beyond the budget.
+    granted: u32,
 }
 
 static POOLS: LazyLock<Mutex<FxHashMap<DeviceId, Pool>>> = LazyLock::new(Mutex::default);
@@ -87,9 +89,26 @@ impl Pool {
         let index = own.or_else(|| find(&|loan| loan.arena.is_idle()))?;
         let loan = self.loans.swap_remove(index);
         if loan.arena.is_idle() {
-            self.is_stuck = false;
+            self.vain_waits = 0;
+            self.granted = 0;
         }
         Some(Loan { queue, ..loan })
+    }
+
+    /// Each wait in vain allows twice as many arenas as the last. So streams that need each other
+    /// soon have enough, and a machine that was only slow for a moment gets few.
+    fn grant_more(&mut self) {
+        self.granted = 2_u32.saturating_pow(self.vain_waits);
+        self.vain_waits += 1;
+    }
+
+    fn may_allocate(&mut self, wanted: u64, budget: u64) -> bool {
+        if self.bytes == 0 || self.bytes + wanted <= budget {
+            return true;
+        }
+        let is_granted = self.granted > 0;
+        self.granted = self.granted.saturating_sub(1);
+        is_granted
     }
 
     fn remove_idle(&mut self, mut is_needless: impl FnMut(&Loan) -> bool) -> Vec<Loan> {
@@ -118,11 +137,10 @@ pub(super) fn borrow(imports: &Imports, device: DeviceId, queue: QueueId) -> Res
         for loan in outgrown {
             loan.arena.free(imports);
         }
-        let may_allocate = with_pool(device, |pool| {
-            pool.is_stuck |= started.elapsed() > PATIENCE;
-            pool.bytes == 0 || pool.bytes + wanted <= budget || pool.is_stuck
-        });
-        if may_allocate {
+        if started.elapsed() > PATIENCE {
+            with_pool(device, Pool::grant_more);
+        }
+        if with_pool(device, |pool| pool.may_allocate(wanted, budget)) {
             break;
         }
         std::thread::sleep(POLL_INTERVAL);
