@@ -52,7 +52,8 @@ pub struct Frame {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CallNotice {
     None,
-    /// It reads a clock, or does input or output.
+    ReadsAClock,
+    /// It does input or output, or asks whether something has happened yet.
     DealsWithTheOutside,
     /// It may give the program memory that a file or another process shares.
     MapsMemory,

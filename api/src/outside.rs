@@ -5,35 +5,48 @@ use scabbard_abi::CallNotice;
 
 use crate::{Effect, describe};
 
-/// Each may also have `__` before it, and `64`, `_chk`, `_2` or `_unlocked` after it.
-const OF_THE_C_LIBRARY: &str = "time clock times ftime gettimeofday clock_gettime timespec_get \
-    getrusage omp_get_wtime sleep usleep nanosleep clock_nanosleep thrd_sleep \
-    printf fprintf dprintf vprintf vfprintf vdprintf wprintf fwprintf puts fputs putchar putc fputc \
-    fwrite fflush perror syslog warn warnx scanf fscanf vscanf vfscanf fread fgets fgetc getc \
-    getchar getline getdelim fopen freopen fclose open openat creat close read write pread pwrite \
-    readv writev preadv pwritev send sendto sendmsg recv recvfrom recvmsg connect accept \
-    fsync fdatasync sync msync truncate ftruncate flock lockf fcntl stat lstat fstat fstatat \
-    access unlink remove rename mkdir rmdir link symlink opendir readdir shm_unlink \
-    sem_open system popen fork kill _exit _Exit quick_exit";
+struct Names {
+    /// Each may also have `__` before it, and `64`, `_chk`, `_2` or `_unlocked` after it.
+    of_the_c_library: &'static str,
+    prefixes: &'static str,
+    /// In lower case, as Fortran's bindings have them.
+    prefixes_in_jobs: &'static str,
+}
 
-const PREFIXES: &str = "llvm.readcyclecounter llvm.readsteadycounter llvm.x86.rdtsc \
-    _ZNSt6chrono3_V2 _ZNSt3__16chrono12steady_clock3now _ZNSt3__16chrono12system_clock3now \
-    _ZNSo _ZNSi _ZSt16__ostream_insert _ZStls _ZStrs _ZSt4endl \
-    _ZSt5flush _ZSt7getline _ZNSt13basic_filebuf _ZNSt13basic_fstream _ZNSt14basic_ifstream \
-    _ZNSt14basic_ofstream _ZNSt10filesystem _gfortran_st_ _gfortran_system_clock \
-    _gfortran_cpu_time _gfortran_date_and_time _gfortran_execute_command_line _gfortran_flush \
-    _gfortran_stop _gfortran_error_stop omp_get_wtime_";
+const CLOCKS: Names = Names {
+    of_the_c_library: "time clock times ftime gettimeofday clock_gettime timespec_get getrusage",
+    prefixes: "llvm.readcyclecounter llvm.readsteadycounter llvm.x86.rdtsc omp_get_wtime \
+        _ZNSt6chrono3_V2 _ZNSt3__16chrono12steady_clock3now _ZNSt3__16chrono12system_clock3now \
+        _gfortran_system_clock _gfortran_cpu_time _gfortran_date_and_time",
+    prefixes_in_jobs: "mpi_wtime",
+};
 
-/// In lower case, as Fortran's bindings have them. A ready send needs its receive to have begun, and
-/// a buffered one needs earlier messages to have left.
-const PREFIXES_IN_JOBS: &str = "mpi_wtime mpi_file_ mpi_abort mpi_test mpi_iprobe mpi_improbe \
-    mpi_request_get_status mpi_parrived mpi_waitany mpi_waitsome mpi_win_test mpi_cancel \
-    mpi_rsend mpi_irsend mpi_bsend mpi_ibsend mpi_start mpi_pcontrol shmem_global_exit";
+/// A ready send needs its receive to have begun, and a buffered one needs earlier messages to have
+/// left.
+const OTHERS: Names = Names {
+    of_the_c_library: "sleep usleep nanosleep clock_nanosleep thrd_sleep printf fprintf dprintf \
+        vprintf vfprintf vdprintf wprintf fwprintf puts fputs putchar putc fputc fwrite fflush \
+        perror syslog warn warnx scanf fscanf vscanf vfscanf fread fgets fgetc getc getchar \
+        getline getdelim fopen freopen fclose open openat creat close read write pread pwrite \
+        readv writev preadv pwritev send sendto sendmsg recv recvfrom recvmsg connect accept fsync \
+        fdatasync sync msync truncate ftruncate flock lockf fcntl stat lstat fstat fstatat access \
+        unlink remove rename mkdir rmdir link symlink opendir readdir shm_unlink sem_open system \
+        popen fork kill _exit _Exit quick_exit",
+    prefixes: "_ZNSo _ZNSi _ZSt16__ostream_insert _ZStls _ZStrs _ZSt4endl _ZSt5flush _ZSt7getline \
+        _ZNSt13basic_filebuf _ZNSt13basic_fstream _ZNSt14basic_ifstream _ZNSt14basic_ofstream \
+        _ZNSt10filesystem _gfortran_st_ _gfortran_execute_command_line _gfortran_flush \
+        _gfortran_stop _gfortran_error_stop",
+    prefixes_in_jobs: "mpi_file_ mpi_abort mpi_test mpi_iprobe mpi_improbe mpi_request_get_status \
+        mpi_parrived mpi_waitany mpi_waitsome mpi_win_test mpi_cancel mpi_rsend mpi_irsend \
+        mpi_bsend mpi_ibsend mpi_start mpi_pcontrol shmem_global_exit",
+};
 
 pub fn notice_of(name: &str) -> CallNotice {
     if ["mmap", "shmat"].contains(&plain_name(name)) {
         CallNotice::MapsMemory
-    } else if deals_with_the_outside(name) {
+    } else if CLOCKS.has(name) {
+        CallNotice::ReadsAClock
+    } else if OTHERS.has(name) {
         CallNotice::DealsWithTheOutside
     } else {
         CallNotice::None
@@ -47,16 +60,21 @@ pub fn may_get_advice(name: &str) -> bool {
         && matches!(describe(name), Some(Effect::Gpu(_) | Effect::Spmd(Some(_))))
 }
 
-fn deals_with_the_outside(name: &str) -> bool {
-    let has_one_of = |text: &str, prefixes: &str| {
-        let mut prefixes = prefixes.split_whitespace();
-        prefixes.any(|prefix| text.starts_with(prefix))
-    };
-    let lower_case = name.to_ascii_lowercase();
-    let plain = plain_name(name);
-    has_one_of(name, PREFIXES)
-        || has_one_of(lower_case.trim_start_matches('p'), PREFIXES_IN_JOBS)
-        || OF_THE_C_LIBRARY.split_whitespace().any(|it| it == plain)
+impl Names {
+    fn has(&self, name: &str) -> bool {
+        let has_one_of = |text: &str, prefixes: &str| {
+            let mut prefixes = prefixes.split_whitespace();
+            prefixes.any(|prefix| text.starts_with(prefix))
+        };
+        let lower_case = name.to_ascii_lowercase();
+        let plain = plain_name(name);
+        has_one_of(name, self.prefixes)
+            || has_one_of(lower_case.trim_start_matches('p'), self.prefixes_in_jobs)
+            || self
+                .of_the_c_library
+                .split_whitespace()
+                .any(|it| it == plain)
+    }
 }
 
 /// The C library's headers turn a call into one of its variants.
@@ -72,17 +90,21 @@ fn plain_name(mut name: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::deals_with_the_outside;
+    use super::{CallNotice, notice_of};
 
     #[test]
     fn variants_count_and_calls_that_only_use_memory_do_not() {
-        let outside = "__fprintf_chk __isoc23_fscanf fopen64 __open64_2 PMPI_Wtime mpi_wtime_f08_ \
-            _ZNSt6chrono3_V212steady_clock3nowEv";
-        for name in outside.split_whitespace() {
-            assert!(deals_with_the_outside(name), "{name}");
-        }
-        for name in ["snprintf", "memcpy", "MPI_Send", "timer", "rand"] {
-            assert!(!deals_with_the_outside(name), "{name}");
+        let clocks = "PMPI_Wtime mpi_wtime_f08_ _ZNSt6chrono3_V212steady_clock3nowEv";
+        let files = "__fprintf_chk __isoc23_fscanf fopen64 __open64_2";
+        for (names, notice) in [
+            (clocks, CallNotice::ReadsAClock),
+            (files, CallNotice::DealsWithTheOutside),
+            ("mmap64", CallNotice::MapsMemory),
+            ("snprintf memcpy MPI_Send timer rand", CallNotice::None),
+        ] {
+            for name in names.split_whitespace() {
+                assert!(notice_of(name) == notice, "{name}");
+            }
         }
     }
 }

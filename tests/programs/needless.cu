@@ -98,6 +98,8 @@ void earlier_than_it_needs_to_be() {
 }
 
 void before_a_clock() {
+  cudaDeviceSynchronize();
+  total += std::chrono::steady_clock::now().time_since_epoch().count() == 0;
   bump<<<GRID>>>(device);
   cudaDeviceSynchronize();
   total += std::chrono::steady_clock::now().time_since_epoch().count() == 0;
@@ -117,6 +119,7 @@ void between_timed_events() {
   float time;
   cudaEventCreate(&start);
   cudaEventCreate(&stop);
+  cudaDeviceSynchronize();
   cudaEventRecord(start, right);
   bump<<<GRID, 0, left>>>(device);
   cudaStreamSynchronize(left);

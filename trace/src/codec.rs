@@ -137,7 +137,7 @@ choices! {
     }
     WaitKind { 0 => Device, 1 => Stream, 2 => Event, 3 => Barrier }
     ErrorCodeFate { 0 => Ignored, 1 => Unknown, 2 => AskedFor }
-    GuardKind { 0 => Outside, 1 => Unseen }
+    GuardKind { 0 => Outside, 1 => Unseen, 2 => Clock }
     TransferSource { 0 => Copy(span), 1 => Fill { value, width } }
     JobEvent {
         0 => Rank { rank, size },

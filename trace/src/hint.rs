@@ -74,10 +74,11 @@ pub enum ErrorCodeFate {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GuardKind {
-    /// It reads a clock, does input or output, or asks whether something has happened yet.
+    /// It does input or output, or asks whether something has happened yet.
     Outside,
     /// It calls code that may use any of the host's memory without a record.
     Unseen,
+    Clock,
 }
 
 #[derive(Clone, Debug, PartialEq)]

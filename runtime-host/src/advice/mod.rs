@@ -28,7 +28,7 @@ static HAS_A_SUBJECT: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// For each kind of guard, the thread's count of events just after its latest.
-    static GUARDED_AT: [Cell<u64>; 2] = const { [const { Cell::new(0) }; 2] };
+    static GUARDED_AT: [Cell<u64>; 3] = const { [const { Cell::new(0) }; 3] };
     /// Set if the thread's latest call was a wait.
     static LATEST_WAIT: Cell<Option<SiteId>> = const { Cell::new(None) };
     /// Whether the thread's next call, and then its present one, is in a library's header.
@@ -54,6 +54,7 @@ pub(crate) fn take_notice(notice: CallNotice) {
     static MAPS_MEMORY: AtomicBool = AtomicBool::new(false);
     match notice {
         CallNotice::None => {}
+        CallNotice::ReadsAClock => guard(GuardKind::Clock),
         CallNotice::DealsWithTheOutside => guard(GuardKind::Outside),
         CallNotice::MapsMemory => {
             if !MAPS_MEMORY.swap(true, Relaxed) {
@@ -96,7 +97,7 @@ pub(crate) fn write_guard(state: &mut State, kind: GuardKind) {
     log::hint(Hint::Guard { actor, kind });
     GUARDED_AT.with(|counts| {
         for (index, count) in counts.iter().enumerate() {
-            // One guard is no news to the other kind.
+            // One guard is no news to the other kinds.
             if index == kind as usize || (count.get() == before && !has_news) {
                 count.set(log::count_of_own_events());
             }

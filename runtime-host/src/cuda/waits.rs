@@ -107,7 +107,7 @@ pub(super) fn note_timing(state: &mut State, context: CallContext) {
             log::hint(Hint::Timed(signal));
         }
     }
-    advice::write_guard(state, GuardKind::Outside);
+    advice::write_guard(state, GuardKind::Clock);
 }
 
 fn wait(state: &mut State, context: CallContext, awaited: Awaited) -> Sequel {

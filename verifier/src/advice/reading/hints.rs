@@ -36,13 +36,18 @@ impl Adviser {
             } => self.end_wait(thread, microseconds)?,
             Hint::ErrorCode { site, fate } => self.subjects.note_error_code(site, fate),
             Hint::Guard { actor, kind } => {
-                if kind == GuardKind::Unseen {
-                    self.transfers.lose_track_of_the_host();
+                match kind {
+                    GuardKind::Unseen => self.transfers.lose_track_of_the_host(),
+                    GuardKind::Clock => self.keep_the_latest_wait(actor),
+                    GuardKind::Outside => {}
                 }
                 self.ranks.guard();
                 self.guard(actor)?;
             }
-            Hint::Timed(signal) => self.guard(Actor::Signal(signal))?,
+            Hint::Timed(signal) => {
+                self.keep_the_latest_wait(Actor::Signal(signal));
+                self.guard(Actor::Signal(signal))?;
+            }
             Hint::TransferBegins(ref transfer) => self.begin_transfer(transfer)?,
             Hint::TransferEnds {
                 thread,
@@ -74,6 +79,12 @@ impl Adviser {
             Hint::UnlistedBarriers => self.has_unlisted_barriers = true,
         }
         Ok(())
+    }
+
+    fn keep_the_latest_wait(&mut self, actor: Actor) {
+        if let Some(&wait) = self.latest_waits.get(&actor) {
+            self.subjects[wait].must_stay = true;
+        }
     }
 
     fn begin_wait(
@@ -110,6 +121,10 @@ impl Adviser {
         let is_a_barrier = subject.kind == SubjectKind::JobBarrier;
         if is_a_barrier && !self.ranks.leave_barrier() {
             subject.must_stay = true;
+        }
+        if !is_a_barrier {
+            self.latest_waits
+                .insert(Actor::Thread(thread), wait.subject);
         }
         let steps_before = self.outline.steps.len();
         self.outline.require_opaque_work(Actor::Thread(thread))?;

@@ -39,6 +39,10 @@ pub(crate) struct Adviser {
     ranks: RankWatch,
     /// The wait or the barrier that each thread is in.
     waiting: FxHashMap<ThreadId, hints::OpenWait>,
+    /// Each thread's latest wait, until it issues more work. One that comes just before a reading of
+    /// a clock is there for that, even if it found nothing to wait for. So is the latest wait before
+    /// an event that is timed.
+    latest_waits: FxHashMap<Actor, SubjectId>,
     /// The waits that at some time covered work that their thread had not waited for already.
     gave_order: FxHashSet<SubjectId>,
     /// The streams that the program has created.
@@ -143,6 +147,8 @@ impl Adviser {
         let is_from_a_kernel = self.catalog.role_of(work.queue)? == QueueRole::Nested;
         let actor = Actor::Work(work.id);
         self.sequels.interrupt(work.thread);
+        self.latest_waits.remove(&Actor::Thread(work.thread));
+        self.latest_waits.remove(&Actor::Queue(work.queue));
         self.outline.push(Step::Enqueue {
             work: work.clone(),
             is_from_a_kernel,
@@ -180,6 +186,10 @@ impl Adviser {
             }
         }
         let Actor::Thread(thread) = to else {
+            // An event's record goes from its thread to its stream, and from there to its signal.
+            if let Some(&wait) = self.latest_waits.get(&from) {
+                self.latest_waits.insert(to, wait);
+            }
             return self.outline.push(Step::Order { from, to });
         };
         self.sequels.interrupt(thread);
@@ -196,6 +206,7 @@ impl Adviser {
     }
 
     fn retire(&mut self, actor: Actor) -> Result<(), Inconsistent> {
+        self.latest_waits.remove(&actor);
         match actor {
             Actor::Thread(thread) => {
                 self.guard(actor)?;
