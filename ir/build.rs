@@ -8,6 +8,7 @@ fn main() {
         "src/inspect.cpp",
         "src/loops.cpp",
         "src/resumable.cpp",
+        "src/signs.cpp",
         "src/vectors.cpp",
     ];
     for source in sources {

@@ -3,12 +3,18 @@
 //! The text has the size of one element, and then for each field its offset, its length, and its
 //! class as a letter and a size. A field may be an array.
 
+/// The most variables that one buffer is said to be one of.
+pub const MOST_VARIABLES: usize = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldClass {
     /// Bytes, or something that is not described.
     Any,
     /// Each with its size.
     Integer(u64),
+    /// Integers whose declaration is known to have a sign, or none.
+    Signed(u64),
+    Unsigned(u64),
     Real(u64),
 }
 
@@ -19,6 +25,8 @@ pub fn encode(element_bytes: u64, fields: &[(u64, u64, FieldClass)]) -> String {
         let (letter, bytes) = match *class {
             FieldClass::Any => ('a', 1),
             FieldClass::Integer(bytes) => ('i', bytes),
+            FieldClass::Signed(bytes) => ('s', bytes),
+            FieldClass::Unsigned(bytes) => ('u', bytes),
             FieldClass::Real(bytes) => ('r', bytes),
         };
         text += &format!(" {offset} {length} {letter} {bytes}");
@@ -40,6 +48,8 @@ pub fn field_at(text: &str, offset: i64) -> Option<(FieldClass, u64)> {
         if (start..start + length).contains(&wanted) {
             let class = match letter {
                 "i" => FieldClass::Integer(bytes),
+                "s" => FieldClass::Signed(bytes),
+                "u" => FieldClass::Unsigned(bytes),
                 "r" => FieldClass::Real(bytes),
                 _ => FieldClass::Any,
             };

@@ -111,7 +111,13 @@ fn run(
     // It must outlast the report, whose timeline reads the traces again.
     let folder = temporary_folder()?;
     conclude(options, stream, compiler_words, || {
-        let program = build_to_run(device, compiler_words, libraries, folder.path())?;
+        let program = build_to_run(
+            device,
+            compiler_words,
+            libraries,
+            ranks.is_some(),
+            folder.path(),
+        )?;
         let trace = program.with_added_extension("trace");
         let mut command = launcher(&program, device, ranks)?;
         command.push(program.into());
@@ -247,6 +253,7 @@ fn build_to_run(
     device: Option<KernelDevice>,
     words: &[OsString],
     libraries: LibraryOptions,
+    is_a_job: bool,
     folder: &Path,
 ) -> Result<PathBuf> {
     let given = CompilerInvocation::parse(words)?;
@@ -255,6 +262,11 @@ fn build_to_run(
         words.extend(compile::fortran::flags_to_run(&given, folder)?);
     } else {
         words.extend(compile::parallel_flags()?);
+        // Only full debug information says which of MPI's buffers have signs. On a GPU it would
+        // change the code.
+        if is_a_job && given.vendors().next().is_none() {
+            words.insert(0, "-g".into());
+        }
     }
     let mut invocation = CompilerInvocation::parse(&words)?;
     let program = invocation.prepare_to_run(folder)?;

@@ -31,7 +31,7 @@ fn check_each(mpi: &str, launcher: &str, is_wanted: impl Fn(&str) -> bool) {
     let source = std::fs::read_to_string(root().join("tests/programs/mpi_faults.c")).unwrap();
     let folder = Folder::with("a.c", &source);
     folder
-        .scabbard(&format!("instr --device cpu mpicc.{mpi} a.c -o a"))
+        .scabbard(&format!("instr --device cpu mpicc.{mpi} -g a.c -o a"))
         .exits(0);
     let mut failures = Vec::new();
     for (name, marks) in marks_by_function(&source) {
@@ -78,6 +78,42 @@ fn what_depends_on_the_library_works_under_open_mpi() {
         "shares_memory",
     ];
     check_each("openmpi", launcher, |name| wanted.contains(&name));
+}
+
+#[test]
+fn a_team_is_held_to_its_level_and_its_hang_is_ended() {
+    let source = std::fs::read_to_string(root().join("tests/programs/mpi_in_a_team.c")).unwrap();
+    let folder = Folder::with("a.c", &source);
+    folder
+        .scabbard("instr --device cpu mpicc.mpich -fopenmp a.c -o a")
+        .exits(0);
+    let check = "check --format json mpirun.mpich -n 1 ./a";
+    let clean = folder.scabbard(check).exits(0).json();
+    assert_eq!(findings(&clean), []);
+    let report = folder.scabbard(&format!("{check} single")).exits(1).json();
+    let at = |mark| ("thread-safety".to_string(), vec![marked(&source, mark)]);
+    assert_eq!(findings(&report), [at("start"), at("single")]);
+
+    // The thread that spins for the lock must not pass for one that could still send.
+    let report = folder.scabbard(&format!("{check} locked")).exits(1).json();
+    let hang = ("deadlock".to_string(), vec![marked(&source, "locked")]);
+    assert_eq!(findings(&report), [hang]);
+}
+
+#[test]
+fn locks_and_flags_order_ranks_whose_clocks_disagree() {
+    let source = std::fs::read_to_string(root().join("tests/programs/two_machines.c")).unwrap();
+    let folder = Folder::with("a.c", &source);
+    folder
+        .scabbard("instr --device cpu mpicc.mpich a.c -o a")
+        .exits(0);
+    let race = vec![marked(&source, "put"), marked(&source, "load")];
+    for ahead in [0, 1] {
+        let check = format!("check --format json mpirun.mpich -n 2 ./a {ahead}");
+        assert_eq!(findings(&folder.scabbard(&check).exits(0).json()), []);
+        let report = folder.scabbard(&format!("{check} early")).exits(1).json();
+        assert_eq!(findings(&report), [("data-race".into(), race.clone())]);
+    }
 }
 
 #[test]

@@ -90,6 +90,14 @@ fn a_crash_that_the_program_handles_first() {
 }
 
 #[test]
+fn a_handler_that_waits_for_a_broken_heap_is_ended() {
+    let outcome = with_the_program().shell("ulimit -c 0; timeout 120 ./a broken-heap || exit");
+    // The runtime's own thread may be the one that meets the damage.
+    let ends = [128 + libc::SIGKILL, 128 + libc::SIGSEGV];
+    assert!(ends.contains(&outcome.status), "{}", outcome.status);
+}
+
+#[test]
 fn a_request_to_stop() {
     for (how, line, signal) in [
         ("hang", "sweep", libc::SIGTERM),

@@ -141,7 +141,7 @@ impl Finding {
         self.is_harmless
             && !matches!(
                 self.kind,
-                FindingKind::MessageMismatch | FindingKind::ApiError
+                FindingKind::MessageMismatch | FindingKind::ApiError | FindingKind::ThreadSafety
             )
     }
 

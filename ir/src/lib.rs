@@ -30,6 +30,7 @@ mod module;
 mod passes;
 mod resumable;
 mod shim;
+mod signs;
 mod types;
 mod value;
 mod vectors;

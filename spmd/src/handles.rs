@@ -87,7 +87,7 @@ pub(crate) struct Handles<'a> {
     /// The streams and events that take no part in the order that the legacy default stream adds.
     pub(crate) apart_from_legacy: FxHashSet<u64>,
     /// What OpenMP's runtime keeps from one call to the next.
-    pub(crate) wants_one_thread: bool,
+    pub(crate) wanted_threads: Option<i64>,
     pub(crate) chunk: [Value; 2],
     /// Every set of ranks that has made a collective call.
     pub(crate) collectives: std::collections::BTreeSet<Ranks>,
@@ -121,7 +121,7 @@ impl<'a> Handles<'a> {
             request_objects: FxHashSet::default(),
             gpu_memory: FxHashMap::default(),
             apart_from_legacy: FxHashSet::default(),
-            wants_one_thread: false,
+            wanted_threads: None,
             chunk: Default::default(),
             collectives: [world].into(),
         }

@@ -40,7 +40,7 @@ impl Machine<'_> {
             }
             "push_num_threads" => {
                 let [_thread, count] = parameters(arguments);
-                self.handles.wants_one_thread = count == Value::number(1);
+                self.handles.wanted_threads = count.same().and_then(Scalar::as_number);
             }
             "for_static_init" => {
                 let [_thread, _schedule, is_last, lower, upper, stride] = parameters(arguments);
@@ -100,22 +100,22 @@ impl Machine<'_> {
         let function = body
             .same()
             .and_then(|body| self.program.global(body.object));
-        let wants_one_thread = std::mem::take(&mut self.handles.wants_one_thread);
+        let wanted_threads = self.handles.wanted_threads.take();
         if !function.is_some_and(|function| function.communicates) {
             // With no team, the one thread stands for any, and gets all the work.
             let outer = self.team.take();
             self.call(body, &arguments);
             self.team = outer;
-        } else if wants_one_thread || self.team.is_some() {
+        } else if wanted_threads == Some(1) || self.team.is_some() {
             self.call(body, &arguments);
         } else {
-            self.run_two_threads(body, &arguments);
+            self.run_two_threads(body, &arguments, wanted_threads);
         }
     }
 
-    fn run_two_threads(&mut self, body: &Value, arguments: &[Value]) {
+    fn run_two_threads(&mut self, body: &Value, arguments: &[Value], size: Option<i64>) {
         let ranks = self.state.ranks;
-        self.team = Some(ThreadTeam::default());
+        self.team = Some(ThreadTeam::of_size(size));
         self.begin_region();
         self.call(body, arguments);
         let after_the_first = self.state.clone();

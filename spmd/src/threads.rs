@@ -26,6 +26,7 @@ const LEVELS: [&str; 4] = [
     "MPI_THREAD_MULTIPLE",
 ];
 const THREADS: usize = 2;
+const MOST_COUNTED_THREADS: i64 = 64;
 /// All pairs are compared, so later ones are left out.
 const MOST_USES: usize = 20_000;
 
@@ -80,6 +81,8 @@ pub(crate) struct TeamOrder {
 #[derive(Default)]
 pub(crate) struct ThreadTeam {
     now: TeamMoment,
+    /// How many threads the second one stands for. Zero if that is not known.
+    later_threads: usize,
     /// How many constructs it is in that any thread might have been given.
     shared_work: u32,
     pub(crate) order: TeamOrder,
@@ -89,6 +92,15 @@ pub(crate) struct ThreadTeam {
 }
 
 impl ThreadTeam {
+    /// `size` is what the region's `num_threads` says, if that is known.
+    pub(crate) fn of_size(size: Option<i64>) -> Self {
+        let size = size.filter(|size| (1..=MOST_COUNTED_THREADS).contains(size));
+        Self {
+            later_threads: size.map_or(0, |size| size as usize - 1),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn is_on_the_main_thread(&self) -> bool {
         self.now.is_on_the_first_thread()
     }
@@ -158,10 +170,15 @@ impl ThreadTeam {
         }
     }
 
-    /// Both threads make it, so the ranks' histories need it only once.
-    pub(crate) fn repeats_a_call(&self, site: UserSite) -> bool {
+    /// How often the call that is being made counts in its rank's history. One that every thread
+    /// makes counts only once if the size of the team is not known.
+    pub(crate) fn copies_of_call(&self, site: UserSite) -> usize {
         let is_the_original = |call: &ThreadCall| call.moment.strand == 0 && call.site == site;
-        !self.is_on_the_main_thread() && self.calls.iter().any(is_the_original)
+        if !self.is_on_the_main_thread() && self.calls.iter().any(is_the_original) {
+            self.later_threads
+        } else {
+            1
+        }
     }
 }
 

@@ -54,6 +54,22 @@ void count_alarm(int) {
 
 void say_and_return(int) { sink = write(1, "handled\n", 8); }
 
+void say_and_allocate(int) {
+  say_and_return(0);
+  void* volatile block = malloc(100000);
+  free(block);
+  _exit(0);
+}
+
+// glibc follows a free block's links while it holds its lock.
+void break_the_heap() {
+  void* volatile blocks[3];
+  for (auto& block : blocks) block = malloc(50000);
+  free(blocks[1]);
+  ((volatile long*)blocks[1])[0] = ((volatile long*)blocks[1])[1] = 16;
+  blocks[1] = malloc(60000);
+}
+
 struct Static {
   Static() {
     cudaMallocManaged(&data, COUNT * sizeof(int));
@@ -140,6 +156,7 @@ int main(int count, char** words) {
     *(volatile int*)other = 1;
   }
   if (is("handled-abort")) signal(SIGABRT, say_and_return), abort();
+  if (is("broken-heap")) signal(SIGSEGV, say_and_allocate), break_the_heap();
   if (is("abort")) abort();
   if (is("_exit")) _exit(7);
   if (is("exec")) execl(words[0], words[0], "clean", nullptr);

@@ -1,7 +1,8 @@
 // One fault of an MPI program in each function, which the first argument picks.
 //
 // A mark such as `//@deadlock` gives the kind of a finding that must name its line, and the marks of
-// one kind in a function are one finding. A function with no mark must be clean.
+// one kind in a function are one finding. A function with no mark must be clean. A function that
+// is not static is a part of the one above it.
 #include <mpi.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -97,6 +98,17 @@ static void never_receives(void) {
   if (rank == 0) MPI_Send(ints, 1, MPI_INT, 1, 0, WORLD);  //@message-mismatch
 }
 
+static void receives_from_no_rank(void) {
+  if (rank == 0) MPI_Send(ints, 1, MPI_INT, 1, 0, WORLD);  //@message-mismatch
+  MPI_Recv(more, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, IGNORE);  //@message-mismatch
+}
+
+static void expects_another_tag(void) {
+  MPI_Irecv(more, 1, MPI_INT, other, 1, WORLD, requests);  //@deadlock
+  MPI_Isend(ints, 1, MPI_INT, other, 2, WORLD, requests + 1);  //@deadlock
+  MPI_Wait(requests, IGNORE);  //@deadlock
+}
+
 static void takes_either_message(void) {
   if (rank == 1) {
     MPI_Send(ints, 2, MPI_INT, 0, 0, WORLD);
@@ -138,6 +150,129 @@ static void overruns_a_variable(void) {
 
 static void mistakes_a_type(void) {
   MPI_Bcast(ints, 2, MPI_FLOAT, 0, WORLD);  //@message-mismatch
+}
+
+static void mistakes_a_sign(void) {
+  struct {
+    int count;
+    unsigned masks[2];
+  } message = {0};
+  MPI_Bcast(message.masks, 2, MPI_UNSIGNED, 0, WORLD);
+  MPI_Bcast(&message, 2, MPI_INT, 0, WORLD);  //@message-mismatch
+}
+
+static void chooses_a_short_variable(void) {
+  int few[2], many[4], *chosen = many;
+  if (rank == 1) chosen = few;
+  if (rank == 0) MPI_Send(ints, 2, MPI_INT, 1, 0, WORLD);
+  MPI_Recv(chosen, 4, MPI_INT, rank ? 0 : MPI_PROC_NULL, 0, WORLD, IGNORE);  //@out-of-bounds
+}
+
+static void sends_no_value(void) {
+  int unset, carried;
+  MPI_Bcast(&unset, 1, MPI_INT, 0, WORLD);  //@api-error
+  for (int i = 0; i < 2; i++) {
+    if (i > 0) MPI_Bcast(&carried, 1, MPI_INT, 0, WORLD);
+    carried = i;
+  }
+}
+
+static void frees_a_receive(void) {
+  MPI_Irecv(more, 1, MPI_INT, other, 0, WORLD, requests);  //@api-error
+  MPI_Request_free(requests);  //@api-error
+  MPI_Ssend(ints, 1, MPI_INT, other, 0, WORLD);
+  MPI_Barrier(WORLD);
+}
+
+static void outlives_its_memory(void) {
+  void open_window_on_the_stack(void);
+  open_window_on_the_stack();
+  MPI_Win_free(&window);
+}
+
+void open_window_on_the_stack(void) {
+  int local[4];
+  MPI_Win_create(local, sizeof local, 1, MPI_INFO_NULL, WORLD, &window);  //@api-error
+}
+
+static int turn;
+static MPI_Comm spare;
+
+static void* take_first_turn(void* step) {
+  ((void (*)(int))step)(0);
+  __atomic_store_n(&turn, 1, __ATOMIC_RELAXED);
+  return NULL;
+}
+
+// Two threads take `step` one after the other, though only timing says so unless `is_ordered`.
+static void in_turns(void (*step)(int), int is_ordered) {
+  pthread_t first;
+  pthread_create(&first, NULL, take_first_turn, step);
+  if (is_ordered) pthread_join(first, NULL);
+  while (!__atomic_load_n(&turn, __ATOMIC_RELAXED)) usleep(1000);
+  step(1);
+  if (!is_ordered) pthread_join(first, NULL);
+}
+
+#define IN_TURNS(step, is_ordered) \
+  void step(int);                  \
+  in_turns(step, is_ordered)
+
+static void orders_its_threads(void) {
+  MPI_Comm_dup(WORLD, &spare);
+  IN_TURNS(meet_and_free, 1);
+}
+
+void meet_and_free(int is_second) {
+  MPI_Barrier(spare);
+  if (is_second) MPI_Comm_free(&spare);
+}
+
+static void threads_share_a_communicator(void) {
+  IN_TURNS(meet, 0);
+}
+
+void meet(int is_second) {
+  MPI_Barrier(WORLD);  //@thread-safety
+}
+
+static void serialised_threads_do_not_take_turns(void) {
+  IN_TURNS(look, 0);
+}
+
+void look(int is_second) {
+  int has_come;
+  MPI_Iprobe(other, 0, WORLD, &has_come, IGNORE);  //@thread-safety
+}
+
+static void thread_frees_too_early(void) {
+  MPI_Comm_dup(WORLD, &spare);
+  IN_TURNS(use_or_free, 0);
+}
+
+void use_or_free(int is_second) {
+  if (!is_second) MPI_Barrier(spare);  //@thread-safety
+  if (is_second) MPI_Comm_free(&spare);  //@thread-safety
+}
+
+static void threads_probe_alike(void) {
+  for (int i = 0; i < 2; i++) MPI_Isend(ints, 1, MPI_INT, other, 0, WORLD, requests + i);
+  IN_TURNS(probe_and_receive, 0);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
+void probe_and_receive(int is_second) {
+  MPI_Probe(other, 0, WORLD, IGNORE);
+  MPI_Recv(more + is_second, 1, MPI_INT, other, 0, WORLD, IGNORE);  //@thread-safety
+}
+
+static void threads_share_a_request(void) {
+  IN_TURNS(send_nowhere, 0);
+}
+
+void send_nowhere(int is_second) {
+  MPI_Isend(ints, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, requests);  //@data-race
+  MPI_Wait(requests, IGNORE);
 }
 
 static void changes_a_broadcast(void) {
@@ -234,11 +369,12 @@ static void sends_first_in_a_session(void) {
   if (!strcmp(argv[1], #function)) function()
 
 int main(int argc, char** argv) {
-  int level;
+  int level = strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  if (strstr(argv[1], "serialised")) level = MPI_THREAD_SERIALIZED;
 #if MPI_VERSION >= 4
   OFFER(sends_first_in_a_session), exit(0);
 #endif
-  MPI_Init_thread(&argc, &argv, strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
+  MPI_Init_thread(&argc, &argv, level, &level);
   MPI_Comm_rank(WORLD, &rank);
   other = 1 - rank;
   OFFER(waits_for_sends_first);
@@ -251,6 +387,8 @@ int main(int argc, char** argv) {
   OFFER(keeps_its_handler);
   OFFER(truncates);
   OFFER(never_receives);
+  OFFER(receives_from_no_rank);
+  OFFER(expects_another_tag);
   OFFER(takes_either_message);
   OFFER(orders_its_senders);
   OFFER(gathers_too_little);
@@ -258,6 +396,17 @@ int main(int argc, char** argv) {
   OFFER(forgets_to_commit);
   OFFER(overruns_a_variable);
   OFFER(mistakes_a_type);
+  OFFER(mistakes_a_sign);
+  OFFER(chooses_a_short_variable);
+  OFFER(sends_no_value);
+  OFFER(frees_a_receive);
+  OFFER(outlives_its_memory);
+  OFFER(orders_its_threads);
+  OFFER(threads_share_a_communicator);
+  OFFER(serialised_threads_do_not_take_turns);
+  OFFER(thread_frees_too_early);
+  OFFER(threads_probe_alike);
+  OFFER(threads_share_a_request);
   OFFER(changes_a_broadcast);
   OFFER(leaks_a_communicator);
   OFFER(puts_with_no_epoch);

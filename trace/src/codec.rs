@@ -76,6 +76,8 @@ records! {
     SiteLabel { site, text }
     TransferHint { thread, call, to, source, is_unchanged }
     Span { allocation, start, size }
+    Meeting { group, number, entered, left }
+    ObjectUse { actor, call, rule, object, is_exclusive }
 }
 
 choices! {
@@ -153,8 +155,12 @@ choices! {
         10 => Progress(event),
         11 => Misuse(misuse),
         12 => Operator { id, name },
-        13 => Share { space, rank, start, size }
+        13 => Share { space, rank, start, size },
+        14 => Clock { id },
+        15 => Meeting(meeting),
+        16 => Use(object_use)
     }
+    ThreadRule { 0 => Serialised, 1 => Ending, 2 => Collectives, 3 => Free, 4 => Probe }
     ProgressEvent {
         0 => Signature(signature),
         1 => Begin { operation, call },

@@ -5,7 +5,7 @@
 use scabbard_footprint::ByteSet;
 use serde::{Deserialize, Serialize};
 
-use crate::{Actor, AllocationId, NameId, ProgressEvent, SiteId, WorkId};
+use crate::{Actor, AllocationId, CallSite, NameId, ProgressEvent, SiteId, WorkId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobEvent {
@@ -75,6 +75,47 @@ pub enum JobEvent {
         start: u64,
         size: u64,
     },
+    /// Ranks with the same id read their times from one clock. So do those with none.
+    Clock {
+        id: u64,
+    },
+    Meeting(Meeting),
+    Use(ObjectUse),
+}
+
+/// A collective call that none of the ranks that have this event left before all had entered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meeting {
+    pub group: u64,
+    pub number: u64,
+    pub entered: u64,
+    pub left: u64,
+}
+
+/// A call's use of something of MPI's that threads share. An exclusive one must be ordered with
+/// every other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ObjectUse {
+    pub actor: Actor,
+    pub call: CallSite,
+    pub rule: ThreadRule,
+    pub object: u64,
+    pub is_exclusive: bool,
+}
+
+/// Why a call needs an object to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadRule {
+    /// The library takes one call at a time.
+    Serialised,
+    /// It ends the library.
+    Ending,
+    /// A group's collectives are matched by their order.
+    Collectives,
+    /// It frees a handle.
+    Free,
+    /// It receives the message that a probe has found.
+    Probe,
 }
 
 /// A call that breaks its library's rules, as the runtime has judged and worded it.

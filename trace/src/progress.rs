@@ -60,7 +60,7 @@ pub struct Wait {
     pub needs_all: bool,
 }
 
-/// The destination of a send to `MPI_PROC_NULL`.
+/// `MPI_PROC_NULL`, as a destination or a source.
 pub const NO_RANK: u32 = u32::MAX;
 
 /// Ranks are those of the world. The upper half of a tag tells partitioned messages apart.

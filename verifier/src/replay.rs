@@ -27,7 +27,7 @@ use crate::checks::{self, Check, Subject, Unordered};
 use crate::clock::{Clock, Moment};
 use crate::coverage::CodeThatRan;
 use crate::history::History;
-use crate::job::Digester;
+use crate::job::{Digester, SharedObjects};
 use crate::lines::LineIds;
 use crate::order::HappensBefore;
 use crate::processes::SharerNotes;
@@ -145,6 +145,7 @@ struct Replay {
     /// The calls that have not completed.
     calls: FxHashMap<WorkId, (Arc<str>, Arc<SourcePlace>)>,
     job: Digester,
+    shared_objects: SharedObjects,
     sharing: SharerNotes,
     checks: Vec<Box<dyn Check>>,
     lines: LineIds,
@@ -238,6 +239,10 @@ impl Replay {
             Event::Job(JobEvent::Misuse(misuse)) => {
                 let finding = checks::misuse::finding_of(*misuse, &self.catalog)?;
                 self.report.add_findings(vec![finding]);
+            }
+            Event::Job(JobEvent::Use(new)) => {
+                let findings = self.shared_objects.add(new, &self.catalog, &self.order)?;
+                self.report.add_findings(findings);
             }
             Event::Job(event) => self.job.apply(event, &self.catalog, &mut self.order)?,
             Event::Share {

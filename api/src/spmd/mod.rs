@@ -160,7 +160,7 @@ roles!(
     Index Indices Done Out Window Offset TargetCount TargetType Compare Base BaseOut Bytes Unit
     Exclusivity Group Colour Key Level Block Stride Remote Signal Context Stream First LogStride
     Members SendStride RecvStride Assertion RequestValue File Packed Position
-    Partitions Last Matched Blocks Types Session
+    Partitions Last Matched Blocks Types Session Info
 );
 
 #[derive(Clone, Copy, Debug)]

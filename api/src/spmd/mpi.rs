@@ -390,6 +390,11 @@ const LOCAL_WITH_ROLES: &[(&str, &str)] = &[
         "_ Out",
     ),
     ("group_free op_free info_create info_free", "Out"),
+    (
+        "info_set info_delete info_get info_get_string info_get_valuelen info_get_nkeys \
+         info_get_nthkey",
+        "Info",
+    ),
     ("session_finalize", "Session"),
 ];
 

@@ -9,6 +9,7 @@ pub(crate) mod foreign;
 mod given;
 pub(crate) mod notices;
 pub(crate) mod statuses;
+mod variables;
 mod wrapper;
 
 use scabbard_abi::MAX_WRAPPED_ARGUMENTS;

@@ -176,6 +176,7 @@ unsafe extern "C" fn __scabbard_declare_buffer(
     start: u64,
     size: u64,
     layout: *const std::ffi::c_char,
+    is_unwritten: u64,
 ) {
     // SAFETY: a constant of the plugin's, which lives as long as the program.
     let layout = unsafe { CStr::from_ptr::<'static>(layout) }
@@ -188,8 +189,15 @@ unsafe extern "C" fn __scabbard_declare_buffer(
             start,
             size,
             layout,
+            is_unwritten: is_unwritten != 0,
         });
     }
+}
+
+/// Comes as a function returns, for each of its variables that it may have made a window of.
+#[unsafe(no_mangle)]
+extern "C" fn __scabbard_end_variable(start: u64, size: u64) {
+    keeping_errno(|| crate::job::before_variable_ends(start..start + size));
 }
 
 /// The result is for `__scabbard_after_call`.

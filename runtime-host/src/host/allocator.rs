@@ -16,7 +16,7 @@ use scabbard_recorder::activity;
 use scabbard_recorder::allocations::ordinary;
 
 use super::own_locks::is_openmps;
-use super::{heap, reuse};
+use super::{broken_heap, heap, reuse};
 use crate::ffi::interposing::passing_the_caller;
 use crate::ffi::keeping_errno;
 use crate::ffi::loaded::library_code;
@@ -163,7 +163,7 @@ fn inside_the_allocator<Output>(caller: u64, call: impl FnOnce() -> Output) -> O
         return call();
     }
     let _scope = LibraryScope::enter();
-    call()
+    broken_heap::watching(call)
 }
 
 #[inline]

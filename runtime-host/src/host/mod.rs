@@ -4,6 +4,7 @@
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod allocator;
 mod annotations;
+pub(crate) mod broken_heap;
 mod c11_threads;
 mod channels;
 mod descriptors;

@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use scabbard_abi::declared::{FieldClass, field_at};
+use scabbard_abi::declared::{FieldClass, MOST_VARIABLES, field_at};
 use scabbard_api::spmd::{HandleKind, Role, TypeClass};
 use scabbard_footprint::ByteSet;
 use scabbard_trace::MisuseKind;
@@ -25,15 +25,23 @@ pub(crate) struct DeclaredBuffer {
     /// Zero unless it is a variable. Its type is then only a guess, from how it is indexed.
     pub(crate) size: u64,
     pub(crate) layout: &'static str,
+    /// It is a local number that nothing can have written yet.
+    pub(crate) is_unwritten: bool,
 }
+
+/// A call has at most two buffers.
+type Declarations = [Option<DeclaredBuffer>; 2 * MOST_VARIABLES];
 
 thread_local! {
     /// For the call that this thread is about to make.
-    static DECLARED: RefCell<[Option<DeclaredBuffer>; 2]> = const { RefCell::new([None; 2]) };
+    static DECLARED: RefCell<Declarations> = const { RefCell::new([None; 2 * MOST_VARIABLES]) };
 }
 
 pub(crate) fn declare_buffer(buffer: DeclaredBuffer) {
-    DECLARED.with_borrow_mut(|declared| *declared = [Some(buffer), declared[0]]);
+    DECLARED.with_borrow_mut(|declared| {
+        declared.rotate_right(1);
+        declared[0] = Some(buffer);
+    });
 }
 
 pub(super) fn forget_declarations() {
@@ -85,17 +93,45 @@ fn against_its_declaration(
     parts: &[TypeLayout],
     span: Range<u64>,
 ) -> Option<Complaint> {
-    let argument = call.arg(role)?.0;
-    let all = DECLARED.with_borrow(|declared| *declared);
-    let declared = all
-        .into_iter()
-        .flatten()
-        .find(|it| it.argument == argument)?;
+    let address = call.get(role)?;
+    let declared = declaration_of(call.arg(role)?.0, address)?;
     match overrun(declared, span, role) {
         Some(_) if parts.iter().any(|part| part.may_join_objects) => None,
         Some(complaint) => Some(complaint),
-        None => wrong_type(declared, call.get(role)?, parts),
+        None => wrong_type(declared, address, parts).or_else(|| no_value(declared, role)),
     }
+}
+
+/// The compiler names every variable that the argument may point into.
+fn declaration_of(argument: usize, address: u64) -> Option<DeclaredBuffer> {
+    let all = DECLARED.with_borrow(|declared| *declared);
+    let mut candidates = Vec::new();
+    for declared in all.into_iter().flatten() {
+        // Null is `MPI_BOTTOM`.
+        if declared.argument == argument && address != 0 {
+            candidates.push(declared);
+        }
+    }
+    if candidates.len() > 1 {
+        candidates.retain(|it| (it.start..it.start + it.size).contains(&address));
+    }
+    match candidates[..] {
+        [declared] => Some(declared),
+        _ => None,
+    }
+}
+
+fn no_value(declared: DeclaredBuffer, role: Role) -> Option<Complaint> {
+    if role != Role::Send || !declared.is_unwritten {
+        return None;
+    }
+    let mut complaint = Complaint::new(
+        "sends a variable that has been given no value",
+        "set it first. OpenMP's `private` gives a new variable, and `firstprivate` a copy",
+    );
+    // A message may be only a signal, whose content nobody reads.
+    complaint.is_harmless = true;
+    Some(complaint)
 }
 
 fn overrun(declared: DeclaredBuffer, span: Range<u64>, role: Role) -> Option<Complaint> {
@@ -124,7 +160,10 @@ fn misfit(basic: BasicType, field: Option<(FieldClass, u64)>) -> Option<String> 
     let (is_real, bytes, inside) = match field {
         None => return Some("padding".into()),
         Some((FieldClass::Any, _)) => return None,
-        Some((FieldClass::Integer(bytes), inside)) => (false, bytes, inside),
+        Some((
+            FieldClass::Integer(bytes) | FieldClass::Signed(bytes) | FieldClass::Unsigned(bytes),
+            inside,
+        )) => (false, bytes, inside),
         Some((FieldClass::Real(bytes), inside)) => (true, bytes, inside),
     };
     let fits = match class {
@@ -143,25 +182,41 @@ fn misfit(basic: BasicType, field: Option<(FieldClass, u64)>) -> Option<String> 
     Some(format!("part or all of a {bytes}-byte {noun}"))
 }
 
+/// What the field is, if it has a sign and `basic` has none, or the reverse.
+fn other_sign(basic: BasicType, field: Option<(FieldClass, u64)>) -> Option<&'static str> {
+    match (TypeClass::of(basic.name)?, field?.0) {
+        (TypeClass::Unsigned, FieldClass::Signed(_)) => Some("a signed integer"),
+        (TypeClass::Signed, FieldClass::Unsigned(_)) => Some("an unsigned integer"),
+        _ => None,
+    }
+}
+
 fn wrong_type(declared: DeclaredBuffer, address: u64, parts: &[TypeLayout]) -> Option<Complaint> {
+    let mut of_a_sign = None;
     for (offset, basic) in &parts.first()?.samples {
         let offset = offset.wrapping_add(address.wrapping_sub(declared.start) as i64);
-        if let Some(field) = misfit(*basic, field_at(declared.layout, offset)) {
-            let what = format!(
-                "takes {field}, at byte {offset} of its buffer, for `{}`",
-                basic.name
-            );
-            let mut complaint = Complaint::new(
-                what,
-                "give the datatype that the buffer is declared with, or `MPI_BYTE`",
-            );
-            complaint.kind = MisuseKind::Mismatch;
+        let field = field_at(declared.layout, offset);
+        let complain = |field: &str, is_harmless| {
+            let name = basic.name;
+            let what = format!("takes {field}, at byte {offset} of its buffer, for `{name}`");
+            let fix = "give the datatype that the buffer is declared with, or `MPI_BYTE`";
+            Complaint {
+                kind: MisuseKind::Mismatch,
+                is_harmless,
+                ..Complaint::new(what, fix)
+            }
+        };
+        if let Some(field) = misfit(*basic, field) {
             // Many programs use characters for bytes.
-            complaint.is_harmless = declared.size == 0 || basic.bytes == 1;
-            return Some(complaint);
+            return Some(complain(&field, declared.size == 0 || basic.bytes == 1));
+        }
+        if of_a_sign.is_none()
+            && let Some(field) = other_sign(*basic, field)
+        {
+            of_a_sign = Some(complain(field, true));
         }
     }
-    None
+    of_a_sign
 }
 
 /// Adds the line that made the buffer's datatype.

@@ -1,7 +1,7 @@
 //! A call of a job's library, with its arguments found by their roles.
 
 use scabbard_api::Arg;
-use scabbard_api::spmd::{Model, Role, SpmdCall};
+use scabbard_api::spmd::{Kind, Model, Role, SpmdCall};
 use scabbard_recorder::{Position, allocations};
 
 use super::library::Mpi;
@@ -51,6 +51,14 @@ impl JobCall {
 
     pub(super) fn model(self) -> Model {
         self.description.model
+    }
+
+    /// It involves no other process.
+    pub(super) fn is_local(self) -> bool {
+        matches!(
+            self.description.kind,
+            Kind::Local { .. } | Kind::Rank | Kind::Size
+        )
     }
 
     pub(super) fn has(self, role: Role) -> bool {

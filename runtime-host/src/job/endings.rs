@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use scabbard_trace::{Amount, CallSite, Operation, Turn, WorkId};
+use scabbard_trace::{Amount, CallSite, JobEvent, Meeting, Operation, Turn, WorkId};
 
-use super::events::{await_on, number_for};
+use super::events::{await_on, emit, number_for};
 use super::groups::Group;
 use super::progress::{self, OperationId};
-use super::{outstanding, world};
+use super::{clock, outstanding, world};
 use crate::thread::State;
 
 /// Each end of a message works this out for itself. The ranks are those of the world.
@@ -91,6 +91,8 @@ pub(super) enum Ending {
     Nothing,
     /// It follows what was posted to these channels.
     Await(Vec<u64>, Turn),
+    /// It follows all who posted to the meeting's group, and the time of that is wanted.
+    Meeting(Meeting),
     Receive(Receive, Turn),
     /// A remote read has been made.
     Fetch {
@@ -109,6 +111,11 @@ impl Ending {
                 for channel in channels {
                     await_on(state, channel, turn);
                 }
+            }
+            Self::Meeting(meeting) => {
+                let left = clock::now();
+                emit(JobEvent::Meeting(Meeting { left, ..meeting }));
+                await_on(state, meeting.group, Turn::Numbered(meeting.number));
             }
             Self::Receive(receive, turn) => {
                 receive.note_wildcard(receipt);

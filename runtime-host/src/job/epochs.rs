@@ -1,7 +1,7 @@
 //! What completes one-sided operations, and orders the ranks around them: flushes, fences, locks,
 //! MPI's access and exposure epochs, and waits for flags.
 //!
-//! Who had a lock first, and which write a wait saw, are judged by the clock. So that order is the
+//! Who had a lock first, and which write a wait saw, are judged by `clock`. So that order is the
 //! run's own, and a race that needs another can be missed.
 
 use std::sync::{LazyLock, Mutex};
@@ -12,7 +12,8 @@ use scabbard_recorder::lock;
 use scabbard_trace::{Delivery, Operation, RemotePlace, SendMode, Stage, Turn};
 
 use super::call::{JobCall, OnReturn, SUCCESS, on_return};
-use super::events::{await_on, now, number_for, post_to};
+use super::clock::now;
+use super::events::{await_on, number_for, post_to};
 use super::library::Mpi;
 use super::outstanding::{self, Completion};
 use super::progress::{self, OperationId};

@@ -48,9 +48,3 @@ pub(super) fn number_for(parts: impl Hash) -> u64 {
     parts.hash(&mut hasher);
     hasher.finish()
 }
-
-/// The only clock that the ranks share.
-pub(super) fn now() -> u64 {
-    let elapsed = std::time::UNIX_EPOCH.elapsed();
-    elapsed.map_or(0, |time| time.as_nanos() as u64)
-}

@@ -62,7 +62,7 @@ fn report(name: &'static str, position: Position, code: c_int, text: &str) {
         progress::note(ProgressEvent::Truncated(progress::call_site(
             name, position,
         )));
-    } else if !misuse::has_been_blamed() {
+    } else if !misuse::explains_a_failure() {
         // MPICH gives a stack of `function(line): reason`, of which the last says the most.
         let last = text.lines().last().unwrap_or_default();
         let reason = last.split_once(": ").map_or(last, |(_, reason)| reason);

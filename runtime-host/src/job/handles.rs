@@ -1,5 +1,7 @@
 //! The handles that the program has made and not freed, which are notes at the end.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -13,7 +15,14 @@ use super::misuse::Complaint;
 use crate::call::CallOrigin;
 
 /// The calls that gave each handle. A library may give the same one several times.
-type Makers = FxHashMap<(HandleKind, u64), Vec<(&'static str, Position)>>;
+type Makers = FxHashMap<(HandleKind, u64), Vec<Maker>>;
+
+struct Maker {
+    name: &'static str,
+    position: Position,
+    /// A library uses a handle's value again once it has been freed, but this is never repeated.
+    serial: u64,
+}
 
 static MAKERS: LazyLock<Mutex<Makers>> = LazyLock::new(Mutex::default);
 
@@ -46,24 +55,33 @@ pub(super) fn after_success(call: JobCall) {
         && !Mpi::get().is_null(handle, kind)
         && !Mpi::get().is(handle, MpiAbi::empty_group)
     {
-        let mut makers = lock(&MAKERS);
-        makers
-            .entry((kind, handle))
-            .or_default()
-            .push((call.name(), call.position()));
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        let maker = Maker {
+            name: call.name(),
+            position: call.position(),
+            serial: MADE.fetch_add(1, Relaxed),
+        };
+        lock(&MAKERS).entry((kind, handle)).or_default().push(maker);
     }
 }
 
 /// The line that made it, if that was seen.
 pub(super) fn maker_of(kind: HandleKind, handle: u64) -> Option<Position> {
-    let (_, position) = *lock(&MAKERS).get(&(kind, handle))?.last()?;
-    Some(position)
+    Some(lock(&MAKERS).get(&(kind, handle))?.last()?.position)
+}
+
+/// `None` if it is predefined, or if the program has been given it more than once.
+pub(super) fn serial_of(kind: HandleKind, handle: u64) -> Option<u64> {
+    match &lock(&MAKERS).get(&(kind, handle))?[..] {
+        [maker] => Some(maker.serial),
+        _ => None,
+    }
 }
 
 pub(super) fn report_leaks() {
     let all = std::mem::take(&mut *lock(&MAKERS));
     for ((kind, _), makers) in all {
-        for (name, position) in makers {
+        for Maker { name, position, .. } in makers {
             let what = format!(
                 "is called, and the {} that it makes is never freed",
                 kind.noun()

@@ -82,7 +82,11 @@ pub(super) fn finalise(state: &mut State, call: JobCall) -> OnReturn {
         ending.finish(state, None);
         if is_mpi {
             HAS_FINISHED.store(true, Relaxed);
+            windows::forget_lent_memory();
             handles::report_leaks();
+            if let Some((name, position)) = STARTED_BY.get() {
+                threads::check_for_teams(name, *position);
+            }
         }
     })
 }

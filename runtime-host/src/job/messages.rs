@@ -70,6 +70,16 @@ pub(super) fn message_of(call: JobCall, series: u32) -> Message {
             amount: None,
         });
     }
+    // And this may be why a message is never received.
+    if call.has(Role::From) && call.has(Role::Recv) && peer(call, Role::From).is_none() {
+        message.empty_receive = Some(scabbard_trace::Operation::Receive {
+            group: group.id,
+            from: Some(NO_RANK),
+            tag: u64::try_from(call.int(Role::RecvTag).unwrap_or(0)).ok(),
+            takes: false,
+            amount: None,
+        });
+    }
     if let (Some(source), Some(tag)) = (
         peer(call, Role::From),
         call.int(Role::RecvTag).map(in_series),

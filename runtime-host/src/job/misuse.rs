@@ -15,10 +15,18 @@ use super::events::emit;
 thread_local! {
     /// Of the call that this thread is making.
     static HAS_BEEN_BLAMED: Cell<bool> = const { Cell::new(false) };
+    static IS_FORBIDDEN: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(super) fn begin_call() {
     HAS_BEEN_BLAMED.set(false);
+    IS_FORBIDDEN.set(false);
+}
+
+/// Whether a finding already says why the library may refuse the call. A buffer that is too short
+/// does not, since the library cannot know of that.
+pub(super) fn explains_a_failure() -> bool {
+    IS_FORBIDDEN.get()
 }
 
 pub(super) fn has_been_blamed() -> bool {
@@ -57,6 +65,9 @@ impl Complaint {
         // A call whose types do not match still has arguments that can be followed.
         if !self.is_harmless && self.kind != MisuseKind::Mismatch {
             HAS_BEEN_BLAMED.set(true);
+            if self.kind != MisuseKind::OutOfBounds {
+                IS_FORBIDDEN.set(true);
+            }
         }
         let is_on = match self.kind {
             MisuseKind::Forbidden => faults::is_on(MemoryCheck::ApiError),

@@ -24,6 +24,7 @@
 //! | `hints` | The barriers and messages that advice may be given on |
 //! | `blocks`, `operations`, `statuses` | A call's blocks; an operation that can be started |
 //! | `nccl` | NCCL's groups, whose calls take effect at their end |
+//! | `shared_objects` | What a call needs to itself, among threads |
 //! | `rounds`, `threads` | One collective call of a group; who may make a call |
 //! | `endings` | What an operation's completion tells the thread |
 //! | `outstanding` | One-sided operations that are not complete yet |
@@ -32,7 +33,7 @@
 //! | `datatypes`, `handles` | The layout of a call's datatype; what has not been freed |
 //! | `misuse`, `layout` | Reporting a call that breaks the rules; a type's bytes |
 //! | `call`, `sequences`, `world` | A call's arguments; a type's signature; this rank |
-//! | `library`, `progress` | Questions for the program's library; what has begun and ended |
+//! | `library`, `progress`, `clock` | Questions for the library; what has begun and ended; when |
 //! | `events`, `fortran` | Writing to the trace; what a Fortran binding's own arguments add |
 
 mod arguments;
@@ -41,6 +42,7 @@ mod blocks;
 mod buffer_rules;
 mod buffers;
 mod call;
+mod clock;
 mod collectives;
 mod communicators;
 mod datatypes;
@@ -68,6 +70,7 @@ mod remote;
 mod requests;
 mod rounds;
 mod sequences;
+mod shared_objects;
 mod short_messages;
 mod standstill;
 mod statuses;
@@ -89,7 +92,7 @@ pub(crate) use self::standstill::{
     consult_the_board, look_for_a_stall, stop_the_other_ranks, wait_for_the_other_ranks,
 };
 pub(crate) use self::stream_waits::around_stream_wait;
-pub(crate) use self::windows::before_free;
+pub(crate) use self::windows::{before_free, before_variable_ends};
 pub(crate) use self::world::{add_summary, has_started};
 use crate::call::{AfterCall, ProgramCall};
 use crate::devices::Cpu;
@@ -112,10 +115,7 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
     if call.name().ends_with("_support") && Cpu::is_in_use() {
         claim_device_buffers(call);
     }
-    let is_local = matches!(
-        description.kind,
-        Kind::Local { .. } | Kind::Rank | Kind::Size
-    );
+    let is_local = call.is_local();
     let is_mpi = call.model() == Model::Mpi;
     let mut under_way = None;
     let mut barrier = None;
@@ -126,6 +126,7 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
             if !is_allowed(call) {
                 return None;
             }
+            shared_objects::before(state, call);
             handles::before(call);
         }
         barrier = hints::begin_call(state, call);
@@ -160,6 +161,7 @@ pub(crate) fn before(program: ProgramCall, description: Option<SpmdCall>) -> Aft
             }
             if is_mpi && result == SUCCESS && world::has_started() {
                 handles::after_success(call);
+                shared_objects::after_success(call);
             }
             // What nothing has taken is no other call's.
             progress::take_begun();

@@ -39,6 +39,8 @@ pub(super) struct Message {
     /// The send does not end before its receive has begun.
     pub(super) is_synchronous: bool,
     pub(super) receive: Option<Receive>,
+    /// One from `MPI_PROC_NULL`.
+    pub(super) empty_receive: Option<scabbard_trace::Operation>,
 }
 
 impl Operation {
@@ -68,8 +70,8 @@ impl Operation {
 
 impl Message {
     fn start(&self, state: &mut State, call: CallSite) -> Ending {
-        if let Some(send) = self.send {
-            progress::begin(call, send);
+        for operation in [self.send, self.empty_receive].into_iter().flatten() {
+            progress::begin(call, operation);
         }
         if let Some(channel) = self.send_channel {
             let number = begin_send(state, channel);

@@ -11,7 +11,8 @@ use scabbard_recorder::lock;
 use scabbard_trace::{Delivery, JobEvent, RemotePlace, WorkId};
 
 use super::buffers;
-use super::events::{emit, now};
+use super::clock::now;
+use super::events::emit;
 use crate::thread::State;
 
 /// One scope's operations on one target.

@@ -10,8 +10,9 @@ use scabbard_trace::{JobEvent, MisuseKind, RemoteAccess, RemotePlace, WorkId};
 
 use super::buffers::{self, CallBuffer, RECEIVED, SENT};
 use super::call::{JobCall, OnReturn, on_return};
+use super::clock::now;
 use super::endings::Ending;
-use super::events::{emit, now, number_for};
+use super::events::{emit, number_for};
 use super::layout::TypeLayout;
 use super::library::{self, Mpi};
 use super::misuse::{self, Complaint};

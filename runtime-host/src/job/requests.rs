@@ -18,6 +18,7 @@ use super::endings::{Ending, Receipt};
 use super::fortran;
 use super::hints;
 use super::library::Mpi;
+use super::misuse::Complaint;
 use super::nccl;
 use super::operations::Operation;
 use super::partitions;
@@ -409,8 +410,24 @@ pub(super) fn free(call: JobCall) -> OnReturn {
     lock(&REQUESTS).persistent.remove(&handle);
     partitions::forget(handle);
     let freed = NamedRequests::find(call, 0)?.take();
+    for request in &freed {
+        if matches!(request.ending, Ending::Receive(..)) && !request.is_cancelled {
+            note_freed_receive(call, request.position);
+        }
+    }
     lock(&REQUESTS).freed.extend(freed);
     None
+}
+
+fn note_freed_receive(call: JobCall, begun_at: Position) {
+    let mut complaint = Complaint::new(
+        "frees a receive that is under way, so nothing will say when its data has come",
+        "wait for it instead",
+    );
+    // A use of its buffer that comes too early is reported as a race.
+    complaint.is_harmless = true;
+    complaint.related = Some((begun_at, "it begins here"));
+    complaint.report(call);
 }
 
 /// A program knows that a freed request is over only from another rank, as by a reply. What a reply

@@ -5,15 +5,15 @@
 
 use std::sync::Arc;
 
-use scabbard_api::spmd::{Model, Timing};
+use scabbard_api::spmd::{Kind, Model, Role, Timing};
 use scabbard_recorder::{Position, names};
-use scabbard_trace::{Balance, Collective, JobEvent, Operation, Stage, Turn};
+use scabbard_trace::{Balance, Collective, JobEvent, Meeting, Operation, Stage, Turn};
 
 use super::call::JobCall;
 use super::endings::Ending;
 use super::events::{emit, post_to};
 use super::groups::Group;
-use super::progress;
+use super::{clock, progress};
 use crate::thread::State;
 
 #[derive(Clone)]
@@ -25,6 +25,8 @@ pub(super) struct Round {
     pub(super) balance: Option<Balance>,
     /// It takes part in the search for deadlocks.
     may_block: bool,
+    /// If it orders all its members, they also wait for each other in fact.
+    is_timed: bool,
     /// The channel that it posts to when it starts.
     pub(super) posted: Option<u64>,
     /// The channels that it awaits when it ends.
@@ -51,6 +53,10 @@ impl Round {
             agreed,
             balance: None,
             may_block: (call.model() == Model::Mpi || is_nccls_work) && group.is_agreed,
+            // A library may let a rank through these early, if it has nothing to complete.
+            is_timed: stage == Stage::Blocking
+                && !(call.model() == Model::Mpi && call.has(Role::Window))
+                && call.description.kind != Kind::FreeWindow,
             posted: None,
             awaited: Vec::new(),
         }
@@ -85,9 +91,21 @@ impl Round {
             };
             progress::begin(progress::call_site(self.name, position), operation);
         }
-        let turn = Turn::Numbered(self.group.next_collective());
+        let number = self.group.next_collective();
+        let turn = Turn::Numbered(number);
         if let Some(channel) = self.posted {
             post_to(state, channel, turn);
+        }
+        let group = self.group.id;
+        let orders_all = self.posted == Some(group) && self.awaited == [group];
+        if orders_all && self.is_timed && clock::is_in_use() {
+            let entered = clock::now();
+            return Ending::Meeting(Meeting {
+                group,
+                number,
+                entered,
+                left: entered,
+            });
         }
         Ending::Await(self.awaited.clone(), turn)
     }

@@ -6,13 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use scabbard_api::spmd::Kind;
+use scabbard_recorder::Position;
 use scabbard_trace::{MisuseKind, ProgressEvent};
 
 use super::call::JobCall;
 use super::misuse::Complaint;
 use super::progress;
+use crate::call::CallOrigin;
+use crate::thread::{omp_locks, teams};
 
-const SERIALIZED: i64 = 2;
+const SINGLE: i64 = 0;
+pub(super) const SERIALIZED: i64 = 2;
 pub(super) const MULTIPLE: i64 = 3;
 
 struct Threading {
@@ -67,6 +71,25 @@ pub(super) fn have_started() -> bool {
     THREADING.get().is_some()
 }
 
+pub(super) fn level() -> Option<i64> {
+    Some(THREADING.get()?.level)
+}
+
+/// For the end of the run. `name` is that of the call that started the library.
+pub(super) fn check_for_teams(name: &str, position: Position) {
+    if level() == Some(SINGLE) && teams::has_had_a_team() {
+        let what = "gives `MPI_THREAD_SINGLE`, but the program runs several threads";
+        let fix = "ask `MPI_Init_thread` for at least `MPI_THREAD_FUNNELED`";
+        let complaint = Complaint {
+            kind: MisuseKind::Threads,
+            // No common library minds, as long as only the main thread calls it.
+            is_harmless: true,
+            ..Complaint::new(what, fix)
+        };
+        complaint.report_at(name, position);
+    }
+}
+
 /// Counts a call as under way, until it is dropped.
 pub(super) struct CallUnderWay;
 
@@ -78,7 +101,9 @@ impl Drop for CallUnderWay {
 
 /// Reports a call that the level of thread support does not allow.
 pub(super) fn enter(call: JobCall) -> CallUnderWay {
-    let has_company = CALLS_UNDER_WAY.fetch_add(1, Relaxed) > 0;
+    let overlaps_another = CALLS_UNDER_WAY.fetch_add(1, Relaxed) > 0;
+    // The verifier judges the program's own calls by their order, whether they overlap or not.
+    let has_company = overlaps_another && call.program.origin != CallOrigin::Instrumented;
     let Some(threading) = THREADING.get() else {
         return CallUnderWay;
     };
@@ -99,6 +124,11 @@ pub(super) fn enter(call: JobCall) -> CallUnderWay {
         (
             "is called by a thread that did not start MPI",
             "ask `MPI_Init_thread` for `MPI_THREAD_SERIALIZED` or `MPI_THREAD_MULTIPLE`",
+        )
+    } else if teams::is_in_a_single() && threading.level < SERIALIZED {
+        (
+            "is in a `single` construct, which a thread that did not start MPI may run",
+            "use `masked` or `master`, or ask `MPI_Init_thread` for `MPI_THREAD_SERIALIZED`",
         )
     } else if has_company && threading.level < MULTIPLE {
         (
@@ -129,6 +159,10 @@ pub(super) fn sleepers_besides(waiting: &[i32]) -> Option<Vec<String>> {
             |file: &str| std::fs::read_to_string(format!("/proc/self/task/{id}/{file}")).ok();
         let is_ours = matches!(read("comm")?.trim(), "scabbard-writer" | "scabbard-limit");
         if is_ours || waiting.contains(&id) || threading.of_the_library.contains(&id) {
+            continue;
+        }
+        if let Some(wait) = omp_locks::wait_of(id) {
+            sleepers.push(format!("wait {wait} for a lock of OpenMP's"));
             continue;
         }
         if !is_an_endless_sleep(&read("syscall")?) {

@@ -21,7 +21,7 @@ use super::library::{self, Guarded, Mpi};
 use super::misuse::Complaint;
 use super::outstanding::{self, Completion};
 use super::rounds::{self, Round};
-use super::{failures, world};
+use super::{clock, failures, world};
 use crate::call::ProgramCall;
 use crate::thread::{self, State};
 
@@ -62,6 +62,7 @@ fn next_space(group: u64) -> u64 {
 
 /// `base` is the address of displacement zero.
 fn expose(space: u64, ranks: usize, base: u64, addresses: Range<u64>, unit: u64) {
+    clock::start_using();
     let mut allocation = AllocationId::HOST;
     let mut origin = 0;
     if let Ok(whole) = allocations::find(addresses.start)
@@ -136,6 +137,7 @@ pub(super) fn allocate_symmetric(state: &mut State, call: JobCall) -> OnReturn {
 
 pub(super) fn make(state: &mut State, call: JobCall) -> OnReturn {
     let parent = groups::of(call)?;
+    clock::start_using();
     let barrier = rounds::barrier(state, call, Some(parent.clone()), Stage::Blocking);
     if let Some(start) = call.get(Role::Base) {
         check_memory(
@@ -226,6 +228,31 @@ pub(super) fn check_free(call: ProgramCall, address: u64) {
         complaint.related = Some((made_at, "the window is made here"));
         complaint.report_at(call.name, call.position);
     }
+}
+
+/// For a local variable whose function is returning.
+pub(crate) fn before_variable_ends(addresses: Range<u64>) {
+    if IS_ANY_LENT.load(Relaxed) && activity::is_recording() {
+        thread::guarded(|| check_end_of_variable(addresses));
+    }
+}
+
+fn check_end_of_variable(addresses: Range<u64>) {
+    let lent: Vec<_> = lock(&SPACES).lent.values().copied().collect();
+    for (base, made_at) in lent {
+        if addresses.contains(&base) {
+            let complaint = Complaint::new(
+                "is given a local variable, whose function returns while the window is open",
+                "free the window first, or use `MPI_Win_allocate`",
+            );
+            complaint.report_at("MPI_Win_create", made_at);
+        }
+    }
+}
+
+/// Once MPI has ended, no rank can reach them.
+pub(super) fn forget_lent_memory() {
+    lock(&SPACES).lent.clear();
 }
 
 /// A dynamic window's displacements are addresses.

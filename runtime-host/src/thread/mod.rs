@@ -6,8 +6,10 @@
 
 pub(crate) mod handoffs;
 mod nesting;
+pub(crate) mod omp_locks;
 mod registry;
 mod stacks;
+pub(crate) mod teams;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};

@@ -63,11 +63,11 @@ impl Machine<'_> {
             .kernel
             .as_ref()
             .is_some_and(|kernel| !kernel.is_first_thread());
-        let is_a_teams_repeat = self
-            .team
-            .as_ref()
-            .is_some_and(|team| team.repeats_a_call(self.site));
-        if is_a_kernels_repeat || is_a_teams_repeat {
+        let copies = match &self.team {
+            Some(team) => team.copies_of_call(self.site),
+            None => 1,
+        };
+        if is_a_kernels_repeat || copies == 0 {
             return;
         }
         // The profiling and large-count forms of a call match the plain one.
@@ -85,7 +85,9 @@ impl Machine<'_> {
         };
         self.handles.has_vector_collectives |= !record.exchanges.is_empty();
         self.handles.collectives.insert(group.ranks());
-        self.state.histories.push(rank, record);
+        for record in std::iter::repeat_n(record, copies) {
+            self.state.histories.push(rank, record);
+        }
     }
 
     /// Adds the order that a collective gives. `groups` is by rank.

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use scabbard_findings::{NamedMemory, Occasion, Participant, SourcePlace, Who};
 use scabbard_footprint::{ADDRESS_LIMIT, ByteSet};
 use scabbard_trace::{
-    Access, Actor, AllocationId, Collective, Delivery, Exposure, JobEvent, RemoteAccess,
+    Access, Actor, AllocationId, Collective, Delivery, Exposure, JobEvent, Meeting, RemoteAccess,
     RemotePlace, Scope, Stamp, Turn, WorkId,
 };
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,9 @@ pub struct Digest {
     /// All that each space has had. Only a dynamic window has more than one.
     pub(super) exposures: BTreeMap<u64, Vec<Exposure>>,
     pub(crate) ledger: Ledger,
+    /// Which clock its times are from, and the times by which that is aligned with others.
+    pub(super) clock: u64,
+    pub(super) meetings: Vec<Meeting>,
     pub(super) steps: Vec<DigestStep>,
     /// On each channel, how many posts and awaits in order came before the first step.
     pub(super) skipped: BTreeMap<(u64, PostOrAwait), u64>,
@@ -91,7 +94,8 @@ pub(super) enum Informant {
     /// Only that the rank's own accesses have ended.
     Own,
     Channel(u64, Turn),
-    Flag(RemotePlace, u64),
+    /// With the time of the read. It is boxed, since it is rare and would make every step larger.
+    Flag(Box<(RemotePlace, u64)>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -243,8 +247,10 @@ impl Digester {
                 self.shared.retain(|(place, _)| place.space != space);
             }
             JobEvent::Progress(event) => self.digest.ledger.apply(event, catalog)?,
-            // The replay makes its finding.
-            JobEvent::Misuse(_) => {}
+            JobEvent::Clock { id } => self.digest.clock = id,
+            JobEvent::Meeting(meeting) => self.digest.meetings.push(meeting),
+            // The replay makes their findings.
+            JobEvent::Misuse(_) | JobEvent::Use(_) => {}
             JobEvent::Post { channel, turn, .. } if !self.is_keeping => {
                 self.skip(channel, turn, PostOrAwait::Post)
             }
@@ -267,7 +273,7 @@ impl Digester {
                 self.learn(order, actor, Informant::Channel(channel, turn))?;
             }
             JobEvent::Observe { actor, place, time } => {
-                self.learn(order, actor, Informant::Flag(place, time))?;
+                self.learn(order, actor, Informant::Flag(Box::new((place, time))))?;
             }
             JobEvent::Remote {
                 id,

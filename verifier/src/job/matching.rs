@@ -5,8 +5,8 @@
 //! numbers every rank works out alike. They are paired here: by number, by their order, or by time.
 //! A flag is a channel too, on which each remote write to it is a post.
 //!
-//! Locks and flags are paired by the machines' clocks, so the order that they give is that of this
-//! run, and another run may have another.
+//! Locks and flags are paired by time, so the order that they give is that of this run, and another
+//! run may have another.
 
 use std::collections::BTreeMap;
 
@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::Digest;
 use super::digest::{Informant, PostOrAwait, RankPoint, Remote, StepAction};
+use super::timing::Timing;
 use crate::clock::Tick;
 
 /// A rank, and one of its steps.
@@ -60,13 +61,20 @@ pub(super) struct Matching {
     /// Where each rank's slots begin.
     pub(super) first_slots: Vec<usize>,
     pub(super) channels: Vec<MatchedChannel>,
-    /// For each step that awaits, its channel, and how many of that one's posts.
-    pub(super) awaited: Vec<Vec<Option<(usize, usize)>>>,
+    /// What [`Self::awaited_by`] gives. A job has millions of steps, so these are kept small.
+    awaited: Vec<Vec<Option<(u32, u32)>>>,
     /// For remote accesses whose end another rank sees.
     pub(super) seen: FxHashMap<JobStepId, JobPoint>,
     /// The channels that are flags.
     pub(super) flags: BTreeMap<FlagAddress, usize>,
+    /// The clocks leave the order of some lock's holders open.
+    pub(super) are_locks_in_doubt: bool,
     indices: FxHashMap<ChannelKey, usize>,
+}
+
+/// Of a count of steps or channels. Each takes over 100 bytes, so memory runs out first.
+pub(super) fn narrow(count: usize) -> u32 {
+    u32::try_from(count).expect("a job has fewer than 2^32 steps")
 }
 
 pub(super) fn locate(ranks: &[Digest], place: RemotePlace) -> Option<(AllocationId, u64)> {
@@ -98,7 +106,8 @@ pub(super) fn remotes(ranks: &[Digest]) -> Vec<(JobStepId, &Remote)> {
 }
 
 impl Matching {
-    pub(super) fn of(ranks: &[Digest]) -> Self {
+    pub(super) fn of(timing: Timing) -> Self {
+        let ranks = timing.ranks;
         let mut matching = Self::default();
         let mut slots = 0;
         let mut receives = Vec::new();
@@ -115,11 +124,20 @@ impl Matching {
             }
         }
         matching.add_writes_to_flags(ranks);
+        if timing.alignment.has_several_clocks() {
+            matching.align_times(timing);
+        }
         matching.count_awaited_posts();
         matching.seen = super::sightings::find_ends(ranks, &matching);
         // There is an entry for each message, and none is needed again.
         matching.indices = FxHashMap::default();
         matching
+    }
+
+    /// For a step that awaits, its channel, and how many of that one's posts.
+    pub(super) fn awaited_by(&self, (rank, step): JobStepId) -> Option<(usize, usize)> {
+        let (channel, count) = self.awaited[rank][step]?;
+        Some((channel as usize, count as usize))
     }
 
     pub(super) fn in_job(&self, rank: usize, (slot, tick): RankPoint) -> JobPoint {
@@ -160,9 +178,10 @@ impl Matching {
                     ..
                 } => (PostOrAwait::Await, channel, turn),
                 StepAction::Learn {
-                    from: Informant::Flag(place, time),
+                    from: Informant::Flag(ref read),
                     ..
                 } => {
+                    let (place, time) = **read;
                     self.add_read_of_flag(ranks, place, time, id);
                     continue;
                 }
@@ -233,13 +252,24 @@ impl Matching {
         }
     }
 
+    fn align_times(&mut self, timing: Timing) {
+        for (key, index) in &self.indices {
+            let channel = &mut self.channels[*index];
+            match key {
+                ChannelKey::Timed { .. } => self.are_locks_in_doubt |= timing.align_lock(channel),
+                ChannelKey::Flag(_) => timing.align_flag(channel),
+                ChannelKey::Numbered { .. } | ChannelKey::InOrder { .. } => {}
+            }
+        }
+    }
+
     fn count_awaited_posts(&mut self) {
         for (index, channel) in self.channels.iter_mut().enumerate() {
             channel.posts.sort_unstable();
             channel.awaits.sort_unstable();
             for (time, (rank, step)) in &channel.awaits {
                 let count = channel.posts.partition_point(|(posted, _)| posted < time);
-                self.awaited[*rank][*step] = Some((index, count));
+                self.awaited[*rank][*step] = Some((narrow(index), narrow(count)));
             }
         }
     }

@@ -1,13 +1,16 @@
 //! Checks across the ranks of a job, once each rank's own trace has been replayed and has left a
 //! [`Digest`].
 
+mod alignment;
 mod clock;
 mod digest;
 mod ledger;
 mod matching;
 mod overruns;
 mod schedule;
+mod shared_objects;
 mod sightings;
+mod timing;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -20,6 +23,7 @@ pub(crate) use overruns::find_overruns;
 use scabbard_findings::{Level, Sources};
 use scabbard_trace::{Event, JobEvent};
 pub(crate) use schedule::find_races;
+pub(crate) use shared_objects::SharedObjects;
 
 use crate::Report;
 use crate::checks::{self, Check, JobDigests};

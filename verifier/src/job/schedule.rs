@@ -8,9 +8,11 @@
 use smallvec::SmallVec;
 
 use super::Digest;
+use super::alignment::Alignment;
 use super::clock::JobClock;
 use super::digest::StepAction;
-use super::matching::{JobStepId, MatchedChannel, Matching};
+use super::matching::{JobStepId, MatchedChannel, Matching, narrow};
+use super::timing::{Reading, Timing};
 use super::windows::{ExposedHistory, WindowFaults};
 
 /// Once more than this many await the same posts, their clocks get a base to share.
@@ -47,9 +49,8 @@ struct ChannelProgress {
 
 impl ChannelProgress {
     fn new(channel: &MatchedChannel, matching: &Matching) -> Self {
-        let awaited = |(_, (rank, step)): &(u64, JobStepId)| {
-            matching.awaited[*rank][*step].map_or(0, |(_, count)| count)
-        };
+        let awaited =
+            |(_, step): &(u64, JobStepId)| matching.awaited_by(*step).map_or(0, |(_, count)| count);
         let mut progress = Self::default();
         for alike in channel
             .awaits
@@ -78,10 +79,10 @@ struct Schedule<'a> {
     /// What each step knew, for the later steps and the channels that need it.
     known: Vec<Vec<Counted>>,
     /// For each rank, its steps and the channels that they post to, last first.
-    posts: Vec<Vec<(usize, usize)>>,
+    posts: Vec<Vec<(u32, u32)>>,
     channels: Vec<ChannelProgress>,
     /// Each rank's steps that are still to come, last first.
-    to_do: Vec<Vec<usize>>,
+    to_do: Vec<Vec<u32>>,
     ready: Vec<usize>,
     is_blocked: Vec<bool>,
     windows: ExposedHistory<'a>,
@@ -91,8 +92,38 @@ pub(crate) fn find_races(ranks: &[Digest]) -> WindowFaults {
     if ranks.iter().all(|rank| rank.spaces.is_empty()) {
         return WindowFaults::default();
     }
-    let matching = Matching::of(ranks);
+    let alignment = Alignment::of(ranks);
+    let timing = |reading| Timing {
+        ranks,
+        alignment: &alignment,
+        reading,
+    };
+    let likeliest = replay(timing(Reading::Likeliest));
+    if !alignment.has_several_clocks() || likeliest.faults.is_empty() {
+        return likeliest.faults;
+    }
+    // What is still a race with all the order that the clocks allow is one for certain.
+    let most_ordered = replay(timing(Reading::MostOrder));
+    if most_ordered.has_all_order || most_ordered.faults.is_empty() {
+        return most_ordered.faults;
+    }
+    WindowFaults {
+        are_in_doubt: true,
+        ..likeliest.faults
+    }
+}
+
+struct Outcome {
+    faults: WindowFaults,
+    /// No await has gone without a post that may have come before it.
+    has_all_order: bool,
+}
+
+fn replay(timing: Timing) -> Outcome {
+    let ranks = timing.ranks;
+    let matching = Matching::of(timing);
     let mut schedule = Schedule::new(ranks, &matching);
+    let mut has_all_order = !matching.are_locks_in_doubt;
     loop {
         if let Some(rank) = schedule.ready.pop() {
             schedule.run(rank, false);
@@ -100,25 +131,28 @@ pub(crate) fn find_races(ranks: &[Digest]) -> WindowFaults {
             .filter(|rank| schedule.is_blocked[*rank])
             .min_by_key(|rank| schedule.awaited_time(*rank).unwrap_or(u64::MAX))
         {
-            // Only timing that the machines' clocks got wrong makes a cycle. That await takes what
-            // has been posted.
+            // Only times that are uncertain make a cycle. That await takes what has been posted.
+            has_all_order = false;
             schedule.is_blocked[rank] = false;
             schedule.run(rank, true);
         } else {
-            return schedule.windows.finish();
+            return Outcome {
+                faults: schedule.windows.finish(),
+                has_all_order,
+            };
         }
     }
 }
 
 /// A footprint may be in the trace long after it began, so it goes just after the last step that it
 /// is known to follow.
-fn order_of(digest: &Digest) -> Vec<usize> {
-    let mut order: Vec<_> = (0..digest.steps.len()).collect();
-    order.sort_by_key(|index| match &digest.steps[*index] {
+fn order_of(digest: &Digest) -> Vec<u32> {
+    let mut order: Vec<_> = (0..narrow(digest.steps.len())).collect();
+    order.sort_by_cached_key(|index| match &digest.steps[*index as usize] {
         step if matches!(step.action, StepAction::Local(_)) => {
             (step.after.iter().max().copied(), *index)
         }
-        _ => (Some(*index), 0),
+        _ => (Some(*index as usize), 0),
     });
     order.reverse();
     order
@@ -139,7 +173,7 @@ impl<'a> Schedule<'a> {
         for (number, channel) in matching.channels.iter().enumerate() {
             for (_, (rank, step)) in &channel.posts {
                 known[*rank][*step].users += 1;
-                posts[*rank].push((*step, number));
+                posts[*rank].push((narrow(*step), narrow(number)));
             }
             channels.push(ChannelProgress::new(channel, matching));
         }
@@ -159,19 +193,23 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    fn next_step(&self, rank: usize) -> Option<usize> {
+        Some(*self.to_do[rank].last()? as usize)
+    }
+
     /// The time of the last post that a blocked rank awaits, if that post has a time.
     fn awaited_time(&self, rank: usize) -> Option<u64> {
-        let step = self.to_do[rank].last()?;
-        let (channel, count) = self.matching.awaited[rank][*step]?;
+        let step = self.next_step(rank)?;
+        let (channel, count) = self.matching.awaited_by((rank, step))?;
         let (time, _) = self.matching.channels[channel].posts[..count].last()?;
         (*time > 0).then_some(*time)
     }
 
     /// If `is_forced`, the rank passes one await whose posts have not all been made.
     fn run(&mut self, rank: usize, mut is_forced: bool) {
-        while let Some(&index) = self.to_do[rank].last() {
+        while let Some(index) = self.next_step(rank) {
             let mut clocks = SmallVec::<[_; 3]>::new();
-            if let Some((channel, count)) = self.matching.awaited[rank][index] {
+            if let Some((channel, count)) = self.matching.awaited_by((rank, index)) {
                 let progress = &mut self.channels[channel];
                 let is_early = progress.made < count;
                 if is_early && !is_forced {
@@ -201,8 +239,10 @@ impl<'a> Schedule<'a> {
             if own.users > 0 {
                 own.clock = Some(clock);
             }
-            while let Some((_, channel)) = self.posts[rank].pop_if(|(step, _)| *step == index) {
-                self.advance(channel);
+            while let Some((_, channel)) =
+                self.posts[rank].pop_if(|(step, _)| *step as usize == index)
+            {
+                self.advance(channel as usize);
             }
         }
     }

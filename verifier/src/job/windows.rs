@@ -73,8 +73,31 @@ struct Batch<'a> {
     other_end: Option<JobPoint>,
     fenced: Option<JobPoint>,
     participant: &'a Participant,
-    covered: Spans,
-    sets: Vec<Cow<'a, ByteSet>>,
+    first: Cow<'a, ByteSet>,
+    /// Most batches have no other set, and so need no memory for these two.
+    later: Vec<Cow<'a, ByteSet>>,
+    covered_by_later: Spans,
+}
+
+impl<'a> Batch<'a> {
+    fn add(&mut self, bytes: Cow<'a, ByteSet>, span: Range<u64>) {
+        if *self.later.last().unwrap_or(&self.first) != bytes {
+            self.covered_by_later.add(span);
+            self.later.push(bytes);
+        }
+    }
+
+    /// A byte that it shares with `bytes`, from the latest of its sets that has one.
+    fn common_byte(&self, bytes: &ByteSet, span: &Range<u64>) -> Option<u64> {
+        if self.covered_by_later.meets(span) {
+            for set in self.later.iter().rev() {
+                if let Some(offset) = set.first_common(bytes) {
+                    return Some(offset);
+                }
+            }
+        }
+        self.first.first_common(bytes)
+    }
 }
 
 /// The slot in which its batches end, if they do, and the batches, by that.
@@ -96,6 +119,14 @@ pub(crate) struct WindowFaults {
     pub(crate) races: RaceTable,
     pub(crate) clashes: Vec<Finding>,
     pub(crate) has_shared_atomics: bool,
+    /// They rest on an order of locks or flags that the machines' clocks leave open.
+    pub(crate) are_in_doubt: bool,
+}
+
+impl WindowFaults {
+    pub(super) fn is_empty(&self) -> bool {
+        self.races.is_empty() && self.clashes.is_empty()
+    }
 }
 
 impl<'a> ExposedHistory<'a> {
@@ -199,17 +230,16 @@ impl<'a> ExposedHistory<'a> {
             let heeds_fences = theirs.stream == new.manner.stream
                 && (new.manner.writes || new.manner.atomic.is_some());
             let known = match *slot {
-                Some(slot) => batches.partition_point(|old| knows((slot, old.end))),
+                Some(slot) => count_leading(batches, |old| knows((slot, old.end))),
                 None => 0,
             };
             for old in &batches[known..] {
                 let is_ordered = old.other_end.is_some_and(knows)
                     || (heeds_fences && old.fenced.is_some_and(knows));
-                if is_ordered || !old.covered.meets(span) {
+                if is_ordered {
                     continue;
                 }
-                let mut latest_first = old.sets.iter().rev();
-                if let Some(offset) = latest_first.find_map(|set| set.first_common(&new.bytes)) {
+                if let Some(offset) = old.common_byte(&new.bytes, span) {
                     let race = self.describe(new, old, *theirs, offset);
                     let first = self.lines.of(&race.first.place);
                     let second = self.lines.of(&race.second.place);
@@ -252,7 +282,7 @@ impl<'a> ExposedHistory<'a> {
         let (_, end) = new.end.unwrap_or_default();
         let lanes = self.lanes.entry((new.target, new.allocation)).or_default();
         let batches = lanes.entry((new.manner, slot)).or_default();
-        let after = batches.partition_point(|old| old.end <= end);
+        let after = count_leading(batches, |old| old.end <= end);
         let mut with_that_end = (0..after)
             .rev()
             .take_while(|index| batches[*index].end == end);
@@ -262,21 +292,19 @@ impl<'a> ExposedHistory<'a> {
                 && old.fenced == new.fenced
                 && old.participant.place.frame() == new.participant.place.frame()
         });
-        if alike.is_none() {
+        if let Some(index) = alike {
+            batches[index].add(new.bytes, span);
+        } else {
             let batch = Batch {
                 end,
                 other_end: new.other_end,
                 fenced: new.fenced,
                 participant: new.participant,
-                covered: Spans::default(),
-                sets: Vec::new(),
+                first: new.bytes,
+                later: Vec::new(),
+                covered_by_later: Spans::default(),
             };
             batches.insert(after, batch);
-        }
-        let batch = &mut batches[alike.unwrap_or(after)];
-        batch.covered.add(span);
-        if batch.sets.last() != Some(&new.bytes) {
-            batch.sets.push(new.bytes);
         }
     }
 
@@ -285,7 +313,17 @@ impl<'a> ExposedHistory<'a> {
             races: self.races,
             clashes: self.clashes.into_values().collect(),
             has_shared_atomics: self.has_shared_atomics,
+            are_in_doubt: false,
         }
+    }
+}
+
+/// As a rule it is all of them. A binary search would then miss the cache at each of its steps.
+fn count_leading(batches: &[Batch], is_leading: impl Fn(&Batch) -> bool) -> usize {
+    if batches.last().is_none_or(&is_leading) {
+        batches.len()
+    } else {
+        batches.partition_point(is_leading)
     }
 }
 

@@ -9,15 +9,16 @@ mod tasks;
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use scabbard_abi::Handoff::{Acquire, Release};
-use scabbard_recorder::{ObjectKey, lock};
+use scabbard_recorder::ObjectKey;
 
 use self::tasks::{Dependence, OmpTask, OmpTeam};
 use super::own_locks;
 use crate::offload;
 use crate::thread::handoffs::hand_off;
+use crate::thread::{omp_locks, teams};
 
 // The numbers are those of the OpenMP 5.1 specification's `omp-tools.h`.
 
@@ -31,6 +32,7 @@ const ON_MUTEX_RELEASED: c_int = 17;
 const ON_DEPENDENCES: c_int = 18;
 const ON_WORK: c_int = 20;
 const ON_SYNC_REGION: c_int = 23;
+const ON_MUTEX_ACQUIRE: c_int = 26;
 const ON_MUTEX_ACQUIRED: c_int = 27;
 const ON_REDUCTION: c_int = 31;
 // `ompt_scope_endpoint_t`
@@ -50,7 +52,11 @@ const TASKWAIT_COMPLETE: c_int = 8;
 const DEPENDS_IN: c_int = 1;
 const DEPENDS_SOURCE: c_int = 5;
 const DEPENDS_SINK: c_int = 6;
+// `ompt_mutex_t`
+const TEST_LOCK: c_int = 2;
+const TEST_NEST_LOCK: c_int = 4;
 // `ompt_work_t`
+const SINGLE_EXECUTOR: c_int = 3;
 const TASKLOOP: c_int = 7;
 // `ompt_task_flag_t`
 const TARGET_TASK: c_int = 8;
@@ -118,6 +124,7 @@ extern "C" fn implicit_task(
         IS_FORMING_A_TEAM.set(false);
         let team = team.and_then(Option::as_deref).cloned().unwrap_or_default();
         if threads > 1 {
+            team.note_several_threads();
             team.count_as_a_caller();
         }
         overwrite(task, Some(OmpTask::begin_implicit(team, index == 0)));
@@ -150,12 +157,19 @@ extern "C" fn reduction(_kind: c_int, endpoint: c_int, _team: Unused, task: Opti
 }
 
 extern "C" fn work(kind: c_int, endpoint: c_int, _team: Unused, task: Option<&TaskWord>) {
+    let Some(Some(task)) = task else {
+        return;
+    };
     // Only one thread meets a taskloop.
-    if let Some(Some(task)) = task
-        && endpoint == BEGIN
-        && kind != TASKLOOP
-    {
+    if endpoint == BEGIN && kind != TASKLOOP {
         task.begin_construct();
+    }
+    if kind == SINGLE_EXECUTOR && task.has_company() {
+        if endpoint == BEGIN {
+            teams::enter_single();
+        } else {
+            teams::leave_single();
+        }
     }
 }
 
@@ -230,21 +244,16 @@ fn leave_task(word: &mut TaskWord, status: c_int) {
     }
 }
 
-/// OpenMP reports a release only once the lock is free, so the next holder waits until that has
-/// been recorded.
-static HELD: Mutex<Vec<u64>> = Mutex::new(Vec::new());
-
-fn try_to_hold(id: u64) -> bool {
-    let mut held = lock(&HELD);
-    if held.contains(&id) {
-        return false;
+extern "C" fn mutex_acquire(kind: c_int, _hint: c_uint, _implementation: c_uint, id: u64) {
+    if kind != TEST_LOCK && kind != TEST_NEST_LOCK {
+        omp_locks::begin_waiting(id);
     }
-    held.push(id);
-    true
 }
 
+/// OpenMP reports a release only once the lock is free, so the next holder waits until that has
+/// been recorded.
 extern "C" fn mutex_acquired(_kind: c_int, id: u64) {
-    while !try_to_hold(id) {
+    while !omp_locks::try_to_hold(id) {
         std::thread::yield_now();
     }
     hand_off(Acquire, ObjectKey::Address(id));
@@ -252,7 +261,7 @@ extern "C" fn mutex_acquired(_kind: c_int, id: u64) {
 
 extern "C" fn mutex_released(_kind: c_int, id: u64) {
     hand_off(Release, ObjectKey::Address(id));
-    lock(&HELD).retain(|held| *held != id);
+    omp_locks::release(id);
 }
 
 type SetCallback = extern "C" fn(event: c_int, callback: *const ()) -> c_int;
@@ -273,6 +282,7 @@ extern "C" fn initialize(look_up: extern "C" fn(*const c_char) -> Option<SetCall
     set(ON_DEPENDENCES, dependences as *const ());
     set(ON_WORK, work as *const ());
     set(ON_SYNC_REGION, sync_region as *const ());
+    set(ON_MUTEX_ACQUIRE, mutex_acquire as *const ());
     set(ON_MUTEX_ACQUIRED, mutex_acquired as *const ());
     set(ON_REDUCTION, reduction as *const ());
     for (event, callback) in offload::callbacks() {

@@ -27,6 +27,8 @@ pub(super) struct OmpTeam {
     only_computes: bool,
     /// Set once it has been counted among those that may.
     counted: OnceLock<()>,
+    /// It is the program's own, and has more than one thread.
+    has_several_threads: AtomicBool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -56,6 +58,13 @@ impl OmpTeam {
         };
         hand_off(Release, team.start.0);
         team
+    }
+
+    pub(super) fn note_several_threads(&self) {
+        if !self.is_internal {
+            self.has_several_threads.store(true, Relaxed);
+            thread::teams::note_team();
+        }
     }
 
     /// Each of its threads comes here before it runs any of the region.
@@ -162,6 +171,10 @@ impl OmpTask {
         if self.team.work.is_some() {
             with_state(State::end_stretch);
         }
+    }
+
+    pub(super) fn has_company(&self) -> bool {
+        self.team.has_several_threads.load(Relaxed)
     }
 
     fn barrier(&self) -> ObjectKey {

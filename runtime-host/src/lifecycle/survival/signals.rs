@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use libc::{SIG_DFL, SIG_ERR, SIG_IGN, sighandler_t};
 
 use crate::ffi::keeping_errno;
+use crate::host::broken_heap;
 use crate::{process, thread};
 
 /// The thread that gets one of these cannot go on.
@@ -167,6 +168,9 @@ unsafe extern "C-unwind" fn run_handler(
     // `sigaction`.
     keeping_errno(|| {
         adopt(signal);
+        if FAULTS.contains(&signal) {
+            broken_heap::note_fault();
+        }
         if signal == libc::SIGABRT {
             super::save();
         }

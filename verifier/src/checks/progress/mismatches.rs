@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 use scabbard_api::spmd::TypeClass;
 use scabbard_findings::{Finding, FindingKind, FindingLocation};
-use scabbard_trace::{Amount, Operation, SendMode};
+use scabbard_trace::{Amount, NO_RANK, Operation, SendMode};
 
 use super::pairing::{EntryId, Pairing, Partner, Round};
 
@@ -173,15 +173,45 @@ fn never_received_by(pairing: &Pairing, rank: u32) -> Vec<Finding> {
             .iter()
             .any(|receive| pairing.accepts(*receive, send));
         if is_a_message && is_final && !has_a_taker && reported.insert((send.rank, entry.call)) {
+            let mut locations = vec![end_of_message(pairing, send)];
+            locations.extend(receive_from_no_rank(pairing, rank, send));
             findings.push(message_finding(
                 "a message is never received".into(),
-                vec![end_of_message(pairing, send)],
+                locations,
                 "receive it, or check its destination, tag and communicator",
                 &[send.rank],
             ));
         }
     }
     findings
+}
+
+/// A receive of `rank` that would have taken the message, had it named a source.
+fn receive_from_no_rank(pairing: &Pairing, rank: u32, send: EntryId) -> Option<FindingLocation> {
+    let Operation::Send {
+        group: sent_group,
+        tag: sent_tag,
+        ..
+    } = pairing.entry(send).operation
+    else {
+        return None;
+    };
+    let sent_at = &pairing.ledger(send.rank).call_of(send.index).place;
+    for (id, entry) in pairing.entries(rank) {
+        let place = &pairing.ledger(rank).call_of(id.index).place;
+        if let Operation::Receive {
+            group, from, tag, ..
+        } = entry.operation
+            && from == Some(NO_RANK)
+            && group == sent_group
+            && tag.is_none_or(|tag| tag == sent_tag)
+            && place.line() != sent_at.line()
+        {
+            let label = format!("rank {rank} receives such a message from `MPI_PROC_NULL`");
+            return Some(FindingLocation::new(place.clone(), label));
+        }
+    }
+    None
 }
 
 /// For a message that the library found too long, if its send is not in the traces.

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use rustc_hash::FxHashMap;
-use scabbard_trace::Operation;
+use scabbard_trace::{NO_RANK, Operation};
 
 use crate::Digest;
 use crate::job::{Entry, Ledger};
@@ -233,11 +233,15 @@ impl<'a> Pairing<'a> {
         }
     }
 
-    /// `None` for a wildcard that is not known to have got a message.
+    /// `None` if it has no source, or is a wildcard that is not known to have got a message.
     fn channel_of_receive(&self, id: EntryId) -> Option<Channel> {
         let entry = self.entry(id);
         match entry.operation {
             _ if entry.is_cancelled => None,
+            Operation::Receive {
+                from: Some(NO_RANK),
+                ..
+            } => None,
             Operation::Receive {
                 group,
                 from: Some(from),

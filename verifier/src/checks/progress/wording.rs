@@ -109,15 +109,22 @@ pub(super) fn of_a_hang(pairing: &Pairing, stuck: &[Link]) -> Finding {
             break;
         }
     }
-    if let Some(location) = stuck.iter().find_map(|link| near_miss(pairing, link))
-        && finding
-            .locations
-            .iter()
-            .all(|known| known.place.line() != location.place.line())
-    {
-        finding.locations.push(location);
+    for link in stuck {
+        if let Some(send) = near_miss(pairing, link) {
+            // The line that waits may not be the one that gave the source and the tag.
+            add_if_new(&mut finding, end_of_message(pairing, link.entry));
+            add_if_new(&mut finding, send);
+            break;
+        }
     }
     finding
+}
+
+fn add_if_new(finding: &mut Finding, new: FindingLocation) {
+    let mut known = finding.locations.iter();
+    if known.all(|known| known.place.line() != new.place.line()) {
+        finding.locations.push(new);
+    }
 }
 
 /// The send that was most likely meant for a receive that is stuck: one that it passes over, or one

@@ -1,4 +1,4 @@
-//! MembersByGroup races by their pair of source lines.
+//! Groups races by their pair of source lines.
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
@@ -57,6 +57,10 @@ impl RaceTable {
                 known_ranks.extend(ranks);
             }
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub(crate) fn report(self, report: &mut Report, sources: &Sources) {
