@@ -57,7 +57,7 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
             libraries,
             words,
         } => conclude(&report, ReportStream::Stdout, &words, || {
-            analyse(&words, libraries, ranks)
+            analyse(&words, libraries, ranks, report.advice)
         }),
         Subcommand::Check {
             report,
@@ -193,9 +193,23 @@ fn verif(options: &ReportOptions, traces: &[PathBuf]) -> Result<u8> {
     })
 }
 
-fn analyse(words: &[OsString], libraries: LibraryOptions, ranks: Option<u32>) -> Result<Report> {
+fn analyse(
+    words: &[OsString],
+    libraries: LibraryOptions,
+    ranks: Option<u32>,
+    wants_advice: bool,
+) -> Result<Report> {
     let summaries = compile::summarise(words, libraries)?;
-    let mut report = Report::from(scabbard_spmd::analyse(&summaries, ranks));
+    let mut analysis = scabbard_spmd::analyse(&summaries, ranks);
+    let mut advice = None;
+    if wants_advice {
+        match scabbard_spmd::advise(&summaries, &analysis) {
+            Ok(pieces) => advice = Some(pieces),
+            Err(reason) => analysis.notes.push(reason),
+        }
+    }
+    let mut report = Report::from(analysis);
+    report.advice = advice;
     let host_sides = summaries.iter().filter(|summary| !summary.is_device);
     report.checked.modules = host_sides.count() as u64;
     Ok(report)

@@ -125,3 +125,84 @@ fn a_rank_that_a_condition_names_is_tried() {
         .exits(0)
         .says("with 101 ranks or more");
 }
+
+const SHAPES: &str = include_str!("../../tests/programs/mpi_advice.c");
+
+#[test]
+fn advice_names_only_the_safe_shapes_and_holds_when_all_is_taken() {
+    let mut expected = Vec::new();
+    let mut taken = String::new();
+    for (number, line) in (1..).zip(SHAPES.lines()) {
+        let mut new_line = line;
+        for (mark, kind) in [
+            ("  // wait:", Some("needless-wait")),
+            ("  // transfer:", Some("redundant-transfer")),
+            ("  // then:", None),
+        ] {
+            if let Some((_, replacement)) = line.split_once(mark) {
+                new_line = replacement;
+                expected.extend(kind.map(|kind| (kind.to_owned(), vec![number])));
+            }
+        }
+        taken += &format!("{new_line}\n");
+    }
+    let folder = Folder::with("given.c", SHAPES);
+    folder.write("taken.c", taken);
+
+    let outcome = folder.scabbard("spmd --advice --fail-on note --format json given.c");
+    let report = outcome.exits(0).json();
+    assert_eq!(findings(&report), expected);
+    let all = report["findings"].as_array().unwrap();
+    let mut checked = all
+        .iter()
+        .filter(|it| it.to_string().contains("error code"));
+    let title = checked.next().unwrap()["message"].as_str().unwrap();
+    assert!(title.contains("MPI_Allgather") && checked.next().is_none());
+
+    folder
+        .scabbard("spmd --advice taken.c")
+        .exits(0)
+        .says("scabbard: clean");
+    let script = "for name in given taken; do mpicc.mpich -w $name.c -lm -o $name
+        mpirun.mpich -n 2 ./$name; done";
+    let printed = folder.shell(script).exits(0).stdout;
+    let digests: Vec<_> = printed.lines().collect();
+    assert!(digests.len() == 2 && digests[0] == digests[1], "{printed}");
+}
+
+#[test]
+fn a_program_that_gets_no_advice_is_told_why() {
+    let source = "#include <mpi.h>
+        int MPIX_Novelty(void);
+        int main() {
+          int rank, sum; MPI_Win window;
+          MPI_Init(0, 0); MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+          MORE;
+          MPI_Bcast(&sum, 1, MPI_INT, 0, MPI_COMM_WORLD);
+          MPI_Barrier(MPI_COMM_WORLD);
+          MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+          return MPI_Finalize();
+        }";
+    let window = "MPI_Win_create(&sum, 4, 4, MPI_INFO_NULL, MPI_COMM_WORLD, &window)";
+    for (more, status, said) in [
+        ("", 0, "1 piece of advice"),
+        (window, 0, "since it uses one-sided communication"),
+        (
+            "MPIX_Novelty()",
+            0,
+            "since some of it could not be followed",
+        ),
+        (
+            "if (rank) MPI_Barrier(MPI_COMM_WORLD)",
+            1,
+            "since it has findings",
+        ),
+    ] {
+        let folder = Folder::with("main.c", source.replace("MORE", more));
+        let outcome = folder
+            .scabbard("spmd --advice main.c")
+            .exits(status)
+            .says(said);
+        assert_eq!(outcome.stdout.contains("needless-wait"), more.is_empty());
+    }
+}

@@ -189,6 +189,9 @@ impl<'a> Machine<'a> {
         };
         let given_up = std::mem::take(call.at(head));
         self.rounds = allowed;
+        if widenings > 0 {
+            self.observe_a_long_loop(head);
+        }
         if given_up.ranks != 0 && !given_up.steps.is(&before_the_last.steps) {
             let is_taken_alike = !open_questions(&given_up, entered).any(Decision::parts_the_ranks);
             let round = [&before_the_last, &given_up];
@@ -224,6 +227,7 @@ impl<'a> Machine<'a> {
         if call.at(id).ranks == 0 || self.is_exhausted() {
             return;
         }
+        self.observe_block(id);
         let block = &call.function.blocks[id as usize];
         self.state = std::mem::take(call.at(id));
         if self.is_on_a_fatal_way() {

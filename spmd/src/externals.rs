@@ -26,7 +26,7 @@ const ONLY_READ: &str = "printf fprintf puts fputs putchar fflush perror fopen f
     strcmp strncmp strcasecmp strstr strchr strspn vprintf vfprintf MPI_Type_commit \
     MPI_Comm_set_name MPI_Comm_set_errhandler MPI_Win_set_errhandler";
 
-fn is_among(names: &str, name: &str) -> bool {
+pub(crate) fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|listed| listed == name)
 }
 

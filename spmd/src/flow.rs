@@ -22,7 +22,7 @@ pub(crate) enum FlowPart {
 }
 
 impl FlowPart {
-    fn add_blocks_to(&self, blocks: &mut Vec<BlockId>) {
+    pub(crate) fn add_blocks_to(&self, blocks: &mut Vec<BlockId>) {
         match self {
             Self::Block(block) => blocks.push(*block),
             Self::Loop(_, parts) => {

@@ -10,11 +10,14 @@
 //! - `remote/` finds races on windows and symmetric memory.
 //! - `threads.rs` finds OpenMP threads' misuse of MPI.
 //!
+//! `advice/` then finds the calls that a clean program could do without.
+//!
 //! It is neither sound nor complete. `docs/spmd.md` says what it can miss.
 #![forbid(unsafe_code)]
 
 mod abi;
 mod accesses;
+mod advice;
 mod arithmetic;
 mod calls;
 mod cells;
@@ -47,6 +50,7 @@ use scabbard_api::spmd::Kind;
 use scabbard_findings::{Finding, FindingKind, Unchecked};
 use scabbard_summary::{Definition, Summary};
 
+pub use crate::advice::advise;
 use crate::finding::{Findings, is_about_messages};
 use crate::machine::Machine;
 use crate::program::LinkedProgram;
@@ -89,14 +93,18 @@ pub struct Analysis {
 /// `ranks` must be from 1 to [`MOST_RANKS`].
 pub fn analyse(units: &[Summary], ranks: Option<u32>) -> Analysis {
     debug_assert!(ranks.is_none_or(|ranks| (1..=MOST_RANKS).contains(&ranks)));
-    let outcome = std::thread::scope(|scope| {
-        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let thread = builder.spawn_scoped(scope, || analyse_each_size(units, ranks));
-        thread.ok()?.join().ok()
-    });
+    let outcome = on_a_large_stack(|| analyse_each_size(units, ranks));
     outcome.unwrap_or_else(|| Analysis {
         failure: Some("the analysis failed".into()),
         ..Analysis::default()
+    })
+}
+
+/// `None` if the work panics, or its thread cannot be started.
+fn on_a_large_stack<Outcome: Send>(work: impl FnOnce() -> Outcome + Send) -> Option<Outcome> {
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
+        builder.spawn_scoped(scope, work).ok()?.join().ok()
     })
 }
 

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_summary::{InstructionKind, SummaryOperand};
 
 use crate::accesses::POINTER_BYTES;
+use crate::advice::Observations;
 use crate::arithmetic::{compute, times};
 use crate::control::{Activation, MOST_ROUNDS};
 use crate::finding::Findings;
@@ -54,6 +55,8 @@ pub(crate) struct Machine<'a> {
     pub(crate) rounds: u32,
     /// The functions that are running, outermost first.
     pub(crate) stack: Vec<u64>,
+    /// Only for advice.
+    pub(crate) observations: Option<Observations>,
 }
 
 impl<'a> Machine<'a> {
@@ -86,6 +89,7 @@ impl<'a> Machine<'a> {
             instructions: 0,
             rounds: MOST_ROUNDS,
             stack: Vec::new(),
+            observations: None,
         }
     }
 

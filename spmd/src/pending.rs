@@ -140,6 +140,9 @@ impl Machine<'_> {
 
     /// Shows an access to every check. `call` is `None` for the program's own access.
     pub(crate) fn make_use(&mut self, ranks: Ranks, new: Use, call: Option<&str>) {
+        if call.is_none() {
+            self.observe_access(new);
+        }
         if let Some(kernel) = &mut self.kernel {
             kernel.note(ranks, new);
             if self.follows_operations() {

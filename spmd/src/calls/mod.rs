@@ -63,6 +63,7 @@ impl Machine<'_> {
             row,
             arguments,
         };
+        self.observe_call(name, row, arguments);
         if let Some(kernel) = &mut self.kernel {
             kernel.note_call(self.site, row.kind);
         }
