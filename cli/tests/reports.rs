@@ -63,7 +63,7 @@ fn fingerprints(report: &Value) -> Vec<&Value> {
 fn page_as_shown(folder: &Folder, page: &str) -> String {
     let flags = "--headless --disable-gpu --disable-quic --no-first-run \
         --disable-background-networking --disable-component-update --disable-sync \
-        --user-data-dir=profile";
+        --user-data-dir=profile --window-size=1200,800";
     // Chromium has no sandbox for root.
     folder
         .shell(&format!(
@@ -71,6 +71,22 @@ fn page_as_shown(folder: &Folder, page: &str) -> String {
         ))
         .exits(0)
         .stdout
+}
+
+/// Runs a function's body in a copy of the page that allows scripts, and gives what it returns.
+fn ask_the_page(folder: &Folder, page: &str, question: &str) -> Value {
+    let text = String::from_utf8(folder.read(page)).unwrap();
+    let script = format!(
+        "<script>const all = selector => [...document.querySelectorAll(selector)];
+        document.title = JSON.stringify((() => {{ {question} }})());</script>"
+    );
+    folder.write(
+        "asked.html",
+        text.replacen("default-src 'none';", "", 1) + &script,
+    );
+    let shown = page_as_shown(folder, "asked.html");
+    let (_, title) = shown.split_once("<title>").unwrap();
+    serde_json::from_str(title.split_once("</title>").unwrap().0).unwrap()
 }
 
 #[test]
@@ -365,6 +381,73 @@ fn the_page_of_a_long_run_is_small_and_marks_the_race() {
         "{race}"
     );
     assert!(page.contains("100002 kernel launches") && page.contains(" more</text>"));
+}
+
+#[test]
+fn a_page_keeps_accesses_in_view_draws_barriers_and_can_be_narrowed() {
+    let header = "__device__ int get(int* slots) { return slots[63 - threadIdx.x]; }
+        __global__ void reverse(int* out) {
+          __shared__ int slots[64];
+          __syncthreads();
+          __syncthreads_or(0);
+          slots[threadIdx.x] = threadIdx.x;  // No __syncthreads() here.
+          out[threadIdx.x] = get(slots);
+          __syncthreads();
+        }";
+    let source = "#include \"<b>.h\"
+        __global__ void fill(int* out) { *out = 1; }
+        int main() {
+          int *out, *shared;
+          cudaMalloc(&out, 256);
+          cudaMallocManaged(&shared, 8);
+          reverse<<<1, 64>>>(out);
+          cudaStream_t a_stream_whose_name_is_much_too_long_for_the_margin_of_any_figure;
+          cudaStreamCreateWithFlags(&a_stream_whose_name_is_much_too_long_for_the_margin_of_any_figure, 1);
+          for (int round = 0; round < 20; round++) { fill<<<1, 1>>>(out); cudaStreamSynchronize(0); }
+          fill<<<1, 1, 0, a_stream_whose_name_is_much_too_long_for_the_margin_of_any_figure>>>(shared);
+          for (int round = 0; round < 20; round++) { fill<<<1, 1>>>(out); cudaStreamSynchronize(0); }
+          *shared = 2;
+          cudaDeviceSynchronize();
+          return shared[1] == 12345;
+        }";
+    let folder = Folder::with("a.cu", source);
+    folder.write("<b>.h", header);
+    folder
+        .scabbard("run --device cpu --format html --output a.html a.cu -w")
+        .exits(1);
+    let answer = ask_the_page(
+        &folder,
+        "a.html",
+        "const figures = all('.entry .scroll').map(it => it.scrollWidth <= it.clientWidth);
+        const picture = all('.barrier text, .thread text')
+          .sort((a, b) => a.getAttribute('x') - b.getAttribute('x')).map(it => it.textContent);
+        const shown = (kind, file) => {
+          all('option').filter(it => it.text.startsWith(kind) || it.text.startsWith(file))
+            .forEach(it => it.selected = true);
+          return all('.entry').filter(it => it.offsetParent).map(it => it.id || it.value);
+        };
+        return { width: innerWidth, figures, picture, tags: all('option *, .place *').length,
+          by_file: shown('every kind', '<b>.h'), by_kind: shown('unmatched', 'every file'),
+          by_both: shown('unmatched', '<b>.h') };",
+    );
+    let picture = [
+        "__syncthreads_or()",
+        "line 5",
+        "write, line 6",
+        "read, line 1",
+        "__syncthreads()",
+        "line 8",
+    ];
+    let expected = json!({
+        "width": 1200,
+        "figures": [true, true, true, true],
+        "picture": picture,
+        "tags": 0,
+        "by_file": [1, "finding-1"],
+        "by_kind": [3, "finding-3"],
+        "by_both": [],
+    });
+    assert_eq!(answer, expected);
 }
 
 #[test]

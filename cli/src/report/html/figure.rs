@@ -17,8 +17,10 @@ const MOST_STEPS: usize = 3000;
 /// In pixels.
 const UNIT: u64 = 15;
 const GAP: u64 = 110;
-const LANE: u64 = 46;
-const BAR: u64 = 22;
+pub(super) const LANE: u64 = 46;
+/// What a window of 1,200 pixels has left, beside the margins and the longest names of lanes.
+const WIDTH_IN_VIEW: u64 = 860;
+pub(super) const BAR: u64 = 22;
 const LETTERS_IN_A_BAR: usize = 11;
 const LETTER_OF_A_RANGE: u64 = 5;
 
@@ -68,7 +70,7 @@ pub(super) fn draw(
     let busy: BTreeSet<_> = shown.iter().map(|id| timeline.steps[*id].lane).collect();
     let lanes = choose_lanes(timeline, &busy, marked);
     shown.retain(|id| lanes.contains(&timeline.steps[*id].lane));
-    let width = windows.last().map_or(0, |window| window.right(7));
+    let width = width_of(&windows);
     let height = lanes.len() as u64 * LANE;
     let figure = Figure {
         timeline,
@@ -80,10 +82,7 @@ pub(super) fn draw(
         + &figure.gaps(height)
         + &figure.race(marked);
 
-    let mut names = String::new();
-    for lane in &lanes {
-        names += &format!("<div>{}</div>", prose(&timeline.lane_name(*lane)));
-    }
+    let names: Vec<_> = lanes.iter().map(|it| timeline.lane_name(*it)).collect();
     let mut caption = String::new();
     for (count, one, many) in [
         (busy.len() - lanes.len(), "lane", "lanes"),
@@ -93,11 +92,51 @@ pub(super) fn draw(
             caption += &format!("Not shown: {}. ", counted(count as u64, one, many));
         }
     }
+    frame("Timeline", &names, width, &drawn, &caption)
+}
+
+/// The most that can be shown around each of `times`, up to `most`, with all of them in view at once.
+pub(super) fn reach_in_view(timeline: &Timeline, times: &[u64], most: u64) -> u64 {
+    let fits = |reach: &u64| width_of(&windows(timeline, times, *reach)) <= WIDTH_IN_VIEW;
+    (1..=most).rfind(fits).unwrap_or(1)
+}
+
+fn width_of(windows: &[Window]) -> u64 {
+    windows.last().map_or(0, |window| window.right(7))
+}
+
+/// Puts the names of the lanes beside a drawing. Only `drawn` and `caption` are markup.
+pub(super) fn frame(
+    title: &str,
+    lanes: &[String],
+    width: u64,
+    drawn: &str,
+    caption: &str,
+) -> String {
+    let mut names = String::new();
+    for name in lanes {
+        names += &format!("<div><span>{}</span></div>", prose(name));
+    }
+    let height = lanes.len() as u64 * LANE;
     format!(
         "<figure><div class=lanes>{names}</div><div class=scroll><svg width={width} \
          height={height} role=img \
-         aria-label=Timeline>{drawn}</svg></div><figcaption>{caption}</figcaption></figure>\n"
+         aria-label='{title}'>{drawn}</svg></div><figcaption>{caption}</figcaption></figure>\n"
     )
+}
+
+pub(super) fn badge(number: usize, x: u64, y: u64) -> String {
+    format!(
+        "<g class=badge><circle cx={x} cy={y} r=8 /><text x={x} y={}>{number}</text></g>",
+        y + 4
+    )
+}
+
+pub(super) fn shortened(name: &str, letters: usize) -> String {
+    if name.chars().count() <= letters {
+        return name.to_owned();
+    }
+    name.chars().take(letters - 1).chain(['…']).collect()
 }
 
 /// Where there is no room for the whole name, the innermost range's end is shown.
@@ -222,7 +261,11 @@ impl Figure<'_> {
             .collect();
         let mut drawn = String::new();
         for id in &plain {
-            drawn += &self.bar(&self.timeline.steps[**id], "");
+            let step = &self.timeline.steps[**id];
+            match self.timeline.advised.get(id) {
+                Some(number) => drawn += &self.advised_bar(step, *number),
+                None => drawn += &self.bar(step, ""),
+            }
         }
         for id in plain.into_iter().chain(&marked) {
             if let Some(arrow) = self.arrow(&self.timeline.steps[*id]) {
@@ -245,11 +288,6 @@ impl Figure<'_> {
                 return format!("<circle cx={} cy={y} r=3 />", left + UNIT / 2);
             }
         };
-        let mut short = name.to_owned();
-        if name.chars().count() > LETTERS_IN_A_BAR {
-            short = name.chars().take(LETTERS_IN_A_BAR - 1).collect();
-            short.push('…');
-        }
         format!(
             "<g class='{class}{more_classes}'><title>{} at {}</title><rect x={left} y={} width={} \
              height={BAR} rx=3 />\
@@ -260,7 +298,19 @@ impl Figure<'_> {
             right - left - 2,
             left + 4,
             y + 4,
-            escaped(&short),
+            escaped(&shortened(name, LETTERS_IN_A_BAR)),
+        )
+    }
+
+    /// It has the number of its advice, and leads there.
+    fn advised_bar(&self, step: &LaneStep, number: usize) -> String {
+        let Some(Placement { right, y, .. }) = self.place(step) else {
+            return String::new();
+        };
+        format!(
+            "<a class=advised href=#finding-{number}>{}{}</a>",
+            self.bar(step, ""),
+            badge(number, right - 8, y - BAR / 2)
         )
     }
 
@@ -317,6 +367,7 @@ impl Figure<'_> {
     fn race(&self, marked: &[(usize, StepId)]) -> String {
         let mut middles = Vec::new();
         let mut bars = String::new();
+        let mut badges = String::new();
         for (number, id) in marked {
             let step = &self.timeline.steps[*id];
             let Some(Placement { left, right, y }) = self.place(step) else {
@@ -327,16 +378,15 @@ impl Figure<'_> {
             let is_first_of_two =
                 matches!(marked, [(first, one), (_, other)] if one == other && first == number);
             let x = right - if is_first_of_two { 22 } else { 4 };
-            let top = y - BAR / 2;
             bars += &self.bar(step, " racing");
-            bars += &format!(
-                "<g class=badge><circle cx={x} cy={top} r=8 /><text x={x} y={}>{number}</text></g>",
-                top + 4
-            );
+            badges += &badge(*number, x, y - BAR / 2);
         }
         if middles.len() < 2 {
-            return bars;
+            return bars + &badges;
         }
-        format!("<path class=race d='M{}' />{bars}", middles.join("L"))
+        format!(
+            "<path class=race d='M{}' />{bars}{badges}",
+            middles.join("L")
+        )
     }
 }

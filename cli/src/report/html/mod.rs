@@ -1,13 +1,18 @@
 //! The report as one page, which has no scripts and loads nothing.
 
+mod advice;
+mod barriers;
 mod figure;
+mod filters;
 mod reading;
+mod threads;
 mod timeline;
 
 use std::collections::BTreeSet;
 
 use scabbard_findings::{Sources, words};
 
+use self::filters::Filters;
 use self::timeline::Timeline;
 use super::entry::{Label, ReportEntry};
 use super::summary;
@@ -23,6 +28,9 @@ const MOST_BYTES_OF_A_LINE: usize = 400;
 const LEGEND: &str = "<p class=legend>Left to right is order, not time. <b class=wait>Blue \
     arrows</b> are waits, grey ones issue work, and <b class=race>red</b> marks a finding's \
     accesses. Point at a step for its line.</p>";
+
+const LEGEND_OF_ADVICE: &str = "<p class=legend><b class=advised>Teal</b> marks each call that \
+    advice is about, with the number of that advice.</p>";
 
 fn escaped(text: &str) -> String {
     let is_unprintable = |character: char| character.is_control() && character != '\t';
@@ -43,7 +51,8 @@ fn prose(text: &str) -> String {
 }
 
 pub(super) fn render(verdict: &Verdict) -> String {
-    let timeline = Timeline::of(verdict.report, &verdict.sources);
+    let timeline = Timeline::of(verdict);
+    let filters = Filters::of(&verdict.entries);
     let arrowhead = |class| {
         format!(
             "<marker id={class} class={class} viewBox='0 0 8 8' refX=7 refY=4 markerWidth=5 \
@@ -55,9 +64,10 @@ pub(super) fn render(verdict: &Verdict) -> String {
          content='width=device-width'>\n\
          <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src \
          'unsafe-inline'\">\n\
-         <title>Scabbard report</title><style>\n{}</style>\n<svg class=markers>{}</svg>\n\
+         <title>Scabbard report</title><style>\n{}{}</style>\n<svg class=markers>{}</svg>\n\
          <h1>Scabbard report</h1><p id=summary>{}</p>\n",
         include_str!("page.css"),
+        filters.style(),
         ["wait", "issue"].map(arrowhead).concat(),
         escaped(&summary::of(verdict)),
     );
@@ -70,19 +80,20 @@ pub(super) fn render(verdict: &Verdict) -> String {
         );
     }
     if verdict.entries.len() > 1 {
-        page += "<ol>";
-        for (number, entry) in (1..).zip(&verdict.entries) {
-            page += &format!("<li><a href=#finding-{number}>{}</a></li>", heading(entry));
-        }
-        page += "</ol>\n";
+        page += &filters.menus();
+        page += &contents(&verdict.entries, &filters);
     }
     for (number, entry) in (1..).zip(&verdict.entries) {
-        page += &format!("<section id=finding-{number}>");
+        let mut classes = filters.classes(entry);
+        if entry.finding.kind.is_advice() {
+            classes += " advice";
+        }
+        page += &format!("<section id=finding-{number} class='{classes}'>");
         page += &describe(entry, &verdict.sources);
-        if number <= MOST_FIGURES
-            && let Some(figure) = figure_of(entry, &timeline, verdict)
-        {
-            page += &figure;
+        if number <= MOST_FIGURES {
+            page.extend(threads::draw(entry.finding, &verdict.sources));
+            page.extend(figure_of(entry, &timeline, verdict));
+            page.extend(figure_of_advice(number, &timeline));
         }
         page += "</section>\n";
     }
@@ -93,15 +104,38 @@ pub(super) fn render(verdict: &Verdict) -> String {
         } else {
             ""
         };
-        page += &format!("<section id=run><h2>The whole run</h2>{cut}{figure}{LEGEND}</section>\n");
+        page += &format!("<section id=run><h2>The whole run</h2>{cut}{figure}{LEGEND}");
+        if !timeline.advised.is_empty() {
+            page += LEGEND_OF_ADVICE;
+        }
+        page += "</section>\n";
     }
     page + "</html>\n"
 }
 
+/// The page's style counts the items that the filters leave.
+fn contents(entries: &[ReportEntry], filters: &Filters) -> String {
+    let mut list = String::from("<ol>");
+    for (number, entry) in (1..).zip(entries) {
+        list += &format!(
+            "<li value={number} class='{}'><a href=#finding-{number}>{} <span \
+             class=place>{}</span></a></li>",
+            filters.classes(entry),
+            heading(entry),
+            escaped(&words::position(entry.labels[0].frame))
+        );
+    }
+    list + &format!("</ol><p id=shown> of {} shown</p>\n", entries.len())
+}
+
 fn heading(entry: &ReportEntry) -> String {
+    let class = if entry.finding.kind.is_advice() {
+        "advice"
+    } else {
+        entry.finding.level().name()
+    };
     format!(
-        "<span class='kind {}'>{}</span> {}",
-        entry.finding.level().name(),
+        "<span class='kind {class}'>{}</span> {}",
         entry.finding.kind.name(),
         prose(&entry.finding.title)
     )
@@ -185,5 +219,13 @@ fn figure_of(entry: &ReportEntry, timeline: &Timeline, verdict: &Verdict) -> Opt
     if marked.is_empty() {
         return None;
     }
-    Some(figure::draw(timeline, &times, AROUND_AN_ACCESS, &marked))
+    let reach = figure::reach_in_view(timeline, &times, AROUND_AN_ACCESS);
+    Some(figure::draw(timeline, &times, reach, &marked))
+}
+
+/// Around the first and the last time that the call was made.
+fn figure_of_advice(number: usize, timeline: &Timeline) -> Option<String> {
+    let times = timeline.span_of_advice(number)?;
+    let reach = figure::reach_in_view(timeline, &times, AROUND_AN_ACCESS);
+    Some(figure::draw(timeline, &times, reach, &[]) + LEGEND_OF_ADVICE)
 }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use scabbard_findings::streams::{self, StreamCounts};
-use scabbard_findings::{Labels, Occasion, SourcePlace, Sources, words};
+use scabbard_findings::{FindingKind, Labels, Occasion, SourcePlace, Sources, words};
 use scabbard_trace::{
-    Actor, Event, JobEvent, Label, NameId, Queue, QueueRole, SiteId, Stage, WorkKind,
+    Actor, CallSite, Event, Hint, JobEvent, Label, NameId, Queue, QueueRole, SiteId, Stage,
+    ThreadId, WorkKind,
 };
 
+use super::advice::{AdvisedLines, OpenCall, OpenCalls};
 use super::timeline::{LaneStep, StepId, StepShape, Timeline, TimelineLane};
 
 /// The part of a run that comes after this many steps is left out.
@@ -17,6 +19,8 @@ const MOST_STEPS: usize = 1 << 22;
 struct Reading<'a> {
     timeline: &'a mut Timeline,
     wanted: &'a HashSet<Occasion>,
+    advice: &'a AdvisedLines,
+    open_calls: OpenCalls,
     sources: &'a Sources,
     trace: usize,
     lanes: HashMap<Actor, usize>,
@@ -40,6 +44,7 @@ struct Reading<'a> {
 pub(super) fn add_trace(
     timeline: &mut Timeline,
     wanted: &HashSet<Occasion>,
+    advice: &AdvisedLines,
     sources: &Sources,
     events: impl Iterator<Item = Event>,
 ) {
@@ -48,6 +53,8 @@ pub(super) fn add_trace(
     let mut reading = Reading {
         timeline,
         wanted,
+        advice,
+        open_calls: OpenCalls::new(),
         sources,
         trace,
         lanes: HashMap::new(),
@@ -112,6 +119,7 @@ impl Reading<'_> {
                     .insert(Actor::Work(work.id), BTreeMap::from([(lane, step)]));
                 self.mark(Occasion::Issue(work.issued), step);
                 self.put_in_range(step, Actor::Thread(work.thread));
+                self.mark_if_advised(step, work.thread);
             }
             Event::Stretch(stretch) | Event::Provisional(stretch) => {
                 let Actor::Thread(thread) = stretch.actor else {
@@ -148,6 +156,7 @@ impl Reading<'_> {
                 self.steps.remove(&actor);
             }
             Event::Label(label) => self.add_label(label)?,
+            Event::Hint(hint) => self.add_hint(hint)?,
             Event::Job(event) => self.add_of_the_job(event)?,
             _ => {}
         }
@@ -176,6 +185,62 @@ impl Reading<'_> {
         Some(())
     }
 
+    fn add_hint(&mut self, hint: Hint) -> Option<()> {
+        match hint {
+            Hint::WaitBegins { thread, call, .. } => {
+                self.open_call(thread, call, FindingKind::NeedlessWait)
+            }
+            Hint::TransferBegins(transfer) => self.open_call(
+                transfer.thread,
+                transfer.call,
+                FindingKind::RedundantTransfer,
+            ),
+            Hint::WaitEnds { thread, .. } | Hint::TransferEnds { thread, .. } => {
+                self.close_call(thread)
+            }
+            Hint::Received { call, .. } => {
+                self.open_call(ThreadId(0), call, FindingKind::RedundantTransfer)?;
+                self.close_call(ThreadId(0))
+            }
+            _ => None,
+        }
+    }
+
+    /// `None` if no advice of this kind is about the call.
+    fn open_call(&mut self, thread: ThreadId, call: CallSite, kind: FindingKind) -> Option<()> {
+        let open = OpenCall {
+            call,
+            number: self.advice.number_of(kind, self.places.get(&call.site)?)?,
+            has_a_step: false,
+        };
+        self.open_calls.insert(thread, open);
+        Some(())
+    }
+
+    /// A wait is otherwise only a dot, and not even that if it adds no order. So it gets a bar.
+    fn close_call(&mut self, thread: ThreadId) -> Option<()> {
+        let open = self
+            .open_calls
+            .remove(&thread)
+            .filter(|it| !it.has_a_step)?;
+        let CallSite { name, site } = open.call;
+        let actor = Actor::Thread(thread);
+        let step = match self.latest_call_at(actor, site) {
+            Some(step) if !self.timeline.advised.contains_key(&step) => step,
+            _ => self.step(actor, StepShape::Call, Some(name), Some(site), None)?,
+        };
+        self.timeline.advised.insert(step, open.number);
+        Some(())
+    }
+
+    /// For a step that the thread's call has made.
+    fn mark_if_advised(&mut self, step: StepId, thread: ThreadId) {
+        if let Some(open) = self.open_calls.get_mut(&thread) {
+            open.has_a_step = true;
+            self.timeline.advised.insert(step, open.number);
+        }
+    }
+
     fn put_in_range(&mut self, step: StepId, thread: Actor) {
         if let Some(range) = self.ranges.get(&thread) {
             self.timeline.ranges.insert(step, range.clone());
@@ -188,8 +253,9 @@ impl Reading<'_> {
             JobEvent::Collective { call, name, site }
                 if matches!(call.stage, Stage::Blocking | Stage::NonBlocking) =>
             {
-                let main_thread = Actor::Thread(scabbard_trace::ThreadId(0));
-                self.step(main_thread, StepShape::Call, Some(name), Some(site), None)?;
+                let main_thread = Actor::Thread(ThreadId(0));
+                let step = self.step(main_thread, StepShape::Call, Some(name), Some(site), None)?;
+                self.mark_if_advised(step, ThreadId(0));
             }
             JobEvent::Remote {
                 id,

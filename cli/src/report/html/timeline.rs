@@ -12,12 +12,14 @@ use std::rc::Rc;
 
 use petgraph::Direction::Incoming;
 use petgraph::graph::{DiGraph, NodeIndex};
-use scabbard_findings::{Finding, Occasion, Participant, Sources};
+use scabbard_findings::{Finding, Occasion, Participant};
 use scabbard_trace::Turn;
 use scabbard_verifier::{MappedTrace, Report};
 
+use super::advice::AdvisedLines;
 use super::reading;
 use crate::progress;
+use crate::triage::Verdict;
 
 pub(super) type StepId = NodeIndex;
 
@@ -92,11 +94,15 @@ pub(super) struct Timeline {
     pub(super) marks: HashMap<(usize, Occasion), StepId>,
     /// For the steps that the program has put in ranges of its own, the names of those.
     pub(super) ranges: HashMap<StepId, Rc<str>>,
+    /// The steps that advice is about, each with that advice's number.
+    pub(super) advised: HashMap<StepId, usize>,
     pub(super) channels: HashMap<u64, ChannelSteps>,
 }
 
 impl Timeline {
-    pub(super) fn of(report: &Report, sources: &Sources) -> Self {
+    pub(super) fn of(verdict: &Verdict) -> Self {
+        let report = verdict.report;
+        let advice = AdvisedLines::of(&verdict.entries);
         let wanted = report
             .findings
             .iter()
@@ -111,7 +117,7 @@ impl Timeline {
             let file = MappedTrace::open(path).ok();
             let events = file.as_ref().and_then(|file| file.events(&advance).ok());
             let readable = events.into_iter().flatten().filter_map(Result::ok);
-            reading::add_trace(&mut timeline, &wanted, sources, readable);
+            reading::add_trace(&mut timeline, &wanted, &advice, &verdict.sources, readable);
         }
         for channel in std::mem::take(&mut timeline.channels).into_values() {
             timeline.join_ranks(channel);
@@ -134,6 +140,13 @@ impl Timeline {
         (0..self.ranks.len())
             .filter(is_its_own)
             .find_map(|index| self.marks.get(&(index, participant.occasion)).copied())
+    }
+
+    /// When the first and the last of the steps start that this advice is about.
+    pub(super) fn span_of_advice(&self, number: usize) -> Option<[u64; 2]> {
+        let own = self.advised.iter().filter(|(_, it)| **it == number);
+        let starts = own.map(|(id, _)| self.steps[*id].start);
+        Some([starts.clone().min()?, starts.max()?])
     }
 
     pub(super) fn last_start(&self) -> u64 {
