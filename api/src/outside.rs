@@ -46,11 +46,23 @@ pub fn notice_of(name: &str) -> CallNotice {
         CallNotice::MapsMemory
     } else if CLOCKS.has(name) {
         CallNotice::ReadsAClock
-    } else if OTHERS.has(name) {
+    } else if OTHERS.has(name) || withdraws_something(name) {
         CallNotice::DealsWithTheOutside
     } else {
         CallNotice::None
     }
+}
+
+/// Whether it is a GPU's call that takes away what unfinished work may be using, such as a texture
+/// object or a module, or that a profiler goes by. Streams and events outlive their handles.
+fn withdraws_something(name: &str) -> bool {
+    const VENDORS: [&str; 5] = ["cu", "hip", "roc", "nccl", "nvshmem"];
+    const VERBS: &str = "Destroy _destroy Unload Unregister Unmap Close Release Disable Reset \
+        FreeArray Finalize _finalize Profiler";
+    VENDORS.iter().any(|it| name.starts_with(it))
+        && VERBS.split_whitespace().any(|it| name.contains(it))
+        && !name.contains("StreamDestroy")
+        && !name.contains("EventDestroy")
 }
 
 /// Whether it is a GPU's wait, copy or fill, or a job's barrier.
@@ -99,6 +111,8 @@ mod tests {
         for (names, notice) in [
             (clocks, CallNotice::ReadsAClock),
             (files, CallNotice::DealsWithTheOutside),
+            ("cudaDestroyTextureObject", CallNotice::DealsWithTheOutside),
+            ("cudaStreamDestroy", CallNotice::None),
             ("mmap64", CallNotice::MapsMemory),
             ("snprintf memcpy MPI_Send timer rand", CallNotice::None),
         ] {
