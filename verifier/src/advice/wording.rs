@@ -133,7 +133,10 @@ fn side_effect(subject: &Subject) -> Option<&'static str> {
         }
         (SubjectKind::Copy | SubjectKind::Fill | SubjectKind::KernelBarrier, _) => None,
         (_, ErrorCodeUse::Ignored) => None,
-        (SubjectKind::JobBarrier, ErrorCodeUse::Used) => Some("the program uses its error code"),
+        // OpenSHMEM's barriers return nothing.
+        (SubjectKind::JobBarrier, ErrorCodeUse::Used) if subject.call.starts_with("MPI_") => {
+            Some("the program uses its error code")
+        }
         (SubjectKind::JobBarrier, _) => None,
         (SubjectKind::Wait(_), ErrorCodeUse::Used) => Some(
             "the program uses its error code; after this change, a later call may be the first to \
