@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -122,8 +123,8 @@ fn add_part(toolkit: &Toolkit, library: &VendorLibrary, kind: &str, how: &str) -
 }
 
 /// CMake makes a target such as `CUDA::cublas` only if it finds a file for it, long before any link
-/// could fetch the library. These files are empty, and a link replaces them.
-pub(crate) fn add_placeholders(cuda: &Toolkit) -> Result<()> {
+/// could fetch the library. These files are empty, and a link replaces them. Returns their folder.
+pub(crate) fn add_placeholders(cuda: &Toolkit) -> Result<PathBuf> {
     let mut names = vec!["cuda", "nvidia-ml"];
     names.extend(EMPTY_LIBRARIES);
     for library in VENDOR_LIBRARIES
@@ -146,7 +147,7 @@ pub(crate) fn add_placeholders(cuda: &Toolkit) -> Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(folder)
 }
 
 /// Runs one function of the script. A compile's own input and output are kept from it.

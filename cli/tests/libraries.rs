@@ -57,9 +57,11 @@ fn footprints_of_work(trace: &[u8]) -> Vec<String> {
     all.iter().map(show).collect()
 }
 
-fn matches_its_references(name: &str, flags: &str, least_cases: usize) {
+/// Returns the folder with `./app`.
+fn matches_its_references(name: &str, flags: &str, least_cases: usize) -> Folder {
     let folder = build(name, flags);
-    let printed = folder.scabbard("trace -t out ./app").stdout;
+    let trace = "SCABBARD_CPU_DEVICES=3 TMPDIR=$PWD scabbard trace -t out ./app";
+    let printed = folder.shell(trace).stdout;
     let (expected, others): (Vec<_>, Vec<_>) = printed
         .lines()
         .partition(|line| line.starts_with("footprint "));
@@ -72,6 +74,7 @@ fn matches_its_references(name: &str, flags: &str, least_cases: usize) {
         assert_eq!(traced, expected, "for line {line} of {name}");
     }
     folder.scabbard("verif out").exits(0);
+    folder
 }
 
 #[test]
@@ -86,7 +89,18 @@ fn hipblas_and_rocblas_match_their_references() {
 
 #[test]
 fn the_other_libraries_match_their_references() {
-    matches_its_references("others.cu", "-lcublasLt -lcufft -lcusparse -lcusolver", 200);
+    let libraries = "-lcublasLt -lcufft -lcurand -lcusparse -lcusolver";
+    matches_its_references("others.cu", libraries, 200);
+}
+
+#[test]
+fn hipfft_and_hiprand_match_their_references() {
+    matches_its_references("others.hip", "-lhipfft -lhiprand", 80);
+}
+
+#[test]
+fn rccl_matches_its_references() {
+    matches_its_references("collectives.cu", "-lrccl -x hip", 40);
 }
 
 /// Its generators for the host need no GPU.
@@ -116,13 +130,12 @@ fn the_default_generator_gives_the_numbers_of_nvidias_own() {
 
 #[test]
 fn nccl_works_among_devices_and_among_processes() {
-    let folder = build("collectives.cu", "-lnccl");
+    let folder = matches_its_references("collectives.cu", "-lnccl", 40);
     let script = "mkdir mail; export TMPDIR=$PWD/mail
-        SCABBARD_CPU_DEVICES=3 scabbard check ./app
         scabbard check ./app 1 & one=$!; scabbard check ./app 2 & two=$!
         scabbard check ./app 0; wait $one; wait $two; rmdir mail";
     let printed = folder.shell(script).exits(0).stdout;
-    assert_eq!(printed.matches("PASS").count(), 4, "{printed}");
+    assert_eq!(printed.matches("PASS").count(), 3, "{printed}");
 }
 
 const MISUSES: &str = r#"#include <cublas_v2.h>

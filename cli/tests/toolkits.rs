@@ -114,7 +114,9 @@ fn cmake_finds_the_usual_targets_and_a_native_architecture() {
     let project = "cmake_minimum_required(VERSION 3.24)
         project(a CUDA)
         find_package(CUDAToolkit REQUIRED)
+        find_package(CUDA REQUIRED)
         add_executable(a a.cu)
+        target_link_libraries(a ${CUDA_LIBRARIES} ${CUDA_CUBLAS_LIBRARIES} ${CUDA_CUFFT_LIBRARIES})
         target_link_libraries(a CUDA::cudart CUDA::cuda_driver CUDA::cublas CUDA::cublasLt
           CUDA::cublas_static CUDA::cufft CUDA::curand CUDA::cusparse CUDA::cusolver CUDA::nvrtc
           CUDA::nvml CUDA::nvToolsExt CUDA::nppc CUDA::nvjpeg)";

@@ -180,10 +180,12 @@ gather_from_wheels() {
   keep_licences_of_wheels "$2.wheels" "$2"
 }
 
+# headers_of_packages FOLDER PACKAGE[/RELEASE]
 # Only a library that is all headers can keep its CMake package, since the others' name files that are not there.
 headers_of_packages() {
-  local package
-  unpack_packages forky "$1.usr" "${@:2}"
+  local package release=forky
+  [[ $2 != */* ]] || release=${2#*/}
+  unpack_packages "$release" "$1.usr" "${2%/*}"
   add_licences_hip "$1.usr"
   mkdir -p "$1/lib/cmake"
   for package in "$1".usr/{share,lib,lib/*}/cmake/{rocprim,hipcub,rocthrust}; do

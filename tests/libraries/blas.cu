@@ -209,6 +209,14 @@ static void general_matrices() {
   gemm(M, W, K, alpha, a, b, beta, c, c);
   COMPARE(TYPED(gemm, h, op(turn), op(other_turn), M, W, K, alpha, a, a.leading, b, b.leading, beta, c, c.leading));
 
+#ifndef __HIP__
+  if (is_complex(type)) {
+    prepare(1);
+    gemm(M, W, K, alpha, a, b, beta, c, c);
+    COMPARE(COMPLEX(gemm3m, h, op(turn), op(other_turn), M, W, K, alpha, a, a.leading, b, b.leading, beta, c, c.leading));
+  }
+#endif
+
   // Both members share B, and there is a gap between the others'.
   prepare(3);
   long a_stride = a.count / 3 + 1, c_stride = c.count / 3 + 3;
@@ -251,6 +259,25 @@ static void general_matrices() {
     solve(M, W, triangular(a), [&](int i, int j) { return alpha.get() * b(i, j); }, into(b));
   }
   COMPARE(TYPED(trsm, h, side(), fill(), op(turn), diagonal(), M, W, alpha, a, a.leading, b, b.leading));
+}
+
+// The batched forms of other routines than `gemm`, which follow from their plain ones.
+static void batches() {
+  Matrix a = matrix(type, M, W, turn, 2);
+  Vector x = vector(type, W, abs(step)), y = vector(type, 2 * M, 2);
+  Array alpha = some_factor(type), beta = factor(type, beta_value);
+  EACH(member, 2) {
+    Vector own = {y.from(member * 2 * M), M, 2};
+    product(M, 1, W, alpha.get(), a.moved(member * a.count / 2), column(x), beta.get(), column(own), into(own));
+  }
+  COMPARE(TYPED(gemvStridedBatched, h, op(turn), turn ? W : M, turn ? M : W, alpha, a, a.leading, a.count / 2, x, x.step, 0, beta,
+                y, 2, 2 * M, 2));
+
+  a = with_a_strong_diagonal(matrix(type, M, M, turn), M), alpha = some_factor(type);
+  Matrix first = matrix(type, M, W), second = matrix(type, M, W);
+  for (Matrix b : {first, second}) solve(M, W, triangular(a), [&](int i, int j) { return alpha.get() * b(i, j); }, into(b));
+  COMPARE(TYPED(trsmBatched, h, CONSTANT(SIDE_LEFT), fill(), op(turn), diagonal(), M, W, alpha, table({a, a}), a.leading,
+                table({first, second}), first.leading, 2));
 }
 
 static void factorisations() {
@@ -314,6 +341,16 @@ static void mixed_types() {
   gemm(M, W, K, alpha, a, b, beta, c, c);
   COMPARE(LIBRARY(Hgemm)(h, op(AS_IT_IS), op(AS_IT_IS), M, W, K, alpha, a, a.leading, b, b.leading, beta, c, c.leading));
 
+#ifndef __HIP__
+  for (Type in : {HALF, C}) {
+    Type out = in == C ? C : S;
+    a = matrix(in, M, K, turn), b = matrix(in, K, W), c = matrix(out, M, W), alpha = some_factor(out), beta = some_factor(out);
+    gemm(M, W, K, alpha, a, b, beta, c, c);
+#define GEMM_EX(name) name(h, op(turn), op(AS_IT_IS), M, W, K, alpha, a, data(in), a.leading, b, data(in), b.leading, beta, c, data(out), c.leading)
+    COMPARE(in == C ? GEMM_EX(cublasCgemmEx) : GEMM_EX(cublasSgemmEx));
+  }
+#endif
+
   Vector x = vector(HALF, K, 2), y = vector(HALF, K, -1);
   alpha = factor(S, 2);
   EACH(i, K) y.put(i, y(i) + alpha.get() * x(i));
@@ -333,6 +370,13 @@ static void mixed_types() {
     else COMPARE(LIBRARY(DotEx)(h, K, x, data(HALF), 2, x, data(HALF), 2, out, data(HALF), data(S)));
   }
 
+  x = vector(C, K, 2), y = vector(C, K, -1);
+  Array dot = result(C);
+  Value sum;
+  EACH(i, K) sum = sum + conjugate(x(i)) * y(i);
+  dot.set(0, sum);
+  COMPARE(LIBRARY(DotcEx)(h, K, x, data(C), 2, y, data(C), -1, dot, data(C), data(C)));
+
   x = vector(S, K, 2);
   x.prepare(x.index(3), 9);
   Array place = result(INT64);
@@ -342,7 +386,7 @@ static void mixed_types() {
 }
 
 // The host's side of each is ordinary memory.
-static void copies() {
+static void copies(cudaStream_t stream) {
   float host[12] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, back[12] = {};
   Vector x = vector(S, 4, 3);
   EACH(i, 4) x.put(i, host[2 * i]);
@@ -353,6 +397,15 @@ static void copies() {
   EACH(i, M) EACH(j, 2) last = a(i, j).re;
   COMPARE(LIBRARY(GetMatrix)(M, 2, 4, a, a.leading, back, 6));
   CHECK(back[8] == last && back[3] == 0);
+
+  a = matrix(S, M, 2);
+  EACH(i, M) EACH(j, 2) a.put(i, j, host[i + 4 * j]);
+  COMPARE(LIBRARY(SetMatrixAsync)(M, 2, 4, host, 4, a, a.leading, stream));
+
+  x = vector(S, 4, 3);
+  EACH(i, 4) last = x(i).re;
+  COMPARE(LIBRARY(GetVectorAsync)(4, 4, x, 3, back, 3, stream));
+  CHECK(back[9] == last);
 }
 
 #ifdef __HIP__
@@ -409,7 +462,7 @@ int main() {
   LIBRARY(SetStream)(h, stream);
   CHECK(LIBRARY(GetStream)(h, &bound) == 0 && bound == stream);
   bad_arguments();
-  copies();
+  copies(stream);
 
   const int steps[] = {1, 2, -1, -3};
   const Value factors[] = {{1.5, -0.5}, 0, 1, {-0.25, 2}};
@@ -430,6 +483,7 @@ int main() {
     if (is_complex(type)) symmetric_matrices(true);
     general_matrices();
     factorisations();
+    if (variant < 6) batches();
     if (type == S && variant < 6) mixed_types();
   }
   LIBRARY(Destroy)(h);

@@ -1,10 +1,11 @@
-// The routines of cuBLASLt, cuFFT, cuSPARSE and cuSOLVER.
+// The routines of cuBLASLt, cuFFT, cuRAND, cuSPARSE and cuSOLVER.
 #include <cublasLt.h>
-#include <cufftXt.h>
 #include <cusolverDn.h>
 #include <cusparse.h>
 
+#include "generators.h"
 #include "harness.h"
+#include "transforms.h"
 
 constexpr int M = 11, W = 4, K = 5;
 static const cudaDataType DATA[] = {CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, CUDA_C_64F, CUDA_R_16F, CUDA_R_16BF};
@@ -103,96 +104,6 @@ static void matmuls() {
   }
   matmul(h, HALF, E(DEFAULT), AS_IT_IS, false, true);
   cublasLtDestroy(h);
-}
-
-// Where one side of a transform has each element. Missing dimensions are the first, and have a length of one.
-struct Side {
-  int room[3], step, between_batches;
-  int index(int member, int x, int y, int z) const { return member * between_batches + step * ((x * room[1] + y) * room[2] + z); }
-};
-
-static void transform(Type from, Type to, int sign, int rank, bool is_embedded, bool is_in_place) {
-  int all[] = {rank > 2 ? 2 : 1, rank > 1 ? 3 : 1, rank == 2 ? 5 : 6}, half = all[2] / 2 + 1, batch = is_embedded || rank == 1 ? 2 : 1;
-  bool is_real = from != to;
-  auto used_of = [&](Type type) { return is_real && is_complex(type) ? half : all[2]; };
-  auto side_of = [&](Type type, int step) -> Side {
-    int last = is_in_place && !is_complex(type) ? 2 * half : used_of(type);
-    if (!is_embedded) return {{all[0], all[1], last}, 1, all[0] * all[1] * last};
-    return {{all[0], all[1] + (rank > 2), last + 1}, step, step * all[0] * (all[1] + 1) * (last + 1) + 1};
-  };
-  Side in = side_of(from, 2), out = side_of(to, 1);
-  Array input = array(from, batch * in.between_batches), output = input;
-  output.type = to;
-  if (is_in_place) operands[0].type = to, operands[0].count = batch * out.between_batches;
-  else output = array(to, batch * out.between_batches);
-
-  static Value signal[2][2][3][6];
-  auto sum_at = [&](int member, int sign, int x, int y, int z) {
-    Value sum;
-    EACH(i, all[0]) EACH(j, all[1]) EACH(k, all[2]) {
-      double angle = sign * 2 * M_PI * ((double)i * x / all[0] + (double)j * y / all[1] + (double)k * z / all[2]);
-      sum = sum + signal[member][i][j][k] * Value(cos(angle), sin(angle));
-    }
-    return sum;
-  };
-#define EVERYWHERE(type) EACH(member, batch) EACH(x, all[0]) EACH(y, all[1]) EACH(z, used_of(type))
-  if (is_complex(to)) {
-    EVERYWHERE(from) signal[member][x][y][z] = input.get(in.index(member, x, y, z));
-    EVERYWHERE(to) output.set(out.index(member, x, y, z), sum_at(member, sign, x, y, z));
-  } else {
-    // The spectrum must be that of a real signal. It is scratch space too.
-    EVERYWHERE(to) signal[member][x][y][z] = rand() % 5 - 2;
-    EVERYWHERE(from) {
-      input.prepare(in.index(member, x, y, z), sum_at(member, -1, x, y, z));
-      input.mark(in.index(member, x, y, z), READ | WRITTEN);
-    }
-    EVERYWHERE(to) output.set(out.index(member, x, y, z), signal[member][x][y][z] * (all[0] * all[1] * all[2]));
-  }
-
-  bool is_double = real_of(from) == D;
-  cufftType kind = !is_real ? (is_double ? CUFFT_Z2Z : CUFFT_C2C) : is_complex(to) ? (is_double ? CUFFT_D2Z : CUFFT_R2C)
-                                                                                   : (is_double ? CUFFT_Z2D : CUFFT_C2R);
-  cufftHandle plan;
-  int first = 3 - rank;
-  if (is_embedded && rank == 1) {
-    long long length = all[2], in_room = in.room[2], out_room = out.room[2];
-    size_t size;
-    cufftCreate(&plan);
-    cufftXtMakePlanMany(plan, 1, &length, &in_room, in.step, in.between_batches, DATA[from], &out_room, out.step,
-                        out.between_batches, DATA[to], batch, &size, DATA[is_double ? Z : C]);
-  } else if (is_embedded) {
-    cufftPlanMany(&plan, rank, all + first, in.room + first, in.step, in.between_batches, out.room + first, out.step,
-                  out.between_batches, kind, batch);
-  } else if (rank == 1) {
-    cufftPlan1d(&plan, all[2], kind, batch);
-  } else if (rank == 2) {
-    cufftPlan2d(&plan, all[1], all[2], kind);
-  } else {
-    cufftPlan3d(&plan, all[0], all[1], all[2], kind);
-  }
-  cufftSetStream(plan, stream);
-  if (is_embedded && rank == 1) COMPARE(cufftXtExec(plan, input, output, sign));
-  else if (kind == CUFFT_C2C) COMPARE(cufftExecC2C(plan, input, output, sign));
-  else if (kind == CUFFT_Z2Z) COMPARE(cufftExecZ2Z(plan, input, output, sign));
-  else if (kind == CUFFT_R2C) COMPARE(cufftExecR2C(plan, input, output));
-  else if (kind == CUFFT_D2Z) COMPARE(cufftExecD2Z(plan, input, output));
-  else if (kind == CUFFT_C2R) COMPARE(cufftExecC2R(plan, input, output));
-  else COMPARE(cufftExecZ2D(plan, input, output));
-  cufftDestroy(plan);
-}
-
-static void transforms() {
-  for (Type type : {C, Z}) for (int rank : {1, 2, 3}) EACH(form, 3) {
-    transform(type, type, CUFFT_FORWARD, rank, form == 1, form == 2);
-    transform(type, type, CUFFT_INVERSE, rank, form == 1, form == 2);
-    transform(real_of(type), type, CUFFT_FORWARD, rank, form == 1, form == 2);
-    transform(type, real_of(type), CUFFT_INVERSE, rank, form == 1, form == 2);
-  }
-  cufftHandle plan;
-  cufftPlan1d(&plan, 4, CUFFT_C2C, 1);
-  CHECK(cufftExecR2C(plan, (float*)arena, (cufftComplex*)arena) != CUFFT_SUCCESS);
-  cufftDestroy(plan);
-  CHECK(cufftExecC2C(plan, (cufftComplex*)arena, (cufftComplex*)arena, CUFFT_FORWARD) == CUFFT_INVALID_PLAN);
 }
 
 enum Format { CSR, CSC, COO };
@@ -343,7 +254,8 @@ int main() {
   cudaMallocManaged(&arena, ARENA_BYTES);
   cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   matmuls();
-  transforms();
+  transforms(stream);
+  generators(stream);
   sparse_products();
   // It counts as a library's failure to start, so no routine may fail after it.
   cufftHandle plan;

@@ -50,7 +50,7 @@ impl Build<'_> {
             let is_real = is_a_real_file || self.toolkit(Vendor::Cuda).is_ok_and(has_it);
             return Ok(if is_real { None } else { Some(Vec::new()) });
         }
-        if self.device == KernelDevice::Cpu && ["nccl", "rccl"].contains(&without_static(name)) {
+        if self.device == KernelDevice::Cpu && without_static(name) == "nccl" {
             return Ok(Some(Vec::new()));
         }
         let Some((library, name)) = VendorLibrary::linked_as(name) else {

@@ -28,7 +28,7 @@ pub(crate) enum Packages {
         cuda_13: &'static str,
         cuda_12: &'static str,
     },
-    /// ROCm's headers, in Debian.
+    /// ROCm's headers, in Debian forky. One that forky lacks names its release, as `NAME/trixie`.
     Debian(&'static str),
 }
 
@@ -60,7 +60,7 @@ const fn amds(name: &'static str, package: &'static str) -> VendorLibrary {
 
 /// A library's own name is also the start of its headers' and functions' names, and its link name.
 /// The rows list only what it has besides.
-pub(crate) static VENDOR_LIBRARIES: [VendorLibrary; 26] = [
+pub(crate) static VENDOR_LIBRARIES: [VendorLibrary; 27] = [
     VendorLibrary {
         headers: &["nvtx3/", "nvToolsExt"],
         ..nvidias(
@@ -185,19 +185,20 @@ pub(crate) static VENDOR_LIBRARIES: [VendorLibrary; 26] = [
         ..amds("hipblas", "libhipblas-dev")
     },
     amds("hipblas-common", "libhipblas-common-dev"),
-    amds("rocrand", "librocrand-dev"),
+    amds("rocrand", "librocrand-dev/trixie"),
     VendorLibrary {
         needs: &["rocrand"],
-        ..amds("hiprand", "libhiprand-dev")
+        ..amds("hiprand", "libhiprand-dev/trixie")
     },
     amds("rocfft", "librocfft-dev"),
-    amds("hipfft", "libhipfft-dev"),
+    amds("hipfft", "libhipfft-dev/trixie"),
     amds("rocsparse", "librocsparse-dev"),
-    amds("hipsparse", "libhipsparse-dev"),
+    amds("hipsparse", "libhipsparse-dev/trixie"),
     VendorLibrary {
         needs: &["hipblas", "hipsparse"],
-        ..amds("hipsolver", "libhipsolver-dev")
+        ..amds("hipsolver", "libhipsolver-dev/trixie")
     },
+    amds("rccl", "librccl-dev/trixie"),
 ];
 
 /// A whole CUDA toolkit has these too, but no program needs anything from them here. NVTX has been

@@ -86,7 +86,9 @@ fn name_compilers_and_toolkits(command: &mut Command) -> Result<()> {
             && toolkit.root != Path::new("/usr")
         {
             if vendor == Vendor::Cuda && toolkit.is_in_the_cache() {
-                install::add_placeholders(&toolkit)?;
+                let placeholders = install::add_placeholders(&toolkit)?;
+                // CMake's older `FindCUDA` would not look there.
+                set_default(command, "CUDA_LIB_PATH", placeholders);
             }
             set_default(command, variable, &toolkit.root);
             prefixes.push(toolkit.root);

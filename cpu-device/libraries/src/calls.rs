@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use scabbard_api::Vendor;
 use scabbard_api::gpu::libraries::{Action, Library, Role};
 use scabbard_routines::{Call, Objects, Work};
 
@@ -110,7 +111,9 @@ impl Table {
             }
             return Ok(());
         }
-        if call.has(Role::Offset) {
+        // A new seed starts hipRAND's sequence again, but not cuRAND's.
+        let is_reseeded = call.has(Role::Seed) && call.function.vendor == Vendor::Hip;
+        if call.has(Role::Offset) || is_reseeded {
             generators::forget(handle);
         }
         Ok(self.objects.apply(call, handle)?)

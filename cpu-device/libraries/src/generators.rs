@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use scabbard_api::Vendor;
 use scabbard_api::gpu::libraries::{Action, Distribution, Element, Role};
 use scabbard_routines::{Call, Object};
 
@@ -35,16 +36,24 @@ pub(crate) fn for_call(call: &Call, generator: &Object) -> Result<Option<Generat
     let Action::Generate(distribution, element) = call.function.action else {
         return Ok(None);
     };
+    // Only cuRAND wants an even count of normal numbers, and a Poisson mean that is small.
+    let is_curand = call.function.vendor == Vendor::Cuda;
+    let is_odd = call.word(Role::Count) % 2 == 1;
     match distribution {
         // Only the 64-bit quasirandom generators have these.
         Distribution::Bits if element == Element::U64 => return Err(TYPE_ERROR),
-        Distribution::Normal | Distribution::LogNormal if call.word(Role::Count) % 2 == 1 => {
+        Distribution::Normal | Distribution::LogNormal if is_curand && is_odd => {
             return Err(LENGTH_NOT_MULTIPLE);
         }
         Distribution::Poisson => {
             const LARGEST_MEAN: f64 = 400_000.0;
             let mean = f64::from_bits(call.word(Role::Mean));
-            if !(mean > 0.0 && mean <= LARGEST_MEAN) {
+            let largest = if is_curand {
+                LARGEST_MEAN
+            } else {
+                u32::MAX.into()
+            };
+            if !(mean > 0.0 && mean <= largest) {
                 return Err(Failure::InvalidValue);
             }
         }

@@ -33,13 +33,15 @@ const HEADERS: [(&str, &[u8]); 2] = [
     ("nvcc_intrinsics.h", include_bytes!("../nvcc_intrinsics.h")),
 ];
 
-const FLAGS: [&str; 5] = [
+const FLAGS: [&str; 6] = [
     // Not every clang knows all the others.
     "-Wno-unknown-warning-option",
     "-Wno-register",
     "-Wno-c++11-narrowing",
     "-Wno-reserved-user-defined-literal",
     "-Wno-missing-template-arg-list-after-template-kw",
+    // nvcc knows `typeof` whatever the standard, and NCCL's headers use it.
+    "-fgnu-keywords",
 ];
 
 pub(super) fn add_flags(command: &mut Command) -> Result<()> {

@@ -74,7 +74,8 @@ pub(super) fn generate(lanes: &mut Lanes, generation: &Generation) {
         }
         Distribution::Normal | Distribution::LogNormal => {
             for first in (0..to.rows).step_by(2) {
-                for (row, normal) in (first..).zip(normal_pair(lanes.take_turn(), to.element)) {
+                let pair = normal_pair(lanes.take_turn(), to.element);
+                for (row, normal) in (first..to.rows).zip(pair) {
                     let mut value = generation.mean + generation.deviation * normal;
                     if generation.distribution == Distribution::LogNormal {
                         value = value.exp();
