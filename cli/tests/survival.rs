@@ -300,3 +300,16 @@ int main() {{
         .filter(|finding| finding["kind"] != "unmatched-read");
     assert_eq!(races.count(), 20);
 }
+
+/// With no kernel, the runtime looks for OpenCL as the process exits.
+#[test]
+fn a_librarys_constructor_runs_once() {
+    let library = "#include <stdio.h>
+        __attribute__((constructor)) void start(void) { puts(\"started\"); }";
+    let folder = Folder::with("library.cpp", library);
+    folder.write("main.cpp", "int main() {}");
+    let script = "scabbard instr $CLANG -shared -fPIC library.cpp -o libstart.so
+        scabbard instr $CLANG main.cpp -L. -Wl,--no-as-needed -lstart -o app
+        LD_LIBRARY_PATH=. scabbard trace -t out ./app";
+    assert_eq!(folder.shell(script).exits(0).stdout, "started\n");
+}

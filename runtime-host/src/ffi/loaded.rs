@@ -3,6 +3,8 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
+use object::elf::{DT_STRSZ, DT_STRTAB};
+
 /// Takes the place of the flags that a segment must have.
 pub(crate) const ANY_SEGMENT: u32 = 0;
 
@@ -31,6 +33,35 @@ impl LoadedFile<'_> {
         let header = headers.find(|header| header.p_type == libc::PT_GNU_RELRO)?;
         let start = self.base + header.p_vaddr;
         Some(start..start + header.p_memsz)
+    }
+
+    /// Whether it may define or use a symbol of this name. False is certain.
+    pub(super) fn mentions(&self, symbol: &CStr) -> bool {
+        let Some(start) = self.dynamic_entry(DT_STRTAB) else {
+            return false;
+        };
+        let size = self.dynamic_entry(DT_STRSZ).unwrap_or(0) as usize;
+        // The loader relocates the entry only if it can write to it.
+        let is_relocated = self.span_of(ANY_SEGMENT).contains(&start);
+        let start = if is_relocated {
+            start
+        } else {
+            self.base + start
+        };
+        // SAFETY: the file's table of names is loaded, and has that size.
+        let names = unsafe { std::slice::from_raw_parts(start as *const u8, size) };
+        memchr::memmem::find(names, symbol.to_bytes_with_nul()).is_some()
+    }
+
+    fn dynamic_entry(&self, tag: u32) -> Option<u64> {
+        let mut headers = self.headers.iter();
+        let header = headers.find(|header| header.p_type == libc::PT_DYNAMIC)?;
+        let start = (self.base + header.p_vaddr) as *const [u64; 2];
+        let count = header.p_memsz as usize / size_of::<[u64; 2]>();
+        // SAFETY: the segment is loaded, and holds pairs of a tag and a value.
+        let entries = unsafe { std::slice::from_raw_parts(start, count) };
+        let [_, value] = entries.iter().find(|[found, _]| *found == u64::from(tag))?;
+        Some(*value)
     }
 
     /// From the start of the first such segment to the end of the last.

@@ -78,9 +78,13 @@ fn next_in_search_order(name: &CStr) -> *mut c_void {
     unsafe { real_dlsym()(libc::RTLD_NEXT, name.as_ptr()) }
 }
 
-fn loaded_paths() -> Vec<CString> {
+fn paths_that_mention(name: &CStr) -> Vec<CString> {
     let mut paths = Vec::new();
-    loaded::for_each(|file| paths.push(file.path.to_owned()));
+    loaded::for_each(|file| {
+        if file.mentions(name) {
+            paths.push(file.path.to_owned());
+        }
+    });
     paths
 }
 
@@ -123,9 +127,19 @@ fn find_in(path: &CStr, name: &CStr) -> *mut c_void {
 /// `RTLD_NEXT` does not search a library that `dlopen` brought in, but this does. It never gives this
 /// library's own.
 pub(crate) fn find_in_any_library(name: &CStr) -> *mut c_void {
-    for path in loaded_paths() {
+    let is_anothers = |found: *mut c_void| !found.is_null() && !is_our_own(found);
+    // While the process exits, opening a library by name runs its constructors a second time. So
+    // the program's own scope is searched first, and then only libraries that may have the name.
+    for scope in [libc::RTLD_DEFAULT, libc::RTLD_NEXT] {
+        // SAFETY: the name is terminated.
+        let found = unsafe { real_dlsym()(scope, name.as_ptr()) };
+        if is_anothers(found) {
+            return found;
+        }
+    }
+    for path in paths_that_mention(name) {
         let found = find_in(&path, name);
-        if !found.is_null() && !is_our_own(found) {
+        if is_anothers(found) {
             return found;
         }
     }
