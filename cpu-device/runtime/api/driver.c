@@ -90,5 +90,9 @@ Result NAMED(cuDeviceGetAttribute, )(int* out, CUdevice_attribute attribute, CUd
   return (Result)cudaDeviceGetAttribute(out, (enum cudaDeviceAttr)attribute, device);
 }
 
+Result NAMED(cuDeviceGetPCIBusId, )(char* out, int length, CUdevice device) {
+  return (Result)cudaDeviceGetPCIBusId(out, length, device);
+}
+
 Result NAMED(cuDriverGetVersion, )(int* out) { return (Result)cudaDriverGetVersion(out); }
 #endif

@@ -1,5 +1,6 @@
 // What the CPU device says of itself.
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,18 +89,40 @@ Status DEFINE(GetDeviceProperties)(Properties* out, int device) {
   return API(MemGetInfo)(&available, &out->totalGlobalMem);
 }
 
+Status DEFINE(DeviceGetPCIBusId)(char* out, int length, int device) {
+  Properties it;
+  if (!out || length <= 0) return API(ErrorInvalidValue);
+  Status status = API(GetDeviceProperties)(&it, device);
+  if (status) return status;
+  int needed = snprintf(out, length, "%04x:%02x:%02x.0", it.pciDomainID, it.pciBusID, it.pciDeviceID);
+  return needed < length ? API(Success) : API(ErrorInvalidValue);
+}
+
 #define ANSWER(cuda, hip, value) \
   case EITHER(cudaDevAttr##cuda, hipDeviceAttribute##hip): \
     *out = (int)(value);         \
     break;
 #define SAME(name, value) ANSWER(name, name, value)
 
+// The numbers of attributes that only the driver API has a name for, or only its later versions.
+enum {
+  VIRTUAL_MEMORY = 102,
+  HANDLES_AS_FILE_DESCRIPTORS = 103,
+  GENERIC_COMPRESSION = 107,
+  REMOTE_DMA_WITH_VIRTUAL_MEMORY = 110,
+  WIDE_STREAM_MEMORY_OPERATIONS = 122,
+  WAITS_FOR_NOR = 123,
+  TENSOR_MAPS = 127,
+  FABRIC_HANDLES = 128,
+  MULTICAST = 132,
+};
+
 Status DEFINE(DeviceGetAttribute)(int* out, Attribute attribute, int device) {
   Properties it;
   Status status = out ? API(GetDeviceProperties)(&it, device) : API(ErrorInvalidValue);
   if (status) return status;
   struct Capacity capacity = scabbard_cpu_capacity_of(compiled_target().architecture);
-  switch (attribute) {
+  switch ((int)attribute) {
     SAME(ComputeCapabilityMajor, it.major)
     SAME(ComputeCapabilityMinor, it.minor)
     SAME(WarpSize, it.warpSize)
@@ -150,6 +173,9 @@ Status DEFINE(DeviceGetAttribute)(int* out, Attribute attribute, int device) {
     SAME(MemoryPoolsSupported, 1)
 #ifdef SCABBARD_HIP
     SAME(ImageSupport, 1)
+#if HIP_VERSION_MAJOR >= 6
+    SAME(VirtualMemoryManagementSupported, 1)
+#endif
 #else
     SAME(GpuOverlap, 1)
     SAME(ClusterLaunch, it.clusterLaunch)
@@ -157,6 +183,26 @@ Status DEFINE(DeviceGetAttribute)(int* out, Attribute attribute, int device) {
     SAME(TccDriver, 0)
     SAME(IpcEventSupport, 1)
     SAME(MemoryPoolSupportedHandleTypes, cudaMemHandleTypePosixFileDescriptor)
+    SAME(PciDomainId, 0)
+    SAME(MaxPersistingL2CacheSize, it.persistingL2CacheMaxSize)
+    SAME(MaxAccessPolicyWindowSize, it.accessPolicyMaxWindowSize)
+    SAME(GPUDirectRDMASupported, 0)
+    SAME(SparseCudaArraySupported, 0)
+    case VIRTUAL_MEMORY:
+    case HANDLES_AS_FILE_DESCRIPTORS:
+    case WIDE_STREAM_MEMORY_OPERATIONS:
+    case WAITS_FOR_NOR:
+      *out = 1;
+      break;
+    case GENERIC_COMPRESSION:
+    case REMOTE_DMA_WITH_VIRTUAL_MEMORY:
+    case FABRIC_HANDLES:
+    case MULTICAST:
+      *out = 0;
+      break;
+    case TENSOR_MAPS:
+      *out = it.major >= 9;
+      break;
 #endif
     default:
       scabbard_cpu_unsupported("device attribute", attribute);
