@@ -141,6 +141,7 @@ fn nccl_works_among_devices_and_among_processes() {
 const MISUSES: &str = r#"#include <cublas_v2.h>
 #include <cusparse.h>
 #include <nccl.h>
+extern "C" void ncclOwnFunction(void (*)());
 int main(int, char** argv) {
   float *a, *unwritten, *small, **table, one = 1, zero = 0;
   cublasHandle_t h;
@@ -157,9 +158,12 @@ int main(int, char** argv) {
   if (mode == 'f') {
     cublasSgemm(h, n, n, 4, 4, 4, &one, a, 4, a, 4, &one, unwritten, 4); //@addend
     cublasSgemmBatched(h, n, n, 4, 4, 4, &one, table, 4, table, 4, &zero, table + 1, 4, 1); //@member
-    cudaMalloc(&unwritten, 4);
+    ncclMemAlloc((void**)&unwritten, 4);
     cublasSetPointerMode(h, CUBLAS_POINTER_MODE_DEVICE);
     cublasSscal(h, 4, unwritten, a, 1); //@factor
+    ncclMemFree(unwritten);
+    cublasSscal(h, 1, a, unwritten, 1); //@freed
+    ncclOwnFunction([] { cudaSetDevice(99); }); //@own
   }
   if (mode == 'u') cublasSrotg(h, a, a, a, a);
   if (mode == 'n') cublasSscal(h, 4, &one, nullptr, 1);
@@ -191,7 +195,12 @@ int main(int, char** argv) {
 fn misuses_are_named() {
     let folder = Folder::with("a.cu", MISUSES);
     let nccl = "${NCCL_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/scabbard/nccl}/include";
-    let compile = format!("scabbard instr --device cpu $CLANG a.cu -I\"{nccl}\" -lcublas -o app");
+    let compile =
+        format!("scabbard instr --device cpu $CLANG a.cu own.cpp -I\"{nccl}\" -lcublas -o app");
+    folder.write(
+        "own.cpp",
+        r#"extern "C" void ncclOwnFunction(void (*call)()) { call(); }"#,
+    );
     folder.shell(&compile).exits(0);
     let report = folder.scabbard("check --format json ./app f").exits(1);
     let mut found = findings(&report.json());
@@ -202,6 +211,8 @@ fn misuses_are_named() {
         at("unmatched-read", "addend"),
         at("out-of-bounds", "member"),
         at("unmatched-read", "factor"),
+        at("use-after-free", "freed"),
+        at("api-error", "own"),
     ];
     assert_eq!(found, expected);
 
@@ -214,6 +225,7 @@ fn misuses_are_named() {
         ("d", "NCCL's ranks disagree"),
     ] {
         let check = format!("TMPDIR=$PWD scabbard check ./app {mode}");
-        folder.shell(&check).exits(2).says(message);
+        let outcome = folder.shell(&check).exits(2).says(message);
+        outcome.says("incomplete: the rest of the run, since");
     }
 }

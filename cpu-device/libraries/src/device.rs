@@ -1,7 +1,6 @@
 //! What the libraries ask of the CPU device. It takes CUDA's names and HIP's alike.
 
 use std::ffi::{CString, c_char, c_int};
-use std::io::Write;
 
 use scabbard_api::Vendor;
 
@@ -26,8 +25,8 @@ unsafe extern "C" {
     fn cudaMemcpy2DAsync(_: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: u64) -> c_int;
     fn hipMemcpy2D(_: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: u64) -> c_int;
     fn hipMemcpy2DAsync(_: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: u64, _: u64) -> c_int;
-    /// The tracer's. It makes the report incomplete.
-    fn __scabbard_unseen_code(what: *const c_char);
+    /// The tracer's. It prints the reason, puts it in the report, and ends the process.
+    fn __scabbard_give_up(why: *const c_char) -> !;
 }
 
 /// The device has refused a call, as it does for a bad stream or after a kernel's fault.
@@ -130,13 +129,7 @@ pub(crate) fn refuse(what: &str) -> ! {
 
 /// Ends the run with status 2.
 pub(crate) fn stop(why: &str) -> ! {
-    let _ = writeln!(std::io::stderr(), "scabbard: error: {why}");
-    let what = CString::new(format!("the rest of the run, since {why}")).unwrap_or_default();
-    // SAFETY: the text is terminated, and null flushes every stream. The program's exit handlers are
-    // skipped, since they might wait for the work that has stopped.
-    unsafe {
-        __scabbard_unseen_code(what.as_ptr());
-        libc::fflush(std::ptr::null_mut());
-        libc::_exit(2)
-    }
+    let why = CString::new(why).unwrap_or_default();
+    // SAFETY: the text is terminated.
+    unsafe { __scabbard_give_up(why.as_ptr()) }
 }

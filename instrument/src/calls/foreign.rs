@@ -14,7 +14,7 @@ use super::given::given_pointers;
 use crate::host::thread_slot;
 use crate::stage;
 
-fn marker(function: Value) -> Value {
+pub(super) fn marker(function: Value) -> Value {
     let module = function.module();
     // A leading byte of 1 asks LLVM not to mangle a name.
     let name = format!(

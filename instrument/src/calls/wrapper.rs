@@ -5,6 +5,7 @@ use scabbard_abi::Callee;
 use scabbard_api::Effect;
 use scabbard_ir::{AttributeSite, IrBuilder, Type, Value, constant_struct};
 
+use super::foreign;
 use crate::host::thread_slot;
 
 pub(super) struct CallWrapper {
@@ -67,7 +68,13 @@ impl CallWrapper {
         let mut builder = IrBuilder::at_end(self.own.append_block());
         let words = builder.stack_slot(long.array(count as u64 + 1));
         if effect.only_uses_buffers() {
-            builder = self.call_directly_while_idle(builder, model);
+            let is_idle = builder.call_named("__scabbard_is_idle", module.int(32), &[]);
+            builder = self.call_directly_unless_zero(builder, is_idle, model);
+        }
+        // Only its name is like a library's, so it may be the program's own, from another file.
+        if matches!(effect, Effect::Spmd(None)) {
+            let is_instrumented = builder.convert(foreign::marker(self.real), long);
+            builder = self.call_directly_unless_zero(builder, is_instrumented, model);
         }
         let word = |index: usize| builder.offset(words, module.u64(8 * starts[index] as u64));
         for (index, &parameter) in parameters.iter().enumerate() {
@@ -120,14 +127,12 @@ impl CallWrapper {
     }
 
     /// Returns a builder for the other case.
-    fn call_directly_while_idle(&self, entry: IrBuilder, model: Value) -> IrBuilder {
-        let module = entry.module;
-        let idle = self.own.append_block();
+    fn call_directly_unless_zero(&self, entry: IrBuilder, test: Value, model: Value) -> IrBuilder {
+        let direct = self.own.append_block();
         let watching = self.own.append_block();
-        let is_idle = entry.call_named("__scabbard_is_idle", module.int(32), &[]);
-        entry.switch(is_idle, &[(module.u32(0), watching)], idle);
+        entry.switch(test, &[(test.ty().zero(), watching)], direct);
 
-        let builder = IrBuilder::at_end(idle);
+        let builder = IrBuilder::at_end(direct);
         let call = builder.call(self.real, &self.own.parameters());
         self.copy_passing_attributes(model, call);
         return_result_of(call, builder);

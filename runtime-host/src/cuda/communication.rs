@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use scabbard_api::gpu::StreamName;
-use scabbard_api::{Shape, Strides, Vendor};
+use scabbard_api::{Effect, Shape, Strides, Vendor};
 use scabbard_trace::{Actor, QueueId, WorkKind};
 
 use super::context::CallContext;
@@ -24,13 +24,26 @@ pub(crate) struct Communication {
     pub(crate) ranges: Vec<(bool, Range<u64>)>,
 }
 
+/// RCCL has NCCL's names, so a call does not say whose it is.
+fn vendor_in_use() -> Option<Vendor> {
+    let mut vendors = [Vendor::Cuda, Vendor::Hip].into_iter();
+    vendors.find(|vendor| vendor::imports(*vendor).is_some())
+}
+
+/// For NCCL's calls that allocate and free device memory, the runtime API's that do the same.
+pub(crate) fn allocator_behind(name: &str) -> Option<&'static Effect> {
+    let stem = match name {
+        "ncclMemAlloc" => "Malloc",
+        "ncclMemFree" => "Free",
+        _ => return None,
+    };
+    scabbard_api::describe(&format!("{}{stem}", vendor_in_use()?.prefix()))
+}
+
 /// Enqueues calls that the library makes one operation of. Where those of one communicator are on
 /// several streams, it waits for all of them, and holds them all back.
 pub(crate) fn communicate(state: &mut State, group: Vec<Communication>) -> Option<AfterEnqueue> {
-    let Some(vendor) = [Vendor::Cuda, Vendor::Hip]
-        .into_iter()
-        .find(|vendor| vendor::imports(*vendor).is_some())
-    else {
+    let Some(vendor) = vendor_in_use() else {
         for Communication { call, .. } in group {
             call.position.make_incomplete(format!(
                 "`{}`, since no instrumented code uses its streams",

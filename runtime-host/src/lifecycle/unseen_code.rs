@@ -41,8 +41,20 @@ unsafe extern "C" fn __scabbard_missing_function(what: *const c_char) -> ! {
     super::start();
     // SAFETY: a constant of the link's.
     let what = unsafe { copy_text(what) };
+    give_up_at_the_latest_call(&format!("the CPU device does not support {what}"))
+}
+
+/// For the CPU device's libraries.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_give_up(why: *const c_char) -> ! {
+    super::start();
+    // SAFETY: the library has terminated it.
+    give_up_at_the_latest_call(&unsafe { copy_text(why) })
+}
+
+fn give_up_at_the_latest_call(why: &str) -> ! {
     let position = with_state(State::latest_caller).unwrap_or_default();
-    process::give_up(position, &format!("the CPU device does not support {what}"))
+    process::give_up(position, why)
 }
 
 /// For the end of the trace.
