@@ -1,9 +1,13 @@
-//! Run-time compilation: what the CPU device asks of the `scabbard` command, and what it finds in
-//! the library that the command builds.
+//! Run-time compilation: what the CPU device and the runtime ask of the `scabbard` command, and
+//! what they find in the library that the command builds.
+
+mod building;
 
 use std::ffi::{CStr, OsString};
 use std::fmt::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+pub use self::building::open_afresh;
 
 /// The hidden subcommand that reads a [`Request`]. It prints the path of the module's library and
 /// then the lowered name of each name expression, each on a line. Its errors are the log.
@@ -11,6 +15,8 @@ pub const COMPILE_COMMAND: &str = "module";
 /// Its exit statuses for a fault of the program's. With any other, the check cannot go on.
 pub const SOURCE_REJECTED: u8 = 10;
 pub const OPTION_REJECTED: u8 = 11;
+/// The same for a GPU. It prints only the library's path.
+pub const DOUBLE_COMMAND: &str = "double";
 /// The hidden subcommand that prints the path of a library with all of a vendor's API.
 pub const STAND_IN_COMMAND: &str = "stand-in";
 /// If it is `cpu`, a program that opens a vendor's libraries by name gets the CPU device.
@@ -18,6 +24,8 @@ pub const DEVICE_VARIABLE: &str = "SCABBARD_DEVICE";
 
 /// The table that `cli/src/compile/rtc/module.c` defines.
 pub const MODULE_SYMBOL: &CStr = c"scabbard_module";
+/// The one that `cli/src/compile/rtc/double.h` does.
+pub const DOUBLE_SYMBOL: &CStr = c"scabbard_double";
 
 const HEADING: &str = "// A module for scabbard's CPU device. It holds source, and no PTX.\n";
 

@@ -2,8 +2,9 @@
 
 use crate::gpu::GpuFunction;
 use crate::opencl::ClFunction;
+use crate::rtc::RtcCall;
 use crate::spmd::SpmdCall;
-use crate::{Format, StringEdit, Touch};
+use crate::{Format, StringEdit, Touch, Vendor};
 
 /// An argument's position, in machine words: a `dim3` fills two.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +15,8 @@ pub enum Effect {
     /// Orders nothing, and touches none of the program's buffers. It may keep or print a pointer, or use a library's own object.
     Inert,
     Gpu(GpuFunction),
+    /// A call that compiles kernels, or loads them.
+    Rtc(Vendor, RtcCall),
     /// A call of MPI or the like. It may have no description.
     Spmd(Option<SpmdCall>),
     /// One of MPI's Fortran bindings, with the description of the C call that it makes.

@@ -11,6 +11,7 @@ mod libc_calls;
 mod offload;
 pub mod opencl;
 mod outside;
+pub mod rtc;
 pub mod spmd;
 mod touch;
 
@@ -80,6 +81,7 @@ pub fn describe(name: &str) -> Option<&'static Effect> {
         calls.extend(libc_calls::all());
         calls.extend(opencl::all());
         calls.extend(offload::all());
+        calls.extend(rtc::all());
         calls
     });
     let is_of_c = spmd::is_of_a_known_family(name);

@@ -89,6 +89,7 @@ pub(crate) fn execute(command: Subcommand) -> Result<u8> {
             Ok(CLEAN)
         }
         Subcommand::Module => compile::rtc::compile_module(),
+        Subcommand::Double => compile::rtc::compile_double(),
         Subcommand::StandIn { toolkit } => {
             print_path(&compile::rtc::stand_in_library(toolkit.vendor())?)
         }

@@ -91,6 +91,27 @@ fn a_variable_that_the_device_code_lacks_does_no_harm() {
 }
 
 #[test]
+fn a_kernel_that_is_compiled_at_run_time_is_instrumented() {
+    for vendor in VENDORS {
+        let toolkit = "CUDA_PATH=$built/kit ROCM_PATH=$built/kit";
+        let traced = run_mode(vendor, toolkit, "rtc");
+        assert_eq!(traced.report(0, 0)["checked"]["kernels"], 2);
+        for arguments in ["7 memory 8 1", "7 memory 8 2"] {
+            assert!(traced.has_launched("_Z3addIfE", arguments));
+        }
+        let launches = traced.logged("launch");
+        assert!(launches.iter().all(|it| it.contains("__scabbard")));
+
+        let edited = run_mode(vendor, toolkit, "rtc-edited").report(0, 2);
+        let why = "`, loaded at run time, since its module is not";
+        assert!(edited.to_string().contains(why), "{edited}");
+    }
+    let rejected = run_mode(Vendor::Cuda, "", "rtc-rejected").report(0, 2);
+    let why = "error: only for the vendor";
+    assert!(rejected.to_string().contains(why), "{rejected}");
+}
+
+#[test]
 fn the_last_error_is_what_it_would_be_with_no_tracer() {
     let kept = "after a launch: 101 101 0\nafter an annotation: 101\nafter a bad graph: 1\n\
         and a success: 1\n";

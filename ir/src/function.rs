@@ -179,14 +179,21 @@ impl Value {
     /// The type that a `byval` or `byref` argument points to.
     pub fn passed_type(self) -> Option<Type> {
         let function = self.function_of_argument();
-        let site = AttributeSite::Parameter(
-            function
-                .parameters()
-                .iter()
-                .position(|each| *each == self)?,
-        );
+        let site = self.site_of_argument()?;
         function
             .type_attribute(site, "byval")
             .or_else(|| function.type_attribute(site, "byref"))
+    }
+
+    /// The alignment of what such an argument points to.
+    pub fn passed_alignment(self) -> Option<u64> {
+        let function = self.function_of_argument();
+        function.number_attribute(self.site_of_argument()?, "align")
+    }
+
+    fn site_of_argument(self) -> Option<AttributeSite> {
+        let parameters = self.function_of_argument().parameters();
+        let position = parameters.iter().position(|each| *each == self)?;
+        Some(AttributeSite::Parameter(position))
     }
 }

@@ -39,7 +39,11 @@ pub(crate) fn before(call: ProgramCall, effect: &'static Effect) -> Option<After
             }
             return cuda::before(call, function, decoded);
         }
+        Effect::Rtc(vendor, what) => return cuda::modules::before(call, vendor, what),
         Effect::Spmd(description) => {
+            if let Some(allocator) = cuda::allocator_behind(call.name) {
+                return before(call, allocator);
+            }
             reuse::before_lending(arguments.all());
             return Some(job::before(call, description));
         }

@@ -4,7 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <initializer_list>
+
 #include "shared.h"
+
+#ifdef __HIP__
+#include <hip/hiprtc.h>
+#define RTC(name) hiprtc##name
+#define PICK(cuda, hip) hip
+#else
+#include <cuda.h>
+#include <nvrtc.h>
+#define RTC(name) nvrtc##name
+#define PICK(cuda, hip) cuda
+#endif
 
 #define CHECK(call) \
   if (int error = (call)) printf("line %d failed with %d\n", __LINE__, error), exit(9)
@@ -129,6 +142,45 @@ static void capture() {
   describe_capture();
 }
 
+static PICK(CUmodule, hipModule_t) compile_and_load(const char* source, bool edits) {
+  RTC(Program) program;
+  const char *header = "#define STEP 5", *header_name = "step.h", *option = PICK("-arch=sm_80", "--offload-arch=gfx942");
+  CHECK(RTC(CreateProgram)(&program, source, "add.cu", 1, &header, &header_name));
+  CHECK(RTC(AddNameExpression)(program, "add<float>"));
+  CHECK(RTC(CompileProgram)(program, 1, &option));
+  size_t size;
+  char code[200];
+  CHECK(PICK(nvrtcGetPTXSize, hiprtcGetCodeSize)(program, &size));
+  CHECK(PICK(nvrtcGetPTX, hiprtcGetCode)(program, code));
+  if (edits) code[0] = ' ';
+  PICK(CUmodule, hipModule_t) module;
+  CHECK(PICK(cuModuleLoadData, hipModuleLoadData)(&module, code));
+  return module;
+}
+
+// The module is loaded twice, and each has a variable of its own. The second launch packs its arguments.
+static void compiled_at_run_time(bool is_rejected, bool edits) {
+  const char* source = "#include \"step.h\"\n__device__ int total;\n"
+                       "template <class T> __global__ void add(char a, T* data, char b, int2 c) { *data += total + c.x + STEP; }";
+  PICK(CUdeviceptr, hipDeviceptr_t) totals[2];
+  for (int copy : {0, 1}) {
+    auto module = compile_and_load(is_rejected ? "#include <stdio.h>\n#error only for the vendor" : source, edits);
+    PICK(CUfunction, hipFunction_t) function;
+    CHECK(PICK(cuModuleGetFunction, hipModuleGetFunction)(&function, module, "_Z3addIfEvcPT_c" PICK("4int2", "15HIP_vector_typeIiLj2EE")));
+    if (is_rejected || edits) return;
+    size_t size;
+    CHECK(PICK(cuModuleGetGlobal, hipModuleGetGlobal)(&totals[copy], &size, module, "total"));
+    CHECK(GPU(MemsetAsync)((void*)totals[copy], 0, size, stream));
+    struct { char a; void* data; char b; int2 c; } all = {7, data, 8, make_int2(copy + 1, 0)};
+    size = sizeof all;
+    void* array[] = {&all.a, &all.data, &all.b, &all.c};
+    void* packed[] = {(void*)1, &all, (void*)2, &size, PICK(CU_LAUNCH_PARAM_END, HIP_LAUNCH_PARAM_END)};
+    CHECK(PICK(cuLaunchKernel, hipModuleLaunchKernel)(function, 1, 1, 1, 1, 1, 1, 0, stream, copy ? nullptr : array,
+                                                      copy ? packed : nullptr));
+  }
+  CHECK(totals[0] == totals[1]);
+}
+
 int main(int, char** words) {
   auto is = [&](const char* mode) { return !strcmp(words[1], mode); };
   CHECK(GPU(Malloc)(&data, 8));
@@ -139,6 +191,7 @@ int main(int, char** words) {
   if (is("mapped") || is("mapped-racy")) second_address(is("mapped"));
   if (is("fault") || is("fault-unseen")) fault(is("fault"));
   if (is("handles")) other_handles();
+  if (is("rtc") || is("rtc-rejected") || is("rtc-edited")) compiled_at_run_time(is("rtc-rejected"), is("rtc-edited"));
   if (is("capture")) capture();
   if (is("unsupported")) look_up<int()>("hipArrayCreate", "cuArrayCreate")();
   CHECK(GPU(GetLastError)());

@@ -418,9 +418,33 @@ API(FuncGetAttributes)(void*, const void* handle) { return ask_about(handle); }
 API(OccupancyMaxActiveBlocksPerMultiprocessor)(int* blocks, const void* handle) { return *blocks = 1, ask_about(handle); }
 
 static int launch_function(const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                           unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments) {
+                           unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments,
+                           void** extra) {
+  if (arguments && extra) return refuse(INVALID_VALUE, "arguments both in an array and packed");
   return launch(function_of(function), {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, arguments, shared_bytes, stream);
 }
+
+// Run-time compilation. What a compile gives is its source, and a module is never looked into.
+
+#ifdef MOCK_HIP
+#define RTC(name) extern "C" int hiprtc##name
+#define MODULE(name) extern "C" int hipModule##name
+#define nvrtcGetPTXSize hiprtcGetCodeSize
+#define nvrtcGetPTX hiprtcGetCode
+#else
+#define RTC(name) extern "C" int nvrtc##name
+#define MODULE(name) extern "C" int cuModule##name
+#endif
+
+RTC(CreateProgram)(std::string** out, const char* source) { return *out = new std::string(source), SUCCESS; }
+RTC(AddNameExpression)() { return SUCCESS; }
+RTC(CompileProgram)() { return SUCCESS; }
+extern "C" int nvrtcGetPTXSize(std::string* program, size_t* out) { return *out = program->size() + 1, SUCCESS; }
+extern "C" int nvrtcGetPTX(std::string* program, char* out) { return strcpy(out, program->c_str()), SUCCESS; }
+MODULE(LoadData)(void** out) { return *out = new char, SUCCESS; }
+MODULE(GetFunction)(void** out) { return *out = new char, SUCCESS; }
+#define cuModuleGetGlobal cuModuleGetGlobal_v2
+MODULE(GetGlobal)() { return refuse(INVALID_VALUE, "a variable of the vendor's own module"); }
 
 #ifdef MOCK_HIP
 
@@ -435,8 +459,8 @@ API(ExtLaunchKernel)(const void* handle, Dim3 grid, Dim3 block, void** arguments
   return launch(kernel_of(handle), grid, block, arguments, shared_bytes, stream);
 }
 API(ModuleLaunchKernel)(const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments) {
-  return launch_function(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, arguments);
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments, void** extra) {
+  return launch_function(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, arguments, extra);
 }
 API(ArrayCreate)() { return finish(SUCCESS); }
 API(GetProcAddress)(const char* name, void** out) {
@@ -446,6 +470,10 @@ API(GetProcAddress)(const char* name, void** out) {
 
 #else
 
+extern "C" int cuLaunchKernel(const void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                              unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream, void** arguments, void** extra) {
+  return launch_function(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, arguments, extra);
+}
 API(GetKernel)(void** out, const void* handle) { return find_function(out, handle); }
 
 static int create_array() { return SUCCESS; }

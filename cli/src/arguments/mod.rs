@@ -142,6 +142,9 @@ pub(crate) enum Subcommand {
     /// Compile what a program has given to NVRTC or hipRTC, for the CPU device
     #[command(hide = true, name = scabbard_abi::rtc::COMPILE_COMMAND)]
     Module,
+    /// The same, for a GPU
+    #[command(hide = true, name = scabbard_abi::rtc::DOUBLE_COMMAND)]
+    Double,
     /// Print the library that stands in for a vendor's own, for the runtime
     #[command(hide = true, name = scabbard_abi::rtc::STAND_IN_COMMAND)]
     StandIn { toolkit: Language },

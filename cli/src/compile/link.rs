@@ -17,6 +17,7 @@ use super::cuda_12::{self, CudaRelease};
 use super::objects::{self, PlainCode, Survey};
 use super::source::joined;
 use super::unsupported::{function_of_kernels, is_a_vendors_function};
+use super::vendor_libraries::{link_name, without_static};
 use super::{Build, Driver, compiler, escaped};
 use crate::arguments::KernelDevice;
 use crate::{aliases, cache, home};
@@ -95,6 +96,9 @@ impl Build<'_> {
         survey: &Survey,
         mut linker: Option<&Path>,
     ) -> Result<()> {
+        // A kernel that is compiled at run time comes in a shared library of its own.
+        let is_nvrtc = |word: &OsString| link_name(word).map(without_static) == Some("nvrtc");
+        let loads_kernels = inputs.iter().any(is_nvrtc);
         let mut inputs = [
             self.needs_of(survey)?,
             self.with_libraries_resolved(inputs)?,
@@ -124,7 +128,7 @@ impl Build<'_> {
             first_inputs.push("-Wl,-z,defs".into());
         }
         let mut outcome = self.try_link(linker, &first_inputs)?;
-        let additions = self.additions_after(&outcome, survey)?;
+        let additions = self.additions_after(&outcome, survey, is_shared || loads_kernels)?;
         if !additions.is_empty() || (is_shared && !outcome.status.success()) {
             inputs.extend(additions);
             outcome = self.try_link(linker, &inputs)?;
@@ -132,8 +136,14 @@ impl Build<'_> {
         self.conclude(&outcome)
     }
 
-    /// The libraries, objects and flags that a first try has shown to be needed.
-    fn additions_after(&self, first_try: &Output, survey: &Survey) -> Result<Vec<OsString>> {
+    /// The libraries, objects and flags that a first try has shown to be needed. If the process
+    /// `has_several_parts` with kernels, they must share the vendor's runtime.
+    fn additions_after(
+        &self,
+        first_try: &Output,
+        survey: &Survey,
+        has_several_parts: bool,
+    ) -> Result<Vec<OsString>> {
         let mut additions = Vec::new();
         if String::from_utf8_lossy(&first_try.stderr).contains("__tgt_") {
             additions.extend(self.offload_flags());
@@ -150,8 +160,8 @@ impl Build<'_> {
             if self.device == KernelDevice::Cpu {
                 additions.extend(self.supplements(vendor, &names, &missing)?);
             } else if !names.is_empty() || self.invocation.links_with(vendor) {
-                let must_be_shared = survey.called_by_plain_code.contains(&vendor)
-                    || self.invocation.has_flag("-shared");
+                let must_be_shared =
+                    has_several_parts || survey.called_by_plain_code.contains(&vendor);
                 additions.extend(self.vendor_libraries(vendor, must_be_shared)?);
             }
         }

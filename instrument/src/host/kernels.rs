@@ -1,5 +1,4 @@
-//! Finds the kernels that host code registers with the vendor's runtime, and their arguments'
-//! sizes.
+//! Finds the kernels that host code registers with the vendor's runtime.
 //!
 //! On a GPU an instrumented kernel has hidden arguments and a new name, so the host must register
 //! that name instead. It does so under a *private* handle: the program's own may be shared with a
@@ -7,8 +6,9 @@
 //! in the place of the other in each call.
 
 use scabbard_abi::gpu::KERNEL_SUFFIX;
-use scabbard_ir::Opcode::{LLVMAlloca, LLVMStore};
-use scabbard_ir::{Linkage, Module, Type, Value};
+use scabbard_ir::{Linkage, Module, Value};
+
+use super::kernel_arguments::{arguments_of, offsets_of};
 
 /// Arguments of `__cudaRegisterFunction` and `__hipRegisterFunction`, which take the name twice.
 const HANDLE_ARGUMENT: usize = 1;
@@ -26,6 +26,8 @@ pub(crate) struct RegisteredKernel {
     /// One for each of a launch's argument pointers that may be read. Zero if the stub does not
     /// show the size.
     pub(crate) argument_sizes: Vec<u64>,
+    /// Where each is if a launch packs them into one buffer. `None` if the stub does not show that.
+    pub(crate) argument_offsets: Option<Vec<u64>>,
     pub(crate) has_hidden_arguments: bool,
 }
 
@@ -38,7 +40,7 @@ impl RegisteredKernel {
         if name.ends_with(KERNEL_SUFFIX) {
             return None;
         }
-        let argument_sizes = argument_sizes(handle)?;
+        let arguments = arguments_of(handle)?;
         Some(Self {
             handle: if has_hidden_arguments {
                 private_handle(handle)
@@ -47,7 +49,8 @@ impl RegisteredKernel {
             },
             programs_handle: handle,
             name,
-            argument_sizes,
+            argument_sizes: arguments.iter().map(|it| it.size).collect(),
+            argument_offsets: offsets_of(&arguments),
             has_hidden_arguments,
         })
     }
@@ -124,53 +127,4 @@ pub(crate) fn find(module: Module, has_hidden_arguments: bool) -> Vec<Registered
         kernels.push(kernel);
     }
     kernels
-}
-
-/// Clang writes a stub for each kernel, which fills an array with its arguments' addresses and
-/// launches it. `None` if `handle` is not a kernel's.
-fn argument_sizes(handle: Value) -> Option<Vec<u64>> {
-    // CUDA's handle is the stub, and HIP's points to it.
-    let stub = if handle.is_variable() {
-        handle.initializer()?
-    } else {
-        handle
-    };
-    if !stub.is_function() {
-        return None;
-    }
-    let instructions = stub.instructions();
-    let launch = instructions.iter().find(|it| {
-        it.callee()
-            .is_some_and(|callee| callee.name().contains("LaunchKernel"))
-    })?;
-    let [.., array, _shared_bytes, _stream] = launch.arguments()[..] else {
-        return None;
-    };
-    if array.opcode() != Some(LLVMAlloca) {
-        return None;
-    }
-    let module = stub.module();
-    let count = module.allocated_size(array.allocated_type()) * array.operand(0).as_integer()? / 8;
-
-    let mut sizes = Vec::new();
-    for store in instructions {
-        if store.opcode() == Some(LLVMStore) && store.operand(1).origins() == [array] {
-            let ty = pointee_type(store.operand(0));
-            sizes.push(ty.map_or(0, |ty| module.allocated_size(ty)));
-        }
-    }
-    if sizes.len() as u64 != count {
-        return Some(vec![0; count as usize]);
-    }
-    Some(sizes)
-}
-
-fn pointee_type(address: Value) -> Option<Type> {
-    if address.opcode() == Some(LLVMAlloca) {
-        Some(address.allocated_type())
-    } else if address.is_argument() {
-        address.passed_type()
-    } else {
-        None
-    }
 }

@@ -5,6 +5,7 @@ mod callees;
 mod checks;
 mod fast_path;
 pub(crate) mod idle;
+mod kernel_arguments;
 pub(crate) mod kernels;
 pub(crate) mod lower;
 mod memos;

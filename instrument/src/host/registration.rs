@@ -60,20 +60,24 @@ pub(crate) fn register(
 
 fn register_kernel(kernel: &RegisteredKernel, builder: &IrBuilder) {
     let module = builder.module;
-    let sizes: Vec<_> = kernel
-        .argument_sizes
-        .iter()
-        .map(|size| module.u64(*size))
-        .collect();
-    let table = module.add_constant("scabbard.sizes", module.int(64).constant_array(&sizes));
+    let table = |name, numbers: &[u64]| {
+        let numbers: Vec<_> = numbers.iter().map(|it| module.u64(*it)).collect();
+        module.add_constant(name, module.int(64).constant_array(&numbers))
+    };
     let arguments = [
         kernel.handle,
         module.add_text(&kernel.name),
-        table,
-        module.u64(sizes.len() as u64),
+        table("scabbard.sizes", &kernel.argument_sizes),
+        module.u64(kernel.argument_sizes.len() as u64),
         module.u32(kernel.has_hidden_arguments.into()),
     ];
     builder.call_named("__scabbard_register_kernel", module.void(), &arguments);
+    if kernel.has_hidden_arguments
+        && let Some(offsets) = &kernel.argument_offsets
+    {
+        let arguments = [kernel.handle, table("scabbard.offsets", offsets)];
+        builder.call_named("__scabbard_register_offsets", module.void(), &arguments);
+    }
     if kernel.handle != kernel.programs_handle {
         let handles = [kernel.programs_handle, kernel.handle];
         builder.call_named("__scabbard_register_handle", module.void(), &handles);

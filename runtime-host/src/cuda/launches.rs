@@ -100,7 +100,7 @@ fn instrumented(
     state: &mut State,
     context: CallContext,
     function: &GpuFunction,
-    launch: Launch,
+    mut launch: Launch,
     kernel: &'static InstrumentedKernel,
 ) -> AfterEnqueue {
     let name = match state.labels.last() {
@@ -114,9 +114,18 @@ fn instrumented(
         return on_the_cpu_device(state, context, launch, name);
     }
     let enqueued = context.enqueue_named(state, launch.stream, WorkKind::Kernel, name);
-    if launch.packed_arguments.is_some() {
-        let why = "an instrumented kernel's arguments were packed into one buffer";
-        process::give_up(context.call.position, why);
+    // The hidden arguments are put in front of an array, so a packed buffer is turned into one.
+    let unpacked;
+    if let Some((buffer, size)) = launch.packed_arguments
+        && launch.arguments == 0
+    {
+        unpacked = match kernel.unpack(buffer, size) {
+            Ok(addresses) => addresses,
+            Err(why) => process::give_up(context.call.position, why),
+        };
+        launch.arguments = unpacked.as_ptr() as u64;
+        let extra = function.position(Parameter::Extra);
+        context.call.arguments.set(extra.expect("it was read"), 0);
     }
     let kernel_arguments = function
         .position(Parameter::KernelArguments)

@@ -16,6 +16,7 @@ mod launches;
 mod mappings;
 mod memory;
 mod misuse;
+pub(crate) mod modules;
 mod overlaps;
 mod processes;
 mod queries;
@@ -34,7 +35,7 @@ use scabbard_recorder::Position;
 use scabbard_recorder::allocations::{self, DeviceId};
 use scabbard_trace::{Actor, QueueRole};
 
-pub(crate) use self::communication::{Communication, communicate};
+pub(crate) use self::communication::{Communication, allocator_behind, communicate};
 use self::context::CallContext;
 use self::streams::{StreamKey, Streams, WaitTarget};
 pub(crate) use self::streams::{queue_of_stream, thread_ends};
@@ -101,6 +102,9 @@ pub(crate) fn before(
     }
     if let GpuCall::RegisterImage { wrapper } = call {
         return Some(Box::new(move |handle| images::add(handle as u64, wrapper)));
+    }
+    if let GpuCall::FindVariable { .. } = call {
+        modules::redirect_variable_lookup(program_call);
     }
     launches::use_private_handle(program_call, function);
     let inside = LibraryScope::enter();

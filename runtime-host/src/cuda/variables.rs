@@ -56,6 +56,13 @@ pub(super) fn add(vendor: Vendor, image: u64, symbol: u64, name: u64, size: u64)
     });
 }
 
+/// The symbol and the size of each.
+pub(super) fn symbols_named(name: &str) -> Vec<(u64, u64)> {
+    let variables = lock(&VARIABLES);
+    let named = variables.all.iter().filter(|it| it.name == name);
+    named.map(|it| (it.symbol, it.size)).collect()
+}
+
 /// The variable's address on the current device.
 pub(super) fn locate(device: DeviceId, symbol: u64) -> Option<u64> {
     let imports = vendor::imports(device.vendor)?;

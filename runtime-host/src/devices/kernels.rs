@@ -21,6 +21,8 @@ pub(crate) struct InstrumentedKernel {
     name: OnceLock<WorkName>,
     /// One for each pointer of a launch's array that may be read. Zero if it is not known.
     pub(crate) argument_sizes: &'static [u64],
+    /// Where each is if a launch packs them into one buffer, if the plugin could tell.
+    pub(crate) argument_offsets: OnceLock<&'static [u64]>,
     /// It was built with the GPUs' recorder, and so takes hidden arguments.
     pub(crate) has_the_gpus_recorder: bool,
     /// The most ring words that one launch has needed. Zero until one has been drained.
@@ -44,6 +46,21 @@ impl InstrumentedKernel {
     pub(crate) fn name(&self) -> WorkName {
         *self.name.get_or_init(|| WorkName::of_kernel(&self.symbol))
     }
+
+    /// The address of each argument in a buffer of `size` bytes that holds them all.
+    pub(crate) fn unpack(&self, buffer: u64, size: u64) -> Result<Vec<u64>, &'static str> {
+        let Some(offsets) = self.argument_offsets.get() else {
+            return Err("the layout of a kernel's packed arguments is not known: pass an array");
+        };
+        let mut addresses = Vec::new();
+        for (offset, bytes) in offsets.iter().zip(self.argument_sizes) {
+            if offset + bytes > size {
+                return Err("a launch's buffer is too small for its kernel's arguments");
+            }
+            addresses.push(buffer + offset);
+        }
+        Ok(addresses)
+    }
 }
 
 pub(crate) fn add(
@@ -57,6 +74,7 @@ pub(crate) fn add(
         symbol,
         name: OnceLock::new(),
         argument_sizes,
+        argument_offsets: OnceLock::new(),
         has_the_gpus_recorder,
         most_sent: AtomicU64::new(0),
     };
@@ -94,6 +112,13 @@ pub(crate) fn find(handle: u64) -> Option<&'static InstrumentedKernel> {
         return Some(kernel);
     }
     Some(lock(&FOUND).get(&handle)?.kernel)
+}
+
+/// Several libraries may each have one.
+pub(crate) fn handles_named(symbol: &str) -> Vec<u64> {
+    let kernels = lock(&KERNELS);
+    let named = kernels.values().filter(|it| it.symbol == symbol);
+    named.map(|it| it.handle).collect()
 }
 
 pub(crate) fn any_has_the_gpus_recorder() -> bool {

@@ -74,6 +74,15 @@ unsafe extern "C" fn __scabbard_register_kernel(
     kernels::add(handle, name, argument_sizes, hidden != 0);
 }
 
+/// For a kernel that has just been registered.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __scabbard_register_offsets(handle: u64, offsets: *const u64) {
+    let kernel = kernels::find(handle).expect("it is registered");
+    // SAFETY: a constant of the plugin's, with one for each argument.
+    let offsets = unsafe { std::slice::from_raw_parts(offsets, kernel.argument_sizes.len()) };
+    kernel.argument_offsets.get_or_init(|| offsets);
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn __scabbard_register_handle(handle: u64, private_handle: u64) {
     kernels::add_programs_handle(handle, private_handle);

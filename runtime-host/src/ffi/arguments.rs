@@ -1,7 +1,8 @@
 //! The arguments of a described call.
 
 use std::cell::Cell;
-use std::ffi::CStr;
+use std::ffi::{CStr, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
 use scabbard_api::{Arg, Arguments};
 
@@ -159,6 +160,16 @@ pub(crate) fn read_text(address: u64) -> String {
     // SAFETY: as above.
     let text = unsafe { CStr::from_ptr(address as *const _) };
     text.to_string_lossy().into_owned()
+}
+
+/// Its bytes as they are. Empty behind a null pointer.
+pub(crate) fn read_os_text(address: u64) -> OsString {
+    if address == 0 {
+        return OsString::new();
+    }
+    // SAFETY: as above.
+    let text = unsafe { CStr::from_ptr(address as *const _) };
+    OsStr::from_bytes(text.to_bytes()).into()
 }
 
 /// For a call that the runtime answers itself. False if the pointer is null.

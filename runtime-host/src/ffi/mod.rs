@@ -11,7 +11,7 @@ use std::ffi::c_int;
 use scabbard_abi::Words;
 
 pub(crate) use self::arguments::{
-    CallArguments, hash_bytes, read_bytes, read_text, read_word, write_result,
+    CallArguments, hash_bytes, read_bytes, read_os_text, read_text, read_word, write_result,
 };
 
 /// See [`Words`].

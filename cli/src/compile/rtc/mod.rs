@@ -2,9 +2,10 @@
 //!
 //! Such a source is device code alone, so clang reads it once, for the device. The result is
 //! embedded in a few lines of C, which the plugin turns into a shared library as it does any file
-//! with kernels. The CPU device then loads that.
+//! with kernels. The CPU device then loads that. `double` builds such a source for a GPU.
 
 mod cached;
+mod double;
 mod names;
 mod options;
 mod sources;
@@ -19,6 +20,7 @@ use scabbard_abi::rtc::{OPTION_REJECTED, Request, SOURCE_REJECTED};
 use scabbard_api::Vendor;
 
 use self::cached::Compiled;
+pub(crate) use self::double::compile_double;
 use super::remedies::{self, Rejection};
 use super::{Build, Compiler, CompilerInvocation, escaped};
 use crate::arguments::{BuildOptions, KernelDevice};
@@ -26,11 +28,7 @@ use crate::{CLEAN, cache};
 
 /// Carries out [`scabbard_abi::rtc::COMPILE_COMMAND`]. Returns the exit status.
 pub(crate) fn compile_module() -> Result<u8> {
-    let mut text = Vec::new();
-    std::io::stdin().read_to_end(&mut text)?;
-    let request = Request::from_text(&text).context("the input is not a module's source")?;
-    // A module that the program kept in a file may outlive its folder, and seldom needs it.
-    let _ = std::env::set_current_dir(&request.folder);
+    let request = read_request()?;
     let compiler = Compiler::find()?;
     let entry = cached::Entry::for_key(&request, &compiler, vendor_of(&request))?;
     let compiled = match entry.read() {
@@ -45,6 +43,16 @@ pub(crate) fn compile_module() -> Result<u8> {
         println!("{name}");
     }
     Ok(CLEAN)
+}
+
+/// From standard input. This also moves to its folder.
+fn read_request() -> Result<Request> {
+    let mut text = Vec::new();
+    std::io::stdin().read_to_end(&mut text)?;
+    let request = Request::from_text(&text).context("the input is not a module's source")?;
+    // A module that the program kept in a file may outlive its folder, and seldom needs it.
+    let _ = std::env::set_current_dir(&request.folder);
+    Ok(request)
 }
 
 fn vendor_of(request: &Request) -> Vendor {
@@ -73,7 +81,8 @@ fn build_module(request: &Request, compiler: &Compiler) -> Result<Result<Compile
             return Ok(Err(OPTION_REJECTED));
         }
     };
-    let mut words = sources::write(request, options.defaults_to_the_device, scratch)?;
+    let ending = names::definitions(&request.name_expressions);
+    let mut words = sources::write(request, options.defaults_to_the_device, &ending, scratch)?;
     words.splice(0..0, options.flags);
     let invocation = CompilerInvocation::parse(&words)?;
 

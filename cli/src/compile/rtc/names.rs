@@ -22,6 +22,16 @@ pub(super) fn definitions(expressions: &[OsString]) -> String {
     text
 }
 
+/// The same where the source is read for the host too, and the symbols are not needed.
+pub(super) fn instantiations(expressions: &[OsString]) -> String {
+    let mut text = String::new();
+    for (index, expression) in expressions.iter().enumerate() {
+        let expression = expression.display();
+        text += &format!("const void* {POINTER_PREFIX}{index} = (const void*)({expression});\n");
+    }
+    text
+}
+
 /// Returns the code with those pointers made null, and the symbols that they held. A kernel whose
 /// address is taken would be compiled a second time, as a function that others can call.
 pub(super) fn take_lowered(code: &str, expressions: &[OsString]) -> Result<(String, Vec<String>)> {

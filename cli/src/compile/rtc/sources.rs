@@ -7,16 +7,16 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Result, ensure};
 use scabbard_abi::rtc::{NamedText, Request};
 
-use super::names;
 use crate::cache;
 
 /// `#include` has no way to spell these.
 const UNSPEAKABLE: [char; 3] = ['"', '\n', '\r'];
 
-/// Returns the words of a compiler command that reads them all.
+/// Returns the words of a compiler command that reads them all, and then `ending`.
 pub(super) fn write(
     request: &Request,
     defaults_to_the_device: bool,
+    ending: &str,
     scratch: &Path,
 ) -> Result<Vec<OsString>> {
     let mut words: Vec<OsString> = Vec::new();
@@ -40,7 +40,7 @@ pub(super) fn write(
     if request.is_hip {
         text.insert_str(0, "#include <hip/hip_runtime.h>\n");
     }
-    text += &names::definitions(&request.name_expressions);
+    text += ending;
     let whole = scratch.join("program");
     std::fs::write(&whole, text)?;
     let language = if request.is_hip { "-xhip" } else { "-xcuda" };

@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr};
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
 use std::sync::Mutex;
 
-use scabbard_abi::COMMAND_VARIABLE;
 use scabbard_abi::rtc::{COMPILE_COMMAND, OPTION_REJECTED, Request, SOURCE_REJECTED};
 
 use crate::{lock, observer};
@@ -34,10 +31,9 @@ static LIBRARIES: Mutex<BTreeMap<Request, PathBuf>> = Mutex::new(BTreeMap::new()
 
 /// A failure that is not the program's own ends the check.
 pub(super) fn compile(request: &Request) -> Compilation {
-    let command = std::env::var_os(COMMAND_VARIABLE).unwrap_or("scabbard".into());
-    let output = match run(&command, request) {
+    let output = match request.give_to(COMPILE_COMMAND) {
         Ok(output) => output,
-        Err(error) => give_up(request, &format!("{}: {error}", command.display())),
+        Err(why) => give_up(request, &why),
     };
     let log = String::from_utf8_lossy(&output.stderr).into_owned();
     let mut lines = output.stdout.split(|byte| *byte == b'\n');
@@ -67,22 +63,6 @@ pub(super) fn library_for(request: &Request) -> PathBuf {
         Ok(compiled) => compiled.library,
         Err(_) => give_up(request, &log),
     }
-}
-
-fn run(command: &OsStr, request: &Request) -> std::io::Result<Output> {
-    let mut child = Command::new(command)
-        .arg(COMPILE_COMMAND)
-        // The compilers are no part of the program, and must not be traced.
-        .env_remove("LD_PRELOAD")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    // It reads all of the request before it writes anything.
-    if let Some(mut input) = child.stdin.take() {
-        input.write_all(request.to_text().as_bytes())?;
-    }
-    child.wait_with_output()
 }
 
 fn give_up(request: &Request, why: &str) -> ! {

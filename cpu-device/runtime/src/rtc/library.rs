@@ -1,18 +1,14 @@
 //! Loads a module's shared library, and registers what is in it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CStr, CString, c_char};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_char};
+use std::path::Path;
 
 use scabbard_abi::cpu::Variable;
-use scabbard_abi::rtc::MODULE_SYMBOL;
+use scabbard_abi::rtc::{MODULE_SYMBOL, open_afresh};
 
+use crate::observer;
 use crate::registry::{self, FatBinaryWrapper, RegisteredModule};
-use crate::{lock, observer};
 
 /// As `cli/src/compile/rtc/module.c` defines it.
 #[repr(C)]
@@ -29,7 +25,7 @@ pub(super) struct Contents {
 }
 
 pub(super) fn load(path: &Path) -> Contents {
-    let table = match open_afresh(path) {
+    let table = match open_afresh(path, open) {
         Ok(table) => table,
         Err(why) => observer::abort(None, &format!("cannot load {}: {why}", path.display())),
     };
@@ -72,24 +68,7 @@ fn symbol_of(row: &Variable) -> u64 {
     }
 }
 
-/// Each load of a module has variables of its own, but the loader opens a file only once. So later
-/// loads open a copy.
-fn open_afresh(path: &Path) -> Result<&'static ModuleTable, String> {
-    static OPENED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-    static COPIES: AtomicU32 = AtomicU32::new(0);
-    if lock(&OPENED).insert(path.to_owned()) {
-        return open(path);
-    }
-    let number = COPIES.fetch_add(1, Relaxed);
-    let copy = path.with_extension(format!("{}.{number}.so", std::process::id()));
-    std::fs::copy(path, &copy).map_err(|error| error.to_string())?;
-    let table = open(&copy);
-    std::fs::remove_file(&copy).map_err(|error| error.to_string())?;
-    table
-}
-
-fn open(path: &Path) -> Result<&'static ModuleTable, String> {
-    let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
+fn open(path: &CStr) -> Result<&'static ModuleTable, String> {
     // SAFETY: the names are terminated. The command built the library, which has this table and is
     // never unloaded.
     unsafe {
