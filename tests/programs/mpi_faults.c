@@ -266,6 +266,28 @@ void probe_and_receive(int is_second) {
   MPI_Recv(more + is_second, 1, MPI_INT, other, 0, WORLD, IGNORE);  //@thread-safety
 }
 
+// Either thread's receive may get either message, and is made to fit it.
+static void threads_fit_their_messages(void) {
+  void* send_and_fit(void*);
+  pthread_t second;
+  pthread_create(&second, NULL, send_and_fit, more);
+  send_and_fit(NULL);
+  pthread_join(second, NULL);
+}
+
+void* send_and_fit(void* is_second) {
+  int count, received[2];
+  MPI_Request request;
+  MPI_Message message;
+  MPI_Status status;
+  MPI_Isend(ints, is_second ? 2 : 1, MPI_INT, other, 0, WORLD, &request);
+  MPI_Mprobe(other, 0, WORLD, &message, &status);
+  MPI_Get_count(&status, MPI_INT, &count);
+  MPI_Mrecv(received, count, MPI_INT, &message, IGNORE);
+  MPI_Wait(&request, IGNORE);
+  return NULL;
+}
+
 static void threads_share_a_request(void) {
   IN_TURNS(send_nowhere, 0);
 }
@@ -406,6 +428,7 @@ int main(int argc, char** argv) {
   OFFER(serialised_threads_do_not_take_turns);
   OFFER(thread_frees_too_early);
   OFFER(threads_probe_alike);
+  OFFER(threads_fit_their_messages);
   OFFER(threads_share_a_request);
   OFFER(changes_a_broadcast);
   OFFER(leaks_a_communicator);

@@ -124,6 +124,20 @@ fn misfit_finding(pairing: &Pairing, send: EntryId, receive: EntryId, misfit: &M
     finding
 }
 
+/// Whether the receive may in fact have taken another of that rank's messages, which fits it. A
+/// trace does not say in which order the library took the calls of several threads.
+fn may_have_got_another(pairing: &Pairing, send: EntryId, receive: EntryId) -> bool {
+    if !pairing.ledger(send.rank).is_concurrent && !pairing.ledger(receive.rank).is_concurrent {
+        return false;
+    }
+    let mut sends = pairing.incoming[receive.rank as usize].iter().copied();
+    sends.any(|other| {
+        other.rank == send.rank
+            && pairing.accepts(receive, other)
+            && misfit(pairing, other, receive).is_none()
+    })
+}
+
 pub(super) fn of_messages(pairing: &Pairing) -> Vec<Finding> {
     let mut findings = Vec::new();
     for rank in 0..pairing.ranks.len() as u32 {
@@ -141,6 +155,7 @@ pub(super) fn of_messages(pairing: &Pairing) -> Vec<Finding> {
             );
             if compared.insert((calls, amount_of(pairing, send), amount_of(pairing, receive)))
                 && let Some(misfit) = misfit(pairing, send, receive)
+                && !may_have_got_another(pairing, send, receive)
                 && reported.insert((calls, misfit.is_harmless()))
             {
                 findings.push(misfit_finding(pairing, send, receive, &misfit));
