@@ -271,7 +271,7 @@ fn kernel_record(
     let device = kernel.module();
     let watched = watched.get(&kernel);
     // The detector hears of blocks from the scheduler.
-    let is_its_own_twin = watched.is_some_and(|it| it.twin == kernel && it.access_count > 0);
+    let is_its_own_twin = watched.is_some_and(|it| it.is_its_own_twin(kernel));
     let hands_off = entries::may_hand_off(kernel);
     let runs_whole_grid = !pauses::may_wait(kernel, runtime)
         && !crate::shared::is_used_by(kernel, runtime)

@@ -22,6 +22,7 @@ mod lockstep;
 mod pauses;
 mod promises;
 mod shared;
+mod small_calls;
 mod steps;
 mod subnormals;
 mod target;
@@ -79,6 +80,13 @@ pub struct WatchedKernel {
     pub barriers: Value,
     pub barrier_count: u32,
     pub calls_other_code: bool,
+}
+
+impl WatchedKernel {
+    /// Whether the kernel has one version, and that calls the detector.
+    pub fn is_its_own_twin(&self, kernel: Value) -> bool {
+        self.twin == kernel && self.access_count > 0
+    }
 }
 
 pub type WatchedKernels = HashMap<Value, WatchedKernel>;
@@ -150,6 +158,7 @@ impl Retargeting {
                 entries::inline_always(function);
             }
         }
+        small_calls::inline(device, &prune);
         device.run_passes("always-inline,globaldce,function(sroa<preserve-cfg>)")?;
         // Each round frees variables of their marks, and so shows where the pointers held in them
         // point.

@@ -25,16 +25,30 @@ pub(crate) fn drop_from_parameters(function: Value) {
 /// To be called once variables are in registers.
 pub(crate) fn drop_from_instructions(function: Value, is_amd: bool) {
     for instruction in function.instructions() {
-        // Without these two, the length of many a loop could not be worked out before it starts.
-        let is_a_pointer_difference =
-            instruction.opcode() == Some(LLVMSDiv) && instruction.is_exact();
-        if !is_a_pointer_difference && !steps_a_counter(instruction) {
+        if !keeps_its_promises(instruction) {
             instruction.drop_promises();
         }
         if is_amd {
             allow_any_address(instruction);
         }
     }
+}
+
+/// For a function whose variables are in registers before it is inlined, since inlining simplifies
+/// what it copies. A value that is only passed on may yet turn out to step its caller's counter.
+pub(crate) fn drop_before_inlining(function: Value) {
+    let passes_it_on = |user: Value| matches!(user.opcode(), Some(LLVMStore | LLVMRet | LLVMPHI));
+    for instruction in function.instructions() {
+        if !keeps_its_promises(instruction) && !instruction.users().into_iter().all(passes_it_on) {
+            instruction.drop_promises();
+        }
+    }
+}
+
+/// Without these, the length of many a loop could not be worked out before it starts.
+fn keeps_its_promises(instruction: Value) -> bool {
+    let is_a_pointer_difference = instruction.opcode() == Some(LLVMSDiv) && instruction.is_exact();
+    is_a_pointer_difference || steps_a_counter(instruction)
 }
 
 /// AMD's GPUs load and store vectors at any address.

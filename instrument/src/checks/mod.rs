@@ -101,10 +101,11 @@ pub(crate) fn insert(
     for &function in &functions {
         arrays::unpin(function);
     }
-    let mut watched = races::make_twins(kernels, &tracked, side, queries);
+    let mut watched = races::make_twins(kernels, &tracked, side, queries, &mut frames);
     for kernel in kernels {
         if let Some(versions) = watched.get_mut(kernel)
             && !versions.has_handoffs
+            && !versions.is_its_own_twin(*kernel)
             && let Some(plan) = planned::describe(*kernel, side, queries, &mut frames)
         {
             versions.plan = plan;

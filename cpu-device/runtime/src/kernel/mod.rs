@@ -149,7 +149,7 @@ impl KernelRun {
                 wide::list_if_asked(self, wide, execution.is_planned);
             }
             // Such a kernel is its own twin.
-            _ if twin.blueprint == 0 => {
+            _ if std::ptr::fn_addr_eq(twin.entry, self.kernel.entry) => {
                 execution.doubtful = vec![false; twin.access_count as usize].into();
             }
             _ => {}

@@ -3,6 +3,7 @@
 //! An exact detector must hear of each access, which costs many times what the access does. So a
 //! kernel is compiled twice. Its *twin* calls the detector, and runs only where a launch is not
 //! proved to have no race. A function that was not inlined has one version, which always calls it.
+//! A kernel that is seldom proved has one too: it is its own twin, and a proof turns its calls off.
 //!
 //! | Module | Its job |
 //! | --- | --- |
@@ -117,12 +118,35 @@ fn has_handoffs(
         || accesses.iter().any(may_hand_off)
 }
 
+/// Whether it is a library's algorithm for whole blocks, such as CUB's sorts, scans and reductions.
+/// These are long, come by the dozen, and are seldom proved to have no race. So their versions for
+/// proved launches would take most of the time of a compile, and hardly ever run.
+fn is_a_librarys_algorithm(
+    kernel: Value,
+    accesses: &[WatchedAccess],
+    queries: ThreadQueries,
+    frames: &mut FrameTable,
+) -> bool {
+    let mut users_accesses = 0;
+    for access in accesses {
+        if frames
+            .innermost_user_position(access.first.location())
+            .is_some()
+        {
+            users_accesses += 1;
+        }
+    }
+    let mut instructions = kernel.instructions().into_iter();
+    2 * users_accesses < accesses.len() && instructions.any(|it| is_a_block_barrier(it, queries))
+}
+
 /// The twins are only copies so far.
 pub(super) fn make_twins(
     kernels: &[Value],
     tracked: &HashSet<Value>,
     side: CodeSide,
     queries: ThreadQueries,
+    frames: &mut FrameTable,
 ) -> WatchedKernels {
     let mut all = WatchedKernels::new();
     for &kernel in kernels {
@@ -145,7 +169,9 @@ pub(super) fn make_twins(
         } else if !accesses.is_empty() {
             watched.blueprint = proof::describe(kernel, &accesses, tracked, queries);
         }
-        if !watched.blueprint.is_null() {
+        if !watched.blueprint.is_null()
+            && !is_a_librarys_algorithm(kernel, &accesses, queries, frames)
+        {
             watched.twin = kernel.private_copy();
         }
         all.insert(kernel, watched);
