@@ -49,6 +49,7 @@ impl Element {
         Some(*element)
     }
 
+    #[inline]
     pub const fn bits(self) -> usize {
         ELEMENTS[self as usize].2
     }
@@ -99,6 +100,7 @@ impl Fragment {
         }
     }
 
+    #[inline]
     pub fn run(self) -> usize {
         match self.role {
             Role::Sum => 2,
@@ -117,6 +119,7 @@ impl Fragment {
             && (1..=room).contains(&self.words())
     }
 
+    #[inline]
     pub fn tiles(self) -> usize {
         self.rows * self.columns / (LANES * self.run())
     }
@@ -127,6 +130,7 @@ impl Fragment {
     }
 
     /// The row and column at which a tile starts.
+    #[inline]
     pub fn corner(self, tile: usize) -> (usize, usize) {
         let width = 4 * self.run();
         if self.role == Role::B {

@@ -85,6 +85,7 @@ pub(crate) struct Agents {
     /// By the barriers' addresses.
     for_barriers: FxHashMap<u64, Agent>,
     barrier_copies: Time,
+    have_copied: bool,
     /// For each warpgroup, what its threads knew at the last product of each recent time.
     products: FxHashMap<usize, VecDeque<(Time, Knowledge)>>,
 }
@@ -94,10 +95,17 @@ impl Agents {
         self.groups.clear();
         self.for_barriers.clear();
         self.barrier_copies = 0;
+        self.have_copied = false;
         self.products.clear();
     }
 
+    /// Whether any thread has started a `cp.async`.
+    pub(crate) fn have_copied(&self) -> bool {
+        self.have_copied
+    }
+
     pub(crate) fn start_in(&mut self, thread: usize, queue: Queue) -> AsyncWork {
+        self.have_copied |= queue == Queue::Copies;
         work_in(queue, self.groups.entry((thread, queue)).or_default().now)
     }
 

@@ -9,7 +9,7 @@
 
 use scabbard_abi::watch::{MemoryOrder, Reach};
 
-use crate::agents::{Agent, AsyncWork};
+use crate::agents::{Agent, AsyncWork, Queue};
 use crate::clock::{Clock, Group, Knowledge, Time};
 
 /// What lanes of a warp have come together for.
@@ -108,6 +108,8 @@ pub(crate) struct BlockOrder {
     fenced_by_any: Clock,
     /// What all its threads have known since its latest barrier.
     known_to_all: Clock,
+    /// Its entry for each thread's `cp.async`, or empty. Every read of a copied tile asks for one.
+    copies_known_to_all: Vec<Time>,
 }
 
 impl BlockOrder {
@@ -124,6 +126,7 @@ impl BlockOrder {
             has_fenced_since_the_barrier: false,
             fenced_by_any: Clock::default(),
             known_to_all: Clock::default(),
+            copies_known_to_all: Vec::new(),
         }
     }
 
@@ -136,6 +139,7 @@ impl BlockOrder {
         self.has_fenced_since_the_barrier = false;
         self.fenced_by_any = Clock::default();
         self.known_to_all = Clock::default();
+        self.copies_known_to_all.clear();
     }
 
     pub(crate) fn warp_size(&self) -> usize {
@@ -242,6 +246,9 @@ impl BlockOrder {
         if obeys_barriers && earlier.block == self.number && earlier.time < self.barrier {
             return Unordered::default();
         }
+        if self.is_a_copy_known_to_all(earlier) {
+            return Unordered::default();
+        }
         if obeys_barriers && self.distance(thread, earlier) == Distance::Warp {
             let warp = self.warps[thread >> self.warp_shift];
             let own = self.stamp(thread);
@@ -318,12 +325,29 @@ impl BlockOrder {
         self.known_to_all = all.sure;
     }
 
-    pub(crate) fn known_to_any(&self) -> Knowledge {
-        let mut all = Knowledge::default();
-        for thread in &self.threads {
-            all.join(&thread.known);
+    /// To be called after a barrier, if any thread has started a `cp.async`. It only saves time.
+    pub(crate) fn look_up_finished_copies(&mut self) {
+        self.copies_known_to_all.clear();
+        for thread in 0..self.thread_count {
+            let group = Agent::of(Queue::Copies).group(self.number, thread);
+            self.copies_known_to_all
+                .push(self.known_to_all.time_of(group));
         }
-        all
+    }
+
+    #[inline]
+    fn is_a_copy_known_to_all(&self, earlier: Stamp) -> bool {
+        if earlier.agent != Agent::of(Queue::Copies) || earlier.block != self.number {
+            return false;
+        }
+        bits_of(earlier.threads.into()).all(|bit| {
+            let known = self.copies_known_to_all.get(earlier.thread(bit as u32));
+            known.is_some_and(|time| *time > earlier.time)
+        })
+    }
+
+    pub(crate) fn known_to_any(&self) -> Knowledge {
+        known_to_any_of(&self.threads)
     }
 
     fn gather_fences(&mut self) {
@@ -465,6 +489,21 @@ impl BlockOrder {
             own.known.sure.join(&news.sure);
         } else {
             own.glimpsed[reach as usize].join(&news.sure);
+        }
+    }
+}
+
+/// Each may know a little that the others do not. A join costs as much as its clocks differ, so
+/// adding them one by one would take quadratic time.
+fn known_to_any_of(threads: &[ThreadOrder]) -> Knowledge {
+    match threads {
+        [] => Knowledge::default(),
+        [only] => only.known.clone(),
+        _ => {
+            let (low, high) = threads.split_at(threads.len() / 2);
+            let mut known = known_to_any_of(low);
+            known.join(&known_to_any_of(high));
+            known
         }
     }
 }

@@ -52,6 +52,9 @@ impl BlockState {
     /// All the block's threads that have not ended have come to a barrier.
     pub fn pass_barrier(&mut self) {
         self.order.pass_barrier();
+        if self.agents.have_copied() {
+            self.order.look_up_finished_copies();
+        }
         if !self.remembers_past_barriers {
             self.forget_shared_memory();
         }

@@ -25,26 +25,36 @@ pub(super) struct Scratch {
     doubles: Matrices<f64>,
 }
 
-/// Calls `visit` with each element's lane, its first bit in that lane's registers, and its index in
-/// the dense matrix.
-#[inline(always)]
-fn for_each_element(fragment: Fragment, mut visit: impl FnMut(usize, usize, usize)) {
-    let run = fragment.run();
-    let (row_step, column_step) = match fragment.role {
-        Role::B => (1, fragment.rows),
-        Role::A | Role::Sum => (fragment.columns, 1),
-    };
-    for tile in 0..fragment.tiles() {
-        let (top, left) = fragment.corner(tile);
-        for place in 0..run {
-            let bit = (tile * run + place) * fragment.element.bits();
-            for row in 0..LANES / 4 {
-                let start = (top + row) * row_step + (left + place) * column_step;
-                for quarter in 0..4 {
-                    visit(row * 4 + quarter, bit, start + quarter * run * column_step);
-                }
-            }
+/// Where the elements that all lanes hold at one place of their registers lie in the dense matrix.
+struct Spread {
+    /// Of the place, in each lane's registers.
+    bit: usize,
+    /// The index of the first lane's element.
+    start: usize,
+    /// To the element of the lane that is four further, and to that of the next lane.
+    row_step: usize,
+    lane_step: usize,
+}
+
+impl Spread {
+    #[inline(always)]
+    fn of(fragment: Fragment, tile: usize, (top, left): (usize, usize), place: usize) -> Self {
+        let run = fragment.run();
+        let (row_step, column_step) = match fragment.role {
+            Role::B => (1, fragment.rows),
+            Role::A | Role::Sum => (fragment.columns, 1),
+        };
+        Self {
+            bit: (tile * run + place) * fragment.element.bits(),
+            start: top * row_step + (left + place) * column_step,
+            row_step,
+            lane_step: run * column_step,
         }
+    }
+
+    #[inline(always)]
+    fn index(&self, lane: usize) -> usize {
+        self.start + lane / 4 * self.row_step + lane % 4 * self.lane_step
     }
 }
 
@@ -77,30 +87,50 @@ impl<Sum: Number> Matrices<Sum> {
             Role::Sum => &mut self.sums[..],
         };
         let registers = &registers[fragment.role.first_register()..];
-        for_each_element(fragment, |lane, bit, index| {
-            let mut bits = u64::from(registers[bit / 32][lane] >> (bit % 32));
-            if fragment.element == Element::F64 {
-                bits |= u64::from(registers[bit / 32 + 1][lane]) << 32;
+        for tile in 0..fragment.tiles() {
+            let corner = fragment.corner(tile);
+            for place in 0..fragment.run() {
+                let spread = Spread::of(fragment, tile, corner, place);
+                let register = spread.bit / 32;
+                // Decoding all the lanes' elements first lets the compiler use vectors.
+                let mut numbers = [Sum::default(); LANES];
+                for (lane, number) in numbers.iter_mut().enumerate() {
+                    let mut bits = u64::from(registers[register][lane] >> (spread.bit % 32));
+                    if fragment.element == Element::F64 {
+                        bits |= u64::from(registers[register + 1][lane]) << 32;
+                    }
+                    *number = Sum::decode(fragment.element, bits);
+                }
+                for (lane, number) in numbers.into_iter().enumerate() {
+                    dense[spread.index(lane)] = number;
+                }
             }
-            dense[index] = Sum::decode(fragment.element, bits);
-        });
+        }
     }
 
     pub(super) fn scatter(&self, product: Product, registers: &mut WarpRegisters) {
         let fragment = Fragment::of(Role::Sum, product.d, product.shape);
         let registers = &mut registers[Role::Sum.first_register()..];
-        for_each_element(fragment, |lane, bit, index| {
-            let bits = self.sums[index].encode(product);
-            let word = &mut registers[bit / 32][lane];
-            if bit % 32 == 0 {
-                *word = bits as u32;
-            } else {
-                *word |= (bits as u32) << (bit % 32);
+        for tile in 0..fragment.tiles() {
+            let corner = fragment.corner(tile);
+            for place in 0..fragment.run() {
+                let spread = Spread::of(fragment, tile, corner, place);
+                let register = spread.bit / 32;
+                let shift = spread.bit % 32;
+                let sums: [Sum; LANES] = std::array::from_fn(|lane| self.sums[spread.index(lane)]);
+                for (lane, sum) in sums.into_iter().enumerate() {
+                    let bits = sum.encode(product);
+                    if shift == 0 {
+                        registers[register][lane] = bits as u32;
+                    } else {
+                        registers[register][lane] |= (bits as u32) << shift;
+                    }
+                    if product.d == Element::F64 {
+                        registers[register + 1][lane] = (bits >> 32) as u32;
+                    }
+                }
             }
-            if product.d == Element::F64 {
-                registers[bit / 32 + 1][lane] = (bits >> 32) as u32;
-            }
-        });
+        }
     }
 
     /// `add` gives a sum with one more pair of elements in it.
