@@ -391,6 +391,24 @@ pub enum Outcome {
     Fatal,
 }
 
+/// What a running kernel's blocks have done. The incidents of that part have been reported.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Headway {
+    pub ended_blocks: u64,
+    /// Those of whole blocks, and the phases of `mbarrier`s. Some are not counted.
+    pub barriers: u64,
+}
+
+impl Headway {
+    pub fn of_blocks(ended_blocks: u64) -> Self {
+        Self {
+            ended_blocks,
+            barriers: 0,
+        }
+    }
+}
+
 /// Is told, on the thread that runs a piece of work, when that work begins and ends.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -408,6 +426,8 @@ pub struct Observer {
     pub block_runs: extern "C" fn(context: usize, block: u64, count: u64),
     /// That block has ended.
     pub block_ended: extern "C" fn(),
+    /// A kernel with so many `blocks` has got further by this much. The first call is at its start.
+    pub add_headway: extern "C" fn(context: usize, blocks: u64, headway: Headway),
     /// The work is a kernel whose threads can be checked against each other. Returns whether they
     /// are to be.
     pub offer_to_watch: extern "C" fn(context: usize) -> bool,

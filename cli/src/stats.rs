@@ -157,6 +157,6 @@ fn kind(event: &Event) -> &'static str {
         }
         Event::Hint(_) => "hints for advice",
         Event::Label(_) => "ranges and their names",
-        Event::Unchecked { .. } | Event::Stopped => "things not checked",
+        Event::Unchecked { .. } | Event::Stopped | Event::PartlyRun { .. } => "things not checked",
     }
 }

@@ -71,10 +71,71 @@ fn a_run_ends_in_time_though_its_kernel_never_would() {
     folder
         .scabbard("check --stop-after 1s ./a.out stuck at-once")
         .exits(2)
-        .says("stopped before any kernel had completed");
+        .says("stopped before any kernel was known to have got far");
     // This one ends by itself.
     let whole = folder.scabbard("check --stop-after 1h ./a.out one two three");
     assert!(!whole.exits(0).stderr.contains("stop-after"));
+}
+
+#[test]
+fn a_launch_that_is_stopped_is_judged_by_the_blocks_that_have_ended() {
+    let folder = built(
+        "__global__ void shift(int* out, volatile int* go_on, bool waits) {
+          __shared__ int tile[64];
+          while (blockIdx.x >= 3 && !*go_on) {}
+          tile[threadIdx.x] = blockIdx.x;
+          if (waits) __syncthreads();
+          out[blockIdx.x * 64 + threadIdx.x] = tile[63 - threadIdx.x];
+        }
+        int main(int words, char**) {
+          int* out;
+          cudaMalloc(&out, 6 * 256);
+          cudaMemset(out, 0, 6 * 256);
+          shift<<<5, 64>>>(out, out + 5 * 64, words == 1);
+          cudaDeviceSynchronize();
+        }",
+    );
+    folder
+        .scabbard("check --stop-after 1s ./a.out")
+        .exits(0)
+        .says("stopped with 3 of 5 blocks known to have ended")
+        .says("clean; checked 1 kernel launch (1 only in part)")
+        .says("races and barriers inside kernels");
+
+    let racy = folder.scabbard("check --stop-after 1s --format json ./a.out hasty");
+    let report = racy.exits(1).json();
+    assert_eq!(report["complete"], true);
+    assert_eq!(report["checked"]["partial_kernels"], 1);
+    assert_eq!(lines_of(&report), [[4, 6]]);
+}
+
+#[test]
+fn a_launch_whose_blocks_never_end_is_judged_by_their_rounds() {
+    // 60 threads do not fill whole vectors, so the scheduler sees each barrier.
+    let folder = built(
+        "__global__ void shift(int* out, bool waits) {
+          __shared__ int tile[64];
+          for (unsigned round = 0; out; round++) {
+            tile[threadIdx.x] = round;
+            __syncthreads();
+            out[blockIdx.x * 64 + threadIdx.x] = tile[59 - threadIdx.x];
+            if (waits) __syncthreads();
+          }
+        }
+        int main(int words, char**) {
+          int* out;
+          cudaMalloc(&out, 2 * 256);
+          shift<<<2, 60>>>(out, words == 1);
+          cudaDeviceSynchronize();
+        }",
+    );
+    folder
+        .scabbard("check --stop-after 1s ./a.out")
+        .exits(0)
+        .says("stopped with 0 of 2 blocks known to have ended, and at least")
+        .says("clean; checked 1 kernel launch (1 only in part)");
+    let racy = folder.scabbard("check --stop-after 1s --format json ./a.out hasty");
+    assert_eq!(lines_of(&racy.exits(1).json()), [[4, 6]]);
 }
 
 #[test]

@@ -30,6 +30,10 @@ pub(crate) fn read_the_setting() -> Option<RunLimit> {
     }
 }
 
+pub(crate) fn is_a_time() -> bool {
+    matches!(LIMIT.get(), Some(RunLimit::Time(_)))
+}
+
 /// Does nothing if the program is exiting already.
 pub(crate) fn reach() {
     ENDING.get_or_init(|| Ending::AtTheLimit);

@@ -115,7 +115,8 @@ choices! {
         40 => OrderEnd { from, to },
         41 => Share { id, identity, is_owner },
         42 => Send { actor, channel, time },
-        43 => Receive { actor, channel, time }
+        43 => Receive { actor, channel, time },
+        44 => PartlyRun { work }
     }
     Label {
         0 => OpenRange { thread, name },

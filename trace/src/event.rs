@@ -132,6 +132,10 @@ pub enum Event {
     Hint(Hint),
     /// The user has had the run end here, so work may be unfinished.
     Stopped,
+    /// Some of this kernel's blocks had ended, or passed many barriers, when the run was stopped.
+    PartlyRun {
+        work: WorkId,
+    },
     /// The last event of a whole trace.
     End,
 }

@@ -138,6 +138,10 @@ impl Catalog {
         self.work.len()
     }
 
+    pub(crate) fn is_unfinished(&self, id: WorkId) -> bool {
+        self.work.contains_key(&id)
+    }
+
     pub(crate) fn kinds_of_unfinished_work(&self) -> impl Iterator<Item = WorkKind> {
         self.work.values().filter_map(|who| match who {
             Who::Work { kind, stream, .. } if stream.role != QueueRole::Early => Some(*kind),

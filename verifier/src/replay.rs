@@ -88,7 +88,7 @@ pub fn verify(
     }
     let mut unfinished = replay.catalog.unfinished_work();
     if report.was_stopped {
-        excuse_unfinished_work(&mut report, &replay.catalog);
+        excuse_unfinished_work(&mut report, &replay.catalog, &replay.partly_run);
         unfinished = 0;
     }
     if let Some(why) = damage {
@@ -99,8 +99,9 @@ pub fn verify(
     report
 }
 
-/// In a run that was stopped on purpose, such work is only left out of what was checked.
-fn excuse_unfinished_work(report: &mut Report, catalog: &Catalog) {
+/// In a run that was stopped on purpose, such work is only left out of what was checked. A kernel
+/// still counts if the device has said that it got some way.
+fn excuse_unfinished_work(report: &mut Report, catalog: &Catalog, partly_run: &[WorkId]) {
     let checked = &mut report.checked;
     let had_kernels = checked.kernels > 0;
     for kind in catalog.kinds_of_unfinished_work() {
@@ -108,9 +109,16 @@ fn excuse_unfinished_work(report: &mut Report, catalog: &Catalog) {
             *count -= 1;
         }
     }
+    // One may have ended while the trace was being closed.
+    for work in partly_run {
+        if catalog.is_unfinished(*work) {
+            checked.kernels += 1;
+            checked.partial_kernels += 1;
+        }
+    }
     checked.watched_kernels = checked.watched_kernels.min(checked.kernels);
     if checked.kernels == 0 && (had_kernels || checked.calls == 0) {
-        report.mark_incomplete("the run was stopped before any kernel had completed");
+        report.mark_incomplete("the run was stopped before any kernel was known to have got far");
     }
 }
 
@@ -144,6 +152,7 @@ struct Replay {
     open: FxHashMap<Actor, Stretch>,
     /// The calls that have not completed.
     calls: FxHashMap<WorkId, (Arc<str>, Arc<SourcePlace>)>,
+    partly_run: Vec<WorkId>,
     job: Digester,
     shared_objects: SharedObjects,
     sharing: SharerNotes,
@@ -291,6 +300,7 @@ impl Replay {
                 }
             }
             Event::Stopped => self.report.was_stopped = true,
+            Event::PartlyRun { work } => self.partly_run.push(work),
             Event::Label(_) | Event::Hint(_) | Event::End => {}
         }
         Ok(())

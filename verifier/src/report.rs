@@ -42,6 +42,8 @@ pub struct Checked {
     pub kernels: u64,
     /// Those of them whose threads were checked against each other.
     pub watched_kernels: u64,
+    /// Those of them that had got some way when the run was stopped.
+    pub partial_kernels: u64,
     /// Seen, but not checked.
     pub prebuilt_kernels: u64,
     pub transfers: u64,
@@ -78,6 +80,7 @@ impl Checked {
         self.streams += other.streams;
         self.kernels += other.kernels;
         self.watched_kernels += other.watched_kernels;
+        self.partial_kernels += other.partial_kernels;
         self.prebuilt_kernels += other.prebuilt_kernels;
         self.transfers += other.transfers;
         self.left_out += other.left_out;

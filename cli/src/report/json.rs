@@ -36,6 +36,7 @@ pub(super) fn render(verdict: &Verdict) -> String {
             "streams": checked.streams,
             "kernels": checked.kernels,
             "insides_of_kernels": checked.watched_kernels,
+            "partial_kernels": checked.partial_kernels,
             "prebuilt_kernels": checked.prebuilt_kernels,
             "transfers": checked.transfers,
             "ranks": checked.ranks,

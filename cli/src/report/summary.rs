@@ -142,12 +142,16 @@ fn coverage(report: &Report) -> String {
             counted(count, "launch or transfer", "launches and transfers")
         ),
     };
+    let partial = match checked.partial_kernels {
+        0 => String::new(),
+        count => format!(" ({count} only in part)"),
+    };
     let job = match checked.ranks {
         0 => String::new(),
         ranks => format!("{}, ", counted(ranks, "rank", "ranks")),
     };
     format!(
-        "checked {job}{} and {} on {}, with {}, in {}{prebuilt}{left_out}",
+        "checked {job}{}{partial} and {} on {}, with {}, in {}{prebuilt}{left_out}",
         counted(checked.kernels, "kernel launch", "kernel launches"),
         counted(checked.transfers, "transfer", "transfers"),
         counted(checked.streams, "stream", "streams"),

@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io::Write;
 use std::ops::Range;
 
-use scabbard_abi::cpu::{Observer, Outcome, WidePlan};
+use scabbard_abi::cpu::{Headway, Observer, Outcome, WidePlan};
 use scabbard_abi::watch::{BarrierVerdict, Incident};
 use scabbard_api::gpu::Dim3;
 
@@ -144,6 +144,13 @@ pub(crate) fn note_output() {
 pub(crate) fn private_memory_added(addresses: Range<usize>) {
     if let Some(observer) = RUNNING.get() {
         (observer.private_memory_added)(addresses.start as u64, addresses.end as u64);
+    }
+}
+
+/// The running kernel has got further by this much.
+pub(crate) fn add_headway(headway: Headway, grid: Dim3) {
+    if let Some(observer) = RUNNING.get() {
+        (observer.add_headway)(observer.context, grid.count(), headway);
     }
 }
 

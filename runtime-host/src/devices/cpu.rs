@@ -1,5 +1,6 @@
 //! The CPU device. It says when each piece of work begins and ends, on the thread that runs it.
 
+pub(crate) mod headway;
 pub(crate) mod nested;
 pub(crate) mod overlap;
 mod values;
@@ -11,7 +12,7 @@ use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use scabbard_abi::cpu::{
-    ALLOCATION_AREA, HOOKS_SYMBOL, Hooks, MemoryFacts, Observer, Outcome, WidePlan,
+    ALLOCATION_AREA, HOOKS_SYMBOL, Headway, Hooks, MemoryFacts, Observer, Outcome, WidePlan,
 };
 use scabbard_abi::watch::Incident;
 use scabbard_api::Memory;
@@ -227,6 +228,7 @@ impl Cpu {
             heap_changed,
             block_runs,
             block_ended,
+            add_headway,
             offer_to_watch,
             offer_plan,
             incident,
@@ -366,6 +368,12 @@ extern "C" fn block_ended() {
     with_state(handoffs::end_block);
 }
 
+extern "C" fn add_headway(context: usize, blocks: u64, headway: Headway) {
+    // SAFETY: as in `begin`.
+    let observed = unsafe { &*(context as *const Observed) };
+    headway::add(observed.work, blocks, headway);
+}
+
 extern "C" fn offer_to_watch(context: usize) -> bool {
     // SAFETY: as in `begin`.
     let observed = unsafe { &*(context as *const Observed) };
@@ -391,6 +399,7 @@ unsafe extern "C" fn end(context: usize, outcome: Outcome, why: *const c_char) {
     with_state(|state| {
         LAUNCH.set(None);
         state.recorder.kernel = None;
+        headway::forget(observed.work);
         if outcome == Outcome::Completed {
             values::end(state, &observed);
         }

@@ -131,6 +131,7 @@ fn end_the_trace(limit: RunLimit) {
     Position::default().note_unchecked(format!(
         "the rest of the run, which `--stop-after {limit}` ended"
     ));
+    devices::cpu::headway::report();
     thread::save_open_stretches(true);
     faults::write_counts();
     log::emit(Event::Stopped);

@@ -6,9 +6,11 @@ use std::rc::Rc;
 
 use scabbard_abi::Frame;
 use scabbard_abi::cpu::{
-    Block, BlockWithMemos, Frames, KernelEntry, Pause, RESERVED_SHARED_BYTES, Row, Stop, Threads,
+    Block, BlockWithMemos, Frames, Headway, KernelEntry, Pause, RESERVED_SHARED_BYTES, Row, Stop,
+    Threads,
 };
 use scabbard_abi::watch::Hazard;
+use scabbard_api::gpu::Dim3;
 
 use super::fiber::Fiber;
 use super::meetings::{self, Released};
@@ -17,10 +19,12 @@ use super::shadow::SharedMemory;
 use super::units::{self, ClusterState, SharedUnits, Units};
 use super::watch::{self, Seat};
 use super::{Arena, Execution};
-use crate::observer::Failure;
+use crate::observer::{self, Failure};
 
 /// As in `barriers.h`: a counter has its arrivals below this, and its rounds above.
 const PHASE: u32 = 1 << 16;
+/// The observer is told of a block's barriers in batches of at least so many.
+const BARRIERS_IN_A_BATCH: u64 = 32;
 
 /// A block's part of its cluster.
 pub(super) struct Seating {
@@ -71,6 +75,8 @@ pub(super) struct Resident {
     stalled_at: Option<[u32; 16]>,
     runs_whole_grid: bool,
     is_started: bool,
+    /// Those that it has passed since it last told the observer.
+    barriers: u64,
     pub(super) has_polled: bool,
     block: Box<UnsafeCell<BlockWithMemos>>,
     shared: SharedMemory,
@@ -156,6 +162,7 @@ impl Resident {
             stalled_at: None,
             runs_whole_grid: kernel.runs_whole_grid,
             is_started: false,
+            barriers: 0,
             has_polled: false,
             block: Box::new(block.into()),
             shared,
@@ -199,6 +206,7 @@ impl Resident {
             };
             self.block.get_mut().block.block_count = numbers.start - first;
             while self.run_round(arena)? {}
+            observer::add_headway(Headway::of_blocks(numbers.start - first), Dim3(grid));
         }
         Ok(())
     }
@@ -243,7 +251,22 @@ impl Resident {
         // SAFETY: as in `threads`.
         let stops = unsafe { &(&(*self.threads).stops)[..count] };
         self.units.borrow_mut().end_round(stops, has_ended)?;
+        self.count_barriers();
         Ok(!has_ended)
+    }
+
+    /// A grid with a block for each multiprocessor may end none until the whole launch does. Its
+    /// barriers still show that it is getting somewhere.
+    fn count_barriers(&mut self) {
+        self.barriers += u64::from(self.released.is_of_a_barrier());
+        self.barriers += self.units.borrow().take_ended_phases();
+        if self.barriers >= BARRIERS_IN_A_BATCH {
+            let headway = Headway {
+                ended_blocks: 0,
+                barriers: std::mem::take(&mut self.barriers),
+            };
+            observer::add_headway(headway, Dim3(self.block.get_mut().block.grid_size));
+        }
     }
 
     /// Whether none of its threads can go on unless another of its cluster does something.

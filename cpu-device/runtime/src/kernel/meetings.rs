@@ -24,6 +24,12 @@ impl Released {
         self.0.is_empty()
     }
 
+    /// Whether they have met at a barrier of the whole block.
+    pub(super) fn is_of_a_barrier(&self) -> bool {
+        let first = self.0.first();
+        first.is_some_and(|it| it.stop.why() == Pause::Barrier)
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &Release> {
         self.0.iter()
     }

@@ -27,6 +27,7 @@ mod wide;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use scabbard_abi::cpu::Headway;
 use scabbard_api::Vendor;
 use scabbard_api::gpu::Dim3;
 
@@ -100,6 +101,7 @@ impl KernelRun {
         }
         let cores = cores::count()?;
         let _own_core = Core::take();
+        observer::add_headway(Headway::default(), self.grid);
         let execution = self.prepare();
         let may_share = execution.kernel.has_independent_blocks
             && execution.cluster_size().count() == 1
@@ -233,6 +235,9 @@ impl Execution<'_> {
             while let Some(resident) = residents.get_mut(position) {
                 let goes_on = resident.run_round(self, arena)?;
                 outcome = outcome.and(resident.leave_seats());
+                if !goes_on {
+                    observer::add_headway(Headway::of_blocks(cluster.count()), launch.grid);
+                }
                 if goes_on {
                     position += 1;
                 } else if let Some(index) = indices.next() {

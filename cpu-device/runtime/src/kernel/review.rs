@@ -38,15 +38,8 @@ impl Review<'_> {
             .map(move |warp| (warp, warp * size..count.min((warp + 1) * size)))
     }
 
-    fn is_of_a_barrier(&self) -> bool {
-        self.released
-            .iter()
-            .next()
-            .is_some_and(|it| it.stop.why() == Pause::Barrier)
-    }
-
     pub(super) fn add_order(&self, state: &mut BlockState) {
-        if self.is_of_a_barrier() {
+        if self.released.is_of_a_barrier() {
             state.pass_barrier();
             return;
         }
@@ -69,7 +62,7 @@ impl Review<'_> {
     }
 
     pub(super) fn look_for_divergence(&self) {
-        if self.is_of_a_barrier() {
+        if self.released.is_of_a_barrier() {
             self.compare_barriers();
             return;
         }

@@ -134,7 +134,7 @@ impl Adviser {
             Event::Send { actor, .. } => self.guard(actor)?,
             Event::Hint(ref hint) => self.take_hint(hint)?,
             Event::Unchecked { .. } => self.obstacle = Some("a part of the run was not checked"),
-            Event::Stopped => self.was_stopped = true,
+            Event::Stopped | Event::PartlyRun { .. } => self.was_stopped = true,
             Event::Module { .. } | Event::Identity(_) | Event::Map { .. } | Event::Label(_) => {}
             Event::Looked { .. } | Event::Fault { .. } | Event::FaultCount { .. } => {}
             Event::Receive { .. } | Event::Watched { .. } | Event::Incident { .. } => {}

@@ -81,6 +81,7 @@ impl Units {
         if state.pending == 0 && state.bytes == 0 {
             state.pending = state.expected;
             state.is_odd = !state.is_odd;
+            self.ended_phases.update(|count| count + 1);
             watch::with_detector(|detector, _| detector.end_phase(barrier.address()));
         }
         barrier.write_unwatched(&state.word().to_le_bytes());

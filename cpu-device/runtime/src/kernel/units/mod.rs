@@ -25,7 +25,7 @@ mod registers;
 mod shared;
 mod warpgroups;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use scabbard_abi::Frame;
@@ -73,6 +73,8 @@ pub(super) struct Units {
     cluster_arrivals: Vec<u32>,
     /// For each thread, where it last waited in vain, unless a wait has ended since.
     waits: Vec<Option<Caller>>,
+    /// Of any `mbarrier`, since they were last taken.
+    ended_phases: Cell<u64>,
     failure: Option<Failure>,
 }
 
@@ -111,6 +113,7 @@ impl Units {
             warpgroups: Default::default(),
             cluster_arrivals: Vec::new(),
             waits: Vec::new(),
+            ended_phases: Cell::new(0),
             failure: None,
         }))
     }
@@ -130,6 +133,10 @@ impl Units {
             Some(failure) => Err(failure),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn take_ended_phases(&self) -> u64 {
+        self.ended_phases.take()
     }
 
     fn thread_count(&self) -> usize {
