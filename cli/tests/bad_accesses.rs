@@ -425,3 +425,27 @@ fn a_crash_that_no_check_prevents_names_its_launch() {
         .says("the kernel that was launched here crashed")
         .says("crash.cu:2");
 }
+
+#[test]
+fn a_static_device_variable_that_the_host_never_names_is_device_memory() {
+    let source = r#"#include "case.h"
+        static __device__ int table[32];
+        __device__ int count() { static int calls; return ++calls; }
+        __global__ void bump(int* out) { *out = (table[*out] += 1) + count(); }
+        int main() {
+          int* out;
+          cudaMallocManaged(&out, sizeof *out);
+          for (int round = 0; round < 2; round++) {
+            *out = 3;
+            bump<<<1, 1>>>(out);
+            cudaDeviceSynchronize();
+          }
+          return finish(*out, 4);
+        }"#;
+    for file in ["a.cu", "a.hip"] {
+        let folder = Folder::with(file, source);
+        folder.write("case.h", include_str!("../../tests/cases/case.h"));
+        let run = format!("run --device cpu --discrete-gpu -O2 {file}");
+        folder.scabbard(&run).exits(0).says("PASS");
+    }
+}

@@ -8,7 +8,7 @@ use scabbard_retarget::{Retargeting, WatchedKernels};
 
 use crate::host::{lower, registration};
 use crate::side::CodeSide;
-use crate::{accesses, checks, loops, marks, wide};
+use crate::{accesses, checks, hidden_variables, loops, marks, wide};
 
 const FAT_BINARY_SECTIONS: [&str; 3] = [".nv_fatbin", "__nv_relfatbin", ".hip_fatbin"];
 /// How bitcode starts, and how the text of a module that is compiled at run time does.
@@ -67,16 +67,17 @@ pub(crate) fn register_at_once(host: Module) {
     }
 }
 
-/// The summary of the device code that `host` carries.
-pub(crate) fn summary(host: Module) -> Option<Vec<u8>> {
+/// A copy of the device code that `host` carries, which is the caller's to erase.
+pub(crate) fn plain_device_code(host: Module) -> Option<Module> {
     let (_, bitcode) = embedded_bitcode(host)?;
     if has_the_gpu_recorder(&bitcode) {
         return None;
     }
-    let device = host.parse_sibling(&bitcode).ok()?;
-    let summary = crate::summary::of(device);
-    device.erase();
-    Some(summary)
+    host.parse_sibling(&bitcode).ok()
+}
+
+pub(crate) fn is_relocatable() -> bool {
+    std::env::var_os(RELOCATABLE_VARIABLE).is_some()
 }
 
 pub(crate) fn embed(host: Module) -> Result<(), String> {
@@ -95,7 +96,10 @@ pub(crate) fn embed(host: Module) -> Result<(), String> {
         checks::move_reads_to_their_uses(function);
     };
     let marks_it = !has_the_gpu_recorder(&bitcode);
-    let relocatable = std::env::var_os(RELOCATABLE_VARIABLE).is_some();
+    let relocatable = is_relocatable();
+    if marks_it {
+        hidden_variables::export(device, relocatable);
+    }
     let retargeting = Retargeting::begin(device, host, relocatable)?;
     if marks_it {
         accesses::mark_all(&device.definitions(), side);

@@ -18,6 +18,7 @@
 //! | `plan` | Translates a kernel's addresses and guards into expressions that the host can evaluate |
 //! | `wide` | Makes a CPU kernel run many threads at once, in the lanes of the host's vectors |
 //! | `cpu_image` | Takes a CPU build's device code through all of this, and makes host code of it |
+//! | `hidden_variables` | Registers the `static` device variables that clang leaves out |
 //! | `positions` | Source positions, and which of them are in the user's own code |
 //! | `summary` | Describes the unchanged module for the static checks |
 #![forbid(unsafe_code)]
@@ -27,6 +28,7 @@ mod calls;
 mod checks;
 mod cpu_image;
 mod gpu;
+mod hidden_variables;
 mod host;
 mod loops;
 mod marks;
@@ -90,7 +92,11 @@ fn mark_host_code(
     let mut summaries = Vec::new();
     if functions.len() == module.definitions().len() {
         summaries.push(summary::of(module));
-        summaries.extend(cpu_image::summary(module));
+        if let Some(device) = cpu_image::plain_device_code(module) {
+            summaries.push(summary::of(device));
+            hidden_variables::register(module, device, cpu_image::is_relocatable());
+            device.erase();
+        }
     }
     if !already_optimised {
         calls::statuses::announce_ignored(module);

@@ -84,6 +84,10 @@ impl Value {
         llvm!(LLVMIsExternallyInitialized(self.raw())) != 0
     }
 
+    pub fn set_externally_initialized(self) {
+        llvm!(LLVMSetExternallyInitialized(self.raw(), 1));
+    }
+
     pub fn make_thread_local(self) {
         llvm!(LLVMSetThreadLocal(self.raw(), 1));
     }
