@@ -17,8 +17,12 @@ pub fn table(wanted: impl Fn(&str) -> bool) {
         instrument(&folder, &["-O2", &source(file), "-o", "checked"]);
         for name in names.iter().filter(|name| wanted(name)) {
             let program = ["./checked", name, REPEATS];
-            let plain = [&[SCABBARD, "check"][..], &program].concat();
-            let advised = [&[SCABBARD, "check", "--advice"][..], &program].concat();
+            // What it costs to wake a thread on another core varies more than advice does.
+            let check = [
+                "taskset", "-c", "0", SCABBARD, "check", "--output", "report",
+            ];
+            let plain = [&check[..], &program].concat();
+            let advised = [&check[..], &["--advice"], &program].concat();
             let costs = least(|| [measure(&folder, &plain), measure(&folder, &advised)]);
             let [without, with] = costs.map(|cost| cost.seconds);
             println!(
