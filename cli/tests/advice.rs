@@ -62,9 +62,9 @@ fn a_deferred_target_task_is_blamed_unless_it_was_made_while_the_receive_was_ope
     let source = r#"#include <mpi.h>
 #include <unistd.h>
 int main(int argc, char** argv) {
-  int early[4] = {0}, late[4] = {0}, sent[4] = {0}, token = 0;
+  int early[4] = {0}, late[4] = {0}, sent[4] = {0}, token = 0, level;
   MPI_Request request;
-  MPI_Init(&argc, &argv);
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
 #pragma omp target data map(alloc : early, late)
   {
 #pragma omp target depend(inout : token) nowait
