@@ -5,7 +5,7 @@ mod support;
 use std::collections::HashMap;
 
 use scabbard_footprint::ByteSet;
-use scabbard_trace::{Actor, Event, Reader};
+use scabbard_trace::{Actor, AllocationId, Event, Reader};
 use support::{Folder, findings, marked, root};
 
 /// Builds `./app`.
@@ -35,7 +35,10 @@ fn footprints_of_work(trace: &[u8]) -> Vec<String> {
             }
             Event::Stretch(stretch) if matches!(stretch.actor, Actor::Work(_)) => {
                 let [read, written] = &mut all[numbers[&stretch.actor]];
-                for footprint in stretch.footprints {
+                // The references cover only the device's memory.
+                let mut footprints = stretch.footprints;
+                footprints.retain(|it| it.allocation != AllocationId::HOST);
+                for footprint in footprints {
                     if footprint.access.reads() {
                         *read = read.union(&footprint.bytes);
                     }
