@@ -2,8 +2,10 @@
 
 use libtest_mimic::{Failed, Trial};
 
-use crate::case::Case;
+use crate::case::{Case, Variant};
 use crate::running::{self, OLDER_LLVM};
+
+const ALL_BUILDS_VARIABLE: &str = "SCABBARD_ALL_BUILDS";
 
 pub fn of(case: &Case) -> Vec<Trial> {
     let languages = match case.group() {
@@ -50,7 +52,7 @@ fn in_language(case: &Case, language: &str, is_the_first_language: bool) -> Vec<
     };
     let mut trials = Vec::new();
     for flags in flags_of_each_run(case, language, is_the_first_language) {
-        for variant in case.variants() {
+        for variant in variants_to_run(case, is_the_first_language) {
             let what = format!("{} {flags}", variant.name());
             let flags = flags.to_owned();
             let run = move |case: &Case, extension: &str| {
@@ -81,6 +83,20 @@ fn in_language(case: &Case, language: &str, is_the_first_language: bool) -> Vec<
         ));
     }
     trials
+}
+
+/// A buggy build must have no other finding than its labels, so it tests much of what the fixed one
+/// does. To save time, it is all that the second language gets, but for the rules that differ
+/// between vendors.
+fn variants_to_run(case: &Case, is_the_first_language: bool) -> Vec<Variant> {
+    let mut variants = case.variants();
+    let wants_all = is_the_first_language
+        || case.group() == "rules"
+        || std::env::var_os(ALL_BUILDS_VARIABLE).is_some();
+    if !wants_all && variants.contains(&Variant::Buggy) {
+        variants.retain(|it| *it == Variant::Buggy);
+    }
+    variants
 }
 
 fn back_end(case: &Case) -> &str {
