@@ -112,7 +112,7 @@ fn a_library_is_fetched_when_it_is_first_needed() {
 #[test]
 fn cmake_finds_the_usual_targets_and_a_native_architecture() {
     let project = "cmake_minimum_required(VERSION 3.24)
-        project(a CUDA)
+        project(a CXX CUDA)
         find_package(CUDAToolkit REQUIRED)
         find_package(CUDA REQUIRED)
         add_executable(a a.cu)
