@@ -181,6 +181,18 @@ void downloads() {
   use(pinned);
 }
 
+__global__ void go_on_until(int* flag, int round, int last) {
+  if (round < last) *flag = 1;
+}
+
+void a_flag_that_ends_its_loop() {
+  for (int round = 0, goes_on = 1; goes_on; round++) {
+    cudaMemset(spare, 0, sizeof(int));
+    go_on_until<<<1, 1>>>(spare, round, 3);
+    cudaMemcpy(&goes_on, spare, sizeof(int), cudaMemcpyDeviceToHost);
+  }
+}
+
 void an_unread_copy_that_waits() {
   bump<<<GRID>>>(managed);
   cudaMemcpy(pinned, device, BYTES, cudaMemcpyDeviceToHost);
@@ -226,7 +238,7 @@ int main() {
                      between_streams, wider_than_it_needs_to_be, earlier_than_it_needs_to_be,
                      before_a_clock, before_output, between_timed_events, with_its_error_code_used,
                      a_fill_that_is_overwritten, a_fill_that_is_overwritten_in_part, uploads,
-                     there_and_back, downloads, an_unread_copy_that_waits,
+                     there_and_back, downloads, a_flag_that_ends_its_loop, an_unread_copy_that_waits,
                      a_download_that_is_written_out, constant_memory, barriers, for_another_thread}) {
     scene();
     printf("%ld\n", total);

@@ -17,6 +17,10 @@ use super::subjects::{Change, Redundancy, SubjectId, SubjectKind, Subjects};
 /// A library may read so much of the host's memory with no record, as a launch does its arguments.
 const LARGEST_UNRECORDED_READ: u64 = 4096;
 
+/// A smaller transfer that is read only the last time is mostly a flag that ends its own loop, so
+/// the program cannot know beforehand which time is the last.
+const LEAST_BYTES_TO_PUT_OFF: u64 = 1024;
+
 struct Execution {
     subject: SubjectId,
     bytes: u64,
@@ -257,7 +261,8 @@ impl Transfers {
         let is_held = |id: &TransferId| self.executions[id.0 as usize].was_held;
         let is_unread = |id: &TransferId| self.contents.never_read.contains(id);
         let (_, all_but_the_first) = all.split_first()?;
-        let (_, all_but_the_last) = all.split_last()?;
+        let (last, all_but_the_last) = all.split_last()?;
+        let is_large = self.executions[last.0 as usize].bytes >= LEAST_BYTES_TO_PUT_OFF;
         if all.iter().all(is_unread) {
             Some((Redundancy::NoneIsRead, all))
         } else if all.iter().all(is_held) {
@@ -266,7 +271,7 @@ impl Transfers {
             None
         } else if all_but_the_first.iter().all(is_held) {
             Some((Redundancy::OnlyTheFirstIsNew, all_but_the_first))
-        } else if all_but_the_last.iter().all(is_unread) {
+        } else if is_large && all_but_the_last.iter().all(is_unread) {
             Some((Redundancy::OnlyTheLastIsRead, all_but_the_last))
         } else {
             None
