@@ -27,12 +27,18 @@ fn marks_by_function(source: &str) -> BTreeMap<&str, Marks> {
     all
 }
 
-fn check_each(mpi: &str, launcher: &str, is_wanted: impl Fn(&str) -> bool) {
-    let source = std::fs::read_to_string(root().join("tests/programs/mpi_faults.c")).unwrap();
+/// Gives the program's text, and a folder in which it is built as `a`.
+fn build(program: &str, compiler: &str) -> (String, Folder) {
+    let source = std::fs::read_to_string(root().join("tests/programs").join(program)).unwrap();
     let folder = Folder::with("a.c", &source);
     folder
-        .scabbard(&format!("instr --device cpu mpicc.{mpi} -g a.c -o a"))
+        .scabbard(&format!("instr --device cpu {compiler} a.c -o a"))
         .exits(0);
+    (source, folder)
+}
+
+fn check_each(mpi: &str, launcher: &str, is_wanted: impl Fn(&str) -> bool) {
+    let (source, folder) = build("mpi_faults.c", &format!("mpicc.{mpi} -g"));
     let mut failures = Vec::new();
     for (name, marks) in marks_by_function(&source) {
         if !is_wanted(name) {
@@ -82,11 +88,7 @@ fn what_depends_on_the_library_works_under_open_mpi() {
 
 #[test]
 fn a_team_is_held_to_its_level_and_its_hang_is_ended() {
-    let source = std::fs::read_to_string(root().join("tests/programs/mpi_in_a_team.c")).unwrap();
-    let folder = Folder::with("a.c", &source);
-    folder
-        .scabbard("instr --device cpu mpicc.mpich -fopenmp a.c -o a")
-        .exits(0);
+    let (source, folder) = build("mpi_in_a_team.c", "mpicc.mpich -fopenmp");
     let check = "check --format json mpirun.mpich -n 1 ./a";
     let clean = folder.scabbard(check).exits(0).json();
     assert_eq!(findings(&clean), []);
@@ -102,11 +104,7 @@ fn a_team_is_held_to_its_level_and_its_hang_is_ended() {
 
 #[test]
 fn locks_and_flags_order_ranks_whose_clocks_disagree() {
-    let source = std::fs::read_to_string(root().join("tests/programs/two_machines.c")).unwrap();
-    let folder = Folder::with("a.c", &source);
-    folder
-        .scabbard("instr --device cpu mpicc.mpich a.c -o a")
-        .exits(0);
+    let (source, folder) = build("two_machines.c", "mpicc.mpich");
     let race = vec![marked(&source, "put"), marked(&source, "load")];
     for ahead in [0, 1] {
         let check = format!("check --format json mpirun.mpich -n 2 ./a {ahead}");

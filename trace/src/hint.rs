@@ -1,5 +1,7 @@
 //! What a trace says for advice alone. None of it bears on a verdict.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Actor, AllocationId, CallSite, SignalId, SiteId, ThreadId};
@@ -108,4 +110,15 @@ pub struct Span {
     pub allocation: AllocationId,
     pub start: u64,
     pub size: u64,
+}
+
+impl Span {
+    /// Whether it is in ordinary host memory, where offsets are addresses.
+    pub fn is_ordinary(self) -> bool {
+        self.allocation == AllocationId::HOST
+    }
+
+    pub fn offsets(self) -> Range<u64> {
+        self.start..self.start + self.size
+    }
 }

@@ -10,9 +10,7 @@ use std::sync::{LazyLock, Mutex};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scabbard_api::gpu::{Contents, Movement};
 use scabbard_recorder::{Position, allocations, lock, log, watched};
-use scabbard_trace::{
-    AllocationId, CallSite, Hint, Span, ThreadId, TransferHint, TransferSource, WorkId,
-};
+use scabbard_trace::{CallSite, Hint, Span, ThreadId, TransferHint, TransferSource, WorkId};
 
 use super::{call_site, is_a_librarys_call, is_asked_for};
 use crate::ffi::hash_bytes;
@@ -36,14 +34,6 @@ struct Buffers {
 }
 
 static BUFFERS: LazyLock<Mutex<Buffers>> = LazyLock::new(Mutex::default);
-
-fn is_ordinary(span: Span) -> bool {
-    span.allocation == AllocationId::HOST
-}
-
-fn addresses_of(span: Span) -> Range<u64> {
-    span.start..span.start + span.size
-}
 
 /// Returns whether the buffer held the same when this was last called for it.
 fn update_hash(buffer: Span) -> bool {
@@ -106,14 +96,14 @@ impl HintedTransfer {
             },
         };
         let is_unchanged = match source {
-            TransferSource::Copy(from) if is_ordinary(from) => {
-                if !blocks || is_ordinary(to) {
+            TransferSource::Copy(from) if from.is_ordinary() => {
+                if !blocks || to.is_ordinary() {
                     return None;
                 }
                 update_hash(from)
             }
-            TransferSource::Copy(_) if is_ordinary(to) && blocks => update_hash_of_target(to),
-            _ if is_ordinary(to) => return None,
+            TransferSource::Copy(_) if to.is_ordinary() && blocks => update_hash_of_target(to),
+            _ if to.is_ordinary() => return None,
             _ => true,
         };
         let thread = state.id();
@@ -130,7 +120,7 @@ impl HintedTransfer {
 
     /// The call's own use of ordinary memory must have been recorded.
     pub(crate) fn end(self, state: &mut State, has_succeeded: bool) {
-        if has_succeeded && is_ordinary(self.to) {
+        if has_succeeded && self.to.is_ordinary() {
             update_hash_of_target(self.to);
         }
         state.end_stretch();
@@ -156,7 +146,7 @@ impl ExpectedMessage {
             return None;
         }
         let to = allocations::span_at(buffer.start, size);
-        if is_ordinary(to) && !follow(to) {
+        if to.is_ordinary() && !follow(to) {
             return None;
         }
         Some(Self {
@@ -174,7 +164,7 @@ impl ExpectedMessage {
         log::hint(Hint::Received {
             call: self.call,
             to: self.to,
-            is_unchanged: is_ordinary(self.to) && update_hash_of_target(self.to),
+            is_unchanged: self.to.is_ordinary() && update_hash_of_target(self.to),
         });
     }
 }
@@ -183,7 +173,7 @@ impl ExpectedMessage {
 fn follow(buffer: Span) -> bool {
     let followed = &mut lock(&BUFFERS).followed;
     if followed.len() < MOST_FOLLOWED_BUFFERS && followed.insert(buffer) {
-        watched::expose(SPACE_OF_BUFFERS, addresses_of(buffer));
+        watched::expose(SPACE_OF_BUFFERS, buffer.offsets());
     }
     followed.contains(&buffer)
 }

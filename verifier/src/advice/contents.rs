@@ -35,7 +35,7 @@ pub(super) struct Contents {
 }
 
 pub(super) fn bytes_of(span: Span) -> ByteSet {
-    std::iter::once(span.start..span.start + span.size).collect()
+    std::iter::once(span.offsets()).collect()
 }
 
 pub(super) fn overlaps(span: Span, bytes: &ByteSet) -> bool {

@@ -52,10 +52,6 @@ pub(super) struct Transfers {
     pub(super) is_in_doubt: bool,
 }
 
-fn is_ordinary(span: Span) -> bool {
-    span.allocation == AllocationId::HOST
-}
-
 impl Transfers {
     fn add_execution(&mut self, subject: SubjectId, to: Span) -> TransferId {
         self.executions.push(Execution {
@@ -71,7 +67,7 @@ impl Transfers {
         let mut host_side = hint.to;
         let content = match hint.source {
             TransferSource::Copy(from) => {
-                if is_ordinary(from) {
+                if from.is_ordinary() {
                     host_side = from;
                 }
                 Content::SameAs(from)
@@ -132,7 +128,7 @@ impl Transfers {
         if self
             .under_way
             .get(&id)
-            .is_some_and(|it| !is_ordinary(it.to))
+            .is_some_and(|it| !it.to.is_ordinary())
         {
             self.complete(id);
         }
@@ -141,7 +137,11 @@ impl Transfers {
     /// A target in ordinary memory is written by the call itself.
     pub(super) fn end_call(&mut self, thread: ThreadId) -> Option<TransferId> {
         let id = self.by_thread.remove(&thread)?;
-        if self.under_way.get(&id).is_some_and(|it| is_ordinary(it.to)) {
+        if self
+            .under_way
+            .get(&id)
+            .is_some_and(|it| it.to.is_ordinary())
+        {
             self.complete(id);
         }
         Some(id)

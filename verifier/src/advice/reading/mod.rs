@@ -193,16 +193,17 @@ impl Adviser {
             return self.outline.push(Step::Order { from, to });
         };
         self.sequels.interrupt(thread);
+        let Some(wait) = self.waiting.get(&thread) else {
+            self.outline.push(Step::Order { from, to })?;
+            return self.outline.require_opaque_work(to);
+        };
+        // A wait that is narrowed gives its order only as it ends, so its needs are added there.
         let before = self.outline.moment(to)?.clock.clone();
         self.outline.push(Step::Order { from, to })?;
-        if let Some(wait) = self.waiting.get(&thread) {
-            if self.outline.moment(to)?.clock.has_work_beyond(&before) {
-                self.gave_order.insert(wait.subject);
-            }
-            // A wait that is narrowed gives its order only as it ends.
-            return Ok(());
+        if self.outline.moment(to)?.clock.has_work_beyond(&before) {
+            self.gave_order.insert(wait.subject);
         }
-        self.outline.require_opaque_work(to)
+        Ok(())
     }
 
     fn retire(&mut self, actor: Actor) -> Result<(), Inconsistent> {
